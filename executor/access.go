@@ -1,0 +1,55 @@
+package executor
+
+import (
+	"context"
+	"math"
+
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// poolAccess implements [access.Pool].
+type poolAccess struct{ p *Pool }
+
+func (a poolAccess) Offer(ctx context.Context, work access.Work) (access.Ticket, error) {
+	j := &job{pool: a.p, work: work}
+	if err := a.p.submit(ctx, &entry{job: j}, false); err != nil {
+		return nil, err
+	}
+	return j, nil
+}
+
+func (a poolAccess) Room() (tasks, workers int) {
+	p := a.p
+	p.lock()
+	defer p.unlock()
+	if p.state != Running || p.closing {
+		return 0, 0
+	}
+	lacking := func(size int) int { return max(0, min(size, math.MaxInt32)-len(p.workers)) }
+	tasks = max(0, p.queueRoom()) + lacking(p.cfg.MaxPoolSize)
+	eager := max(p.cfg.CorePoolSize, 1)
+	if p.cfg.QueueCapacity == 0 {
+		eager = p.cfg.MaxPoolSize
+	}
+	return tasks, min(tasks, max(0, -p.backlog())+lacking(eager))
+}
+
+// registryAccess implements [access.Registry].
+type registryAccess struct{ r *Registry }
+
+func (a registryAccess) ReportTo(report func(access.Failure)) { a.r.family.report = report }
+func (a registryAccess) Stopping() context.Context            { return a.r.stopping }
+func (a registryAccess) Own(hook uint32)                      { a.r.family.owner.Store(hook) }
+func (a registryAccess) Unflushed() int                       { return a.r.unflushed() }
+
+func (a registryAccess) Flush(ctx context.Context, unstopped uint32) error {
+	return a.r.flush(ctx, unstopped)
+}
+
+func (a registryAccess) Hold(ctx context.Context, name string) (access.Hold, error) {
+	h, ok := a.r.holds.hold(ctx, name)
+	if !ok {
+		return nil, ErrShutdown
+	}
+	return h, nil
+}

@@ -1,0 +1,144 @@
+package executor
+
+import (
+	"context"
+	"sync"
+)
+
+// Close drains the pool and waits until it has terminated. It ends [UntilDrain]
+// contexts and refuses outside work with [ErrShutdown]. Until the pool is idle
+// it still accepts follow-up work: what its running tasks submit, or those of
+// another pool in its registry.
+//
+// If ctx ends first, Close calls [Pool.ShutdownNow] and returns a [*DrainError].
+// Every caller waits, and every caller that is waiting at a hard stop gets the
+// error. Called from one of the pool's own tasks, Close only returns an error.
+func (p *Pool) Close(ctx context.Context) error {
+	pools := []*Pool{p}
+	if err := refuseOwnTask(p.family, pools); err != nil {
+		return err
+	}
+	return closeAll(ctx, pools)
+}
+
+func closeAll(ctx context.Context, pools []*Pool) error {
+	reported := make(map[*Pool]bool) // by whoever stopped it before this call
+	lockAll(pools)
+	for _, p := range pools {
+		reported[p] = p.lost != nil
+		p.closing = true
+		p.trace()
+		p.wakeBlocked()
+	}
+	unlockAll(pools)
+	for _, p := range pools {
+		p.beginDrain()
+	}
+
+	timedOut := settle(ctx, pools, (*Pool).quiet, func(p *Pool) { p.advance(Shutdown) }) != nil
+	if !timedOut {
+		for _, p := range pools {
+			p.tryTerminate()
+		}
+		for _, p := range pools {
+			timedOut = await(ctx, p.terminated) != nil || timedOut
+		}
+	}
+
+	failure := &DrainError{cause: ErrStopped}
+	if timedOut {
+		failure.cause = ctx.Err()
+		stopAll(pools)
+	}
+	for _, p := range pools {
+		p.take.Lock()
+		switch {
+		case p.lost != nil && !reported[p]:
+			failure.Pools = append(failure.Pools, *p.lost)
+		case !p.quiet():
+			failure.Pools = append(failure.Pools, Undrained{Pool: p.name, Running: p.runningNames(false)})
+		}
+		p.take.Unlock()
+	}
+	if len(failure.Pools) == 0 {
+		return nil
+	}
+	return failure
+}
+
+// stopAll stops the pools side by side, so that one's slow Dropped hook does
+// not let the others run on.
+func stopAll(pools []*Pool) {
+	var stops sync.WaitGroup
+	for _, p := range pools {
+		stops.Go(func() { p.ShutdownNow() })
+	}
+	stops.Wait()
+}
+
+// trace sends all submissions down the slow path, which finds their origin. It
+// needs both locks.
+func (p *Pool) trace() {
+	p.stopping.Store(true)
+	p.credit = 0
+}
+
+// quiet reports whether the pool has no task. It needs take.
+func (p *Pool) quiet() bool { return p.busy == 0 && len(p.guests) == 0 && p.queue.len() == 0 }
+
+// notify wakes those in settle, if they may have what they wait for. Whatever
+// ends or starts a task calls it. It needs take.
+func (p *Pool) notify() {
+	if p.watch != nil && (p.quiet() || p.flush.active && p.flushed()) {
+		close(p.watch)
+		p.watch = nil
+	}
+}
+
+// settle waits until done holds for all the pools at one instant, and calls
+// then on each before that instant is over. Looking at one pool at a time would
+// miss a task that hops between them.
+func settle(ctx context.Context, pools []*Pool, done func(*Pool) bool, then func(*Pool)) error {
+	for {
+		var watch chan struct{}
+		lockAll(pools)
+		for _, p := range pools {
+			if !done(p) {
+				if p.watch == nil {
+					p.watch = make(chan struct{})
+				}
+				watch = p.watch
+				break
+			}
+		}
+		if watch == nil {
+			for _, p := range pools {
+				then(p)
+			}
+		}
+		unlockAll(pools)
+
+		if watch == nil {
+			return nil
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		select {
+		case <-watch:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func lockAll(pools []*Pool) {
+	for _, p := range pools {
+		p.lock()
+	}
+}
+
+func unlockAll(pools []*Pool) {
+	for _, p := range pools {
+		p.unlock()
+	}
+}

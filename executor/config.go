@@ -1,0 +1,145 @@
+package executor
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"runtime"
+	"time"
+
+	"github.com/threadpool/threadpool/naming"
+)
+
+// Unbounded is the QueueCapacity of a queue with no limit.
+const Unbounded = -1
+
+// Config sizes a pool. Sizes are limits: nothing is allocated for them up front.
+type Config struct {
+	_ [0]func() // not comparable, so that it can gain any kind of field
+
+	// CorePoolSize is how many workers the pool starts before it queues.
+	CorePoolSize int
+
+	// MaxPoolSize is how many workers the pool may have. Those beyond the core
+	// size start only when the queue is full. 0 means the core size.
+	MaxPoolSize int
+
+	// QueueCapacity is how many tasks may wait for a worker: 0 for direct
+	// hand-off, or [Unbounded].
+	QueueCapacity int
+
+	// KeepAlive is how long a worker beyond the core size may be idle before
+	// it leaves. With 0 it leaves as soon as it is idle.
+	KeepAlive time.Duration
+
+	// AllowCoreTimeout applies KeepAlive, which must then be positive, to all
+	// workers.
+	AllowCoreTimeout bool
+
+	// Rejection says what happens to a task when workers and queue are full.
+	Rejection Policy
+
+	// ThreadNameFormat names the workers. It has one %d, counted from 0.
+	// Empty means the pool's name followed by "-%d".
+	ThreadNameFormat string
+
+	// StuckAfter is how long a task may run before the actuator reports it.
+	// 0 means one minute. The task is not interrupted.
+	StuckAfter time.Duration
+
+	// DisableTiming saves two clock readings a task. Queue wait and run time
+	// are then not measured, so no task is reported as stuck. Counters stay on.
+	DisableTiming bool
+}
+
+// Fixed returns the settings for n workers and an unbounded queue.
+func Fixed(n int) Config { return Config{CorePoolSize: n, QueueCapacity: Unbounded} }
+
+// Single returns the settings for one worker that runs tasks in order.
+func Single() Config { return Fixed(1) }
+
+// Cached returns the settings for a pool that starts a worker whenever none is
+// idle, and lets a worker go after a minute without work.
+func Cached() Config { return Config{MaxPoolSize: math.MaxInt32, KeepAlive: time.Minute} }
+
+// CPUBound returns the settings for GOMAXPROCS workers and a queue of 1,024.
+func CPUBound() Config { return perProcessor(1) }
+
+// IOBound returns the settings for twice GOMAXPROCS workers and a queue of 1,024.
+func IOBound() Config { return perProcessor(2) }
+
+func perProcessor(workers int) Config {
+	return Config{CorePoolSize: workers * runtime.GOMAXPROCS(0), QueueCapacity: 1024}
+}
+
+// settings is a valid Config with all that follows from it.
+type settings struct {
+	Config           // effective values
+	declared  Config // as the user gave them
+	format    naming.Format
+	saturated error // made once, so that a rejection allocates nothing
+}
+
+func newSettings(pool string, declared Config) (settings, error) {
+	s := settings{Config: declared, declared: declared, format: naming.Prefixed(pool)}
+	if s.MaxPoolSize == 0 {
+		s.MaxPoolSize = s.CorePoolSize
+	}
+	problems := s.problems()
+	if s.ThreadNameFormat != "" {
+		var err error
+		if s.format, err = naming.Parse(s.ThreadNameFormat); err != nil {
+			problems = append(problems, fmt.Errorf("ThreadNameFormat: %w", err))
+		}
+	}
+	if len(problems) > 0 {
+		return settings{}, poolError(pool, errors.Join(problems...))
+	}
+	s.ThreadNameFormat = s.format.String()
+
+	hint := ""
+	if s.QueueCapacity == 0 {
+		hint = ": with no queue, a task is accepted only if a worker is free"
+	}
+	s.saturated = poolError(pool, fmt.Errorf("%w (max pool size %d, queue capacity %d%s)",
+		ErrSaturated, s.MaxPoolSize, s.QueueCapacity, hint))
+	return s, nil
+}
+
+// problems lists what is wrong with a Config whose MaxPoolSize is resolved.
+func (c *Config) problems() (found []error) {
+	add := func(format string, args ...any) { found = append(found, fmt.Errorf(format, args...)) }
+
+	switch {
+	case c.CorePoolSize < 0:
+		add("CorePoolSize is %d: it must be 0 or more", c.CorePoolSize)
+	case c.MaxPoolSize < 0:
+		add("MaxPoolSize is %d: it must be positive, or 0 to follow CorePoolSize", c.MaxPoolSize)
+	case c.MaxPoolSize == 0:
+		add("CorePoolSize and MaxPoolSize are both 0, so no task could run: set one of them to 1 or more")
+	case c.MaxPoolSize < c.CorePoolSize:
+		add("MaxPoolSize is %d, below CorePoolSize %d: raise it, or set it to 0 to follow CorePoolSize", c.MaxPoolSize, c.CorePoolSize)
+	case c.QueueCapacity == Unbounded && c.MaxPoolSize > max(c.CorePoolSize, 1):
+		add("MaxPoolSize %d can never be reached: a pool grows past CorePoolSize %d only when its queue is full, "+
+			"and QueueCapacity is Unbounded; raise CorePoolSize or bound the queue", c.MaxPoolSize, c.CorePoolSize)
+	}
+	if c.QueueCapacity < Unbounded {
+		add("QueueCapacity is %d: it must be positive, 0 for direct hand-off, or Unbounded", c.QueueCapacity)
+	}
+	if c.KeepAlive < 0 {
+		add("KeepAlive is %v: it must be 0 or more", c.KeepAlive)
+	}
+	if c.AllowCoreTimeout && c.KeepAlive == 0 {
+		add("AllowCoreTimeout is set but KeepAlive is 0: give KeepAlive a positive duration")
+	}
+	if !c.Rejection.valid() {
+		add("Rejection is %d: it must be Abort, CallerRuns, Discard, DiscardOldest or Block", int(c.Rejection))
+	}
+	if c.Rejection == DiscardOldest && c.QueueCapacity == 0 {
+		add("Rejection is DiscardOldest but QueueCapacity is 0, so there is no queued task to discard: add a queue or use Discard")
+	}
+	if c.StuckAfter < 0 {
+		add("StuckAfter is %v: it must be positive, or 0 for one minute", c.StuckAfter)
+	}
+	return found
+}

@@ -1,0 +1,37 @@
+// Package executor provides named worker pools with the semantics of Java's
+// ThreadPoolExecutor, typed futures, and a drain that loses no accepted task.
+// It needs nothing outside the standard library; package poolfx wires it into
+// an fx application.
+//
+// # Admission
+//
+// A [Pool] below its core size starts a worker for each task. At its core size
+// it queues. With the queue full it starts workers up to its maximum size, and
+// past that it applies its rejection [Policy].
+//
+// # What a pool promises
+//
+// Every accepted task ends exactly once. It runs, or it is dropped, and then
+// its [Future], the Dropped hook and [Stats] say so. A panic in a task or a
+// hook costs neither the process nor a worker.
+//
+// A task's context has the submitter's values but not its deadline or
+// cancellation, so work outlives the request that queued it. Only
+// [Pool.ShutdownNow] and [Future.Cancel] cancel a task.
+//
+// A pool does not deadlock on itself. A task that would block submitting to its
+// own pool, or that waits without a deadline for a future still in that pool's
+// queue, runs the work itself.
+//
+// # Stopping
+//
+// [Pool.Close] refuses outside work, finishes what was accepted along with its
+// follow-up work, and reports anything it had to give up. A [Registry] does the
+// same for pools that feed each other.
+//
+// # Failures
+//
+// Errors from tasks given to [Pool.Execute], and all panics, are logged to the
+// default [log/slog] logger, at most ten a second of each for a pool. A pool
+// with an AfterExecute hook leaves its tasks' failures to that hook.
+package executor

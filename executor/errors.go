@@ -1,0 +1,86 @@
+package executor
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// Errors from a pool wrap these; test for them with [errors.Is].
+var (
+	// ErrSaturated refuses a task because the pool has no room for it.
+	ErrSaturated = errors.New("workers and queue are full")
+
+	// ErrShutdown refuses a task because the pool is closing or shut down.
+	ErrShutdown = errors.New("pool is shut down")
+
+	// ErrDiscarded says that the rejection policy dropped a task.
+	ErrDiscarded = errors.New("task discarded because the pool was full")
+
+	// ErrStopped says that [Pool.ShutdownNow] dropped a task. It is also the
+	// [context.Cause] of the tasks that were running.
+	ErrStopped = errors.New("pool was stopped before the task finished")
+)
+
+var (
+	errNilTask    = errors.New("the task is nil: pass a function to run")
+	errNilContext = errors.New("the context is nil: pass context.Background() if there is no other")
+	errNilPool    = errors.New("executor: the pool is nil: make one with New, or check the name tag that injects it")
+	errOwnTask    = errors.New("a task cannot wait for its own pool to end: call Shutdown, or wait from another goroutine")
+	errGoexit     = errors.New("runtime.Goexit was called")
+)
+
+func poolError(pool string, err error) error { return fmt.Errorf("executor %q: %w", pool, err) }
+
+// A PanicError is the result of a task that panicked or called [runtime.Goexit].
+type PanicError struct {
+	Value any    // what was passed to panic
+	Stack []byte // of the goroutine, at the panic
+}
+
+// Error returns the panic's value, without the stack.
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v", e.Value) }
+
+// Unwrap returns the panic's value if that is an error.
+func (e *PanicError) Unwrap() error {
+	err, _ := e.Value.(error)
+	return err
+}
+
+// A DrainError says what was left when a drain ran out of time.
+type DrainError struct {
+	Pools []Undrained // only those with work left, by name
+
+	cause error
+}
+
+// Undrained is the work that one pool had left.
+type Undrained struct {
+	Pool    string
+	Dropped int      // accepted tasks that will never run
+	Queued  int      // tasks still waiting for a worker, in a pool that was not stopped
+	Running []string // the workers whose tasks had not returned
+}
+
+// Error names the pools and their first few running workers.
+func (e *DrainError) Error() string {
+	const named = 10
+	var b strings.Builder
+	fmt.Fprintf(&b, "drain incomplete (%v)", e.cause)
+	for _, p := range e.Pools {
+		fmt.Fprintf(&b, "; executor %q: %d dropped", p.Pool, p.Dropped)
+		if p.Queued > 0 {
+			fmt.Fprintf(&b, ", %d still queued", p.Queued)
+		}
+		if n := len(p.Running); n > 0 {
+			fmt.Fprintf(&b, ", %d still running on %s", n, strings.Join(p.Running[:min(n, named)], ", "))
+			if n > named {
+				fmt.Fprintf(&b, " and %d more", n-named)
+			}
+		}
+	}
+	return b.String()
+}
+
+// Unwrap returns why the drain ended, usually [context.DeadlineExceeded].
+func (e *DrainError) Unwrap() error { return e.cause }

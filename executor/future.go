@@ -1,0 +1,97 @@
+package executor
+
+import (
+	"context"
+
+	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/promise"
+)
+
+type futureDoor[T any] = access.Door[promise.Promise[T]]
+
+// A Future is the result of a task that may not have ended yet. It always
+// completes, even if the task panics or is dropped. Its methods are safe for
+// concurrent use.
+type Future[T any] struct {
+	futureDoor[T]
+	job *job // nil unless it came from Submit
+}
+
+// Submit is [Pool.Execute] for a task with a result. The task's error goes to
+// the future and is not logged. If Submit returns an error there is no future,
+// and the task will not run.
+func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, error)) (*Future[T], error) {
+	return submitCall(ctx, p, &call[T]{fn: fn})
+}
+
+func submitCall[T any](ctx context.Context, p *Pool, c *call[T]) (*Future[T], error) {
+	if p == nil || ctx == nil || c.fn == nil {
+		return nil, badSubmission(ctx, p)
+	}
+	c.job = job{pool: p, work: c}
+	c.future.job = &c.job
+	c.future.promise().Init(c)
+	if err := p.submit(ctx, &entry{job: &c.job}, true); err != nil {
+		return nil, err
+	}
+	return &c.future, nil
+}
+
+func (f *Future[T]) promise() *promise.Promise[T] { return access.Open(&f.futureDoor) }
+
+// Get waits for the task and returns its result. The error is the task's own, a
+// [*PanicError], or why the task never ran: [ErrDiscarded], [ErrStopped] or
+// [context.Canceled]. If ctx ends first, Get returns ctx's error and the task
+// carries on.
+//
+// A task that calls Get, without a deadline, on a future that is still in its
+// own pool's queue runs that future's task itself.
+func (f *Future[T]) Get(ctx context.Context) (T, error) {
+	if f.job != nil && !f.promise().Ready() {
+		f.job.help(ctx)
+	}
+	return f.promise().Wait(ctx)
+}
+
+// Done returns a channel that is closed once Get would not wait.
+func (f *Future[T]) Done() <-chan struct{} { return f.promise().Done() }
+
+// Cancel drops the task if it is queued: its slot is free and the future
+// completes at once, with [context.Canceled]. If the task is running, Cancel
+// cancels its context, and the future completes with whatever it returns.
+// Cancel does not wait, and does nothing once the future is complete.
+func (f *Future[T]) Cancel() { f.promise().Cancel() }
+
+// A call is all that Submit allocates.
+type call[T any] struct {
+	future Future[T]
+	job    job
+	ctx    futureContext
+	fn     func(context.Context) (T, error)
+	value  T
+	ended  func(T, error) // may be nil; must not block
+}
+
+// Run implements [access.Work].
+func (c *call[T]) Run(ctx context.Context) (err error) {
+	c.ctx.parent = ctx
+	c.value, err = c.fn(&c.ctx)
+	return err
+}
+
+// Finish implements [access.Work].
+func (c *call[T]) Finish(err error) {
+	c.fn = nil
+	c.ctx.finish()
+	c.future.promise().Complete(c.value, err)
+	if c.ended != nil {
+		c.ended(c.value, err)
+	}
+}
+
+// Cancel implements [promise.Source].
+func (c *call[T]) Cancel() {
+	if !c.job.Withdraw(context.Canceled) {
+		c.ctx.abort()
+	}
+}

@@ -1,0 +1,119 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"slices"
+)
+
+// InvokeAll submits the tasks and waits until all have ended, whether or not
+// they fail. It returns their completed futures, in the order of tasks.
+//
+// If ctx ends or a submission fails, InvokeAll cancels the unfinished tasks and
+// returns that error, with the futures of the tasks that it had submitted.
+func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Context) (T, error)) ([]*Future[T], error) {
+	if err := checkBatch(ctx, p, tasks); err != nil {
+		return nil, err
+	}
+	futures := make([]*Future[T], 0, len(tasks))
+	defer func() { cancelAll(futures) }()
+
+	for _, task := range tasks {
+		if err := ctx.Err(); err != nil {
+			return futures, err
+		}
+		f, err := Submit(ctx, p, task)
+		if err != nil {
+			return futures, err
+		}
+		futures = append(futures, f)
+	}
+	for _, f := range futures {
+		if _, err := f.Get(ctx); !f.promise().Ready() || err != nil && ctx.Err() != nil {
+			return futures, ctx.Err()
+		}
+	}
+	return futures, nil
+}
+
+// InvokeAny submits the tasks, returns the result of the first to succeed, and
+// cancels the rest. If all fail it returns the last failure. If ctx ends or a
+// submission fails first, it cancels them all and returns that error.
+func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Context) (T, error)) (T, error) {
+	var zero T
+	if err := checkBatch(ctx, p, tasks); err != nil {
+		return zero, err
+	}
+	if len(tasks) == 0 {
+		return zero, poolError(p.name, errors.New("InvokeAny has no tasks: give it at least one"))
+	}
+
+	// race ends at the first success, and with it a submission that is blocked
+	// and a task that this goroutine is running itself.
+	race, win := context.WithCancel(ctx)
+	defer win()
+	type result struct {
+		value T
+		err   error
+	}
+	results := make(chan result, len(tasks))
+	ended := func(value T, err error) {
+		results <- result{value, err}
+		if err == nil {
+			win()
+		}
+	}
+
+	var futures []*Future[T]
+	defer func() { cancelAll(futures) }()
+	for _, task := range tasks {
+		if race.Err() != nil {
+			break
+		}
+		c := &call[T]{fn: task, ended: ended}
+		defer context.AfterFunc(race, c.ctx.abort)()
+		f, err := submitCall(race, p, c)
+		if err == nil {
+			futures = append(futures, f)
+		} else if race.Err() == nil {
+			return zero, err
+		}
+	}
+	for _, f := range futures {
+		f.job.help(race)
+	}
+
+	var last error
+	for range futures {
+		select {
+		case r := <-results:
+			if r.err == nil {
+				return r.value, nil
+			}
+			last = r.err
+		case <-ctx.Done():
+			return zero, ctx.Err()
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return zero, err
+	}
+	return zero, last
+}
+
+// checkBatch refuses a batch whole, before any of it runs.
+func checkBatch[T any](ctx context.Context, p *Pool, tasks []func(context.Context) (T, error)) error {
+	isNil := func(task func(context.Context) (T, error)) bool { return task == nil }
+	if p == nil || ctx == nil || slices.ContainsFunc(tasks, isNil) {
+		return badSubmission(ctx, p)
+	}
+	return nil
+}
+
+// cancelAll goes backwards, so that a worker freed by one cancellation does not
+// start a task that is about to be cancelled.
+func cancelAll[T any](futures []*Future[T]) {
+	for _, f := range slices.Backward(futures) {
+		f.Cancel()
+	}
+}

@@ -1,0 +1,47 @@
+package executor
+
+import "context"
+
+// An Option sets what a [Config] cannot: behaviour that is fixed for the life
+// of a pool.
+type Option func(*options)
+
+type options struct {
+	hooks    []Hooks
+	onReject func(context.Context, Task) error
+}
+
+// Hooks observe a pool's tasks. Any field may be nil. Hooks run outside the
+// pool's locks and concurrently, so they may read its stats or submit to it. A
+// panic in a hook is logged and changes nothing for the task.
+type Hooks struct {
+	// BeforeExecute runs before each task, on its goroutine, and returns the
+	// context that the task and AfterExecute get.
+	BeforeExecute func(context.Context) context.Context
+
+	// AfterExecute runs after each task, on its goroutine and before its
+	// future completes, with its error or [*PanicError].
+	AfterExecute func(context.Context, error)
+
+	// Dropped runs for a task that was submitted without error and yet will
+	// never run. It gets the submitter's values, and one of [ErrDiscarded],
+	// [ErrStopped] and [context.Canceled].
+	Dropped func(context.Context, error)
+
+	// Terminated runs once, when the last task has ended after a shutdown and
+	// before those who wait for that are woken.
+	Terminated func()
+}
+
+// WithHooks adds hooks to those already given. They run in the order given,
+// except that AfterExecute hooks run in reverse, as deferred calls do.
+func WithHooks(hooks Hooks) Option {
+	return func(o *options) { o.hooks = append(o.hooks, hooks) }
+}
+
+// WithRejectionHandler makes [Pool.Execute] under [Abort] return the handler's
+// result instead of [ErrSaturated]. The handler runs on the submitting goroutine,
+// and the task still counts as rejected. Futures and commands never use it.
+func WithRejectionHandler(handler func(context.Context, Task) error) Option {
+	return func(o *options) { o.onReject = handler }
+}

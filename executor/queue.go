@@ -1,0 +1,188 @@
+package executor
+
+import (
+	"context"
+	"iter"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// An entry is a submitted task. One with neither task nor job is a gap, left
+// in the queue by a task that was taken out of turn.
+type entry struct {
+	task   Task            // from Execute
+	job    *job            // from Submit or Offer
+	values context.Context // the submitter's, or nil if it has none
+	at     time.Duration   // when it was accepted; 0 if it is not timed
+	owner  uint32          // the lifecycle hook it belongs to, or 0
+	mark   mark
+}
+
+func (e *entry) gap() bool { return e.task == nil && e.job == nil }
+
+const (
+	chunkLen  = 63 // with the link, fills the allocator's 3 KiB class
+	maxSpares = 34 // lets a queue of 2,048 fill and empty without allocating
+	cacheLine = 64
+)
+
+type chunk struct {
+	entries [chunkLen]entry
+	next    *chunk
+}
+
+type cursor struct {
+	chunk *chunk
+	i     int
+}
+
+// A queue is a FIFO of linked chunks whose ends have separate locks, so that
+// submitters and workers do not contend. The locks are the pool's: put for the
+// tail and take for the head. Unlike a ring it never copies to grow and gives
+// memory back as it drains. A lock-free ring is faster still, but can refuse a
+// task while it has room.
+type queue struct {
+	tail   cursor        // put
+	pushed atomic.Uint64 // written under put; publishes the entries before it
+	_      [cacheLine]byte
+
+	spareMu sync.Mutex
+	spare   *chunk
+	spares  int
+	_       [cacheLine]byte
+
+	head   cursor // take, like the rest
+	popped uint64
+	seen   uint64 // an earlier value of pushed, to keep off the tail's cache line
+	gaps   int
+}
+
+func (q *queue) init() {
+	q.tail = cursor{chunk: new(chunk)}
+	q.head = q.tail
+}
+
+// push needs put.
+func (q *queue) push(e *entry) {
+	if q.tail.i == chunkLen {
+		q.extend()
+	}
+	slot := &q.tail.chunk.entries[q.tail.i]
+	q.tail.i++
+	*slot = *e
+	if e.job != nil {
+		e.job.slot = slot
+	}
+	q.pushed.Add(1)
+}
+
+func (q *queue) extend() {
+	q.spareMu.Lock()
+	c := q.spare
+	if c != nil {
+		q.spare, c.next = c.next, nil
+		q.spares--
+	}
+	q.spareMu.Unlock()
+	if c == nil {
+		c = new(chunk)
+	}
+	q.tail.chunk.next = c
+	q.tail = cursor{chunk: c}
+}
+
+// pop moves the oldest entry into e, if there is one. It needs take.
+func (q *queue) pop(e *entry) bool {
+	for {
+		if q.popped == q.seen {
+			if q.seen = q.pushed.Load(); q.popped == q.seen {
+				return false
+			}
+		}
+		slot := q.step()
+		if !slot.gap() {
+			*e = vacate(slot)
+			return true
+		}
+		q.gaps--
+	}
+}
+
+// step moves the head past one slot, which must exist, and returns it.
+func (q *queue) step() *entry {
+	if q.head.i == chunkLen {
+		spent := q.head.chunk
+		q.head = cursor{chunk: spent.next}
+		q.recycle(spent)
+	}
+	q.head.i++
+	q.popped++
+	return &q.head.chunk.entries[q.head.i-1]
+}
+
+func (q *queue) recycle(c *chunk) {
+	q.spareMu.Lock()
+	defer q.spareMu.Unlock()
+	if q.spares < maxSpares {
+		q.spare, c.next = c, q.spare
+		q.spares++
+	}
+}
+
+func vacate(slot *entry) entry {
+	e := *slot
+	*slot = entry{}
+	if e.job != nil {
+		e.job.slot = nil
+	}
+	return e
+}
+
+// len counts the entries, without gaps. It needs take, and is exact under put too.
+func (q *queue) len() int { return int(q.pushed.Load()-q.popped) - q.gaps }
+
+// all yields the entries in place, oldest first. It needs both locks.
+func (q *queue) all() iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		for at := q.head; at != q.tail; at.i++ {
+			if at.i == chunkLen {
+				at = cursor{chunk: at.chunk.next}
+			}
+			if slot := &at.chunk.entries[at.i]; !slot.gap() && !yield(slot) {
+				return
+			}
+		}
+	}
+}
+
+// remove takes an entry out of turn. It needs both locks, and may move the
+// other entries.
+func (q *queue) remove(slot *entry) entry {
+	e := vacate(slot)
+	q.gaps++
+	q.seen = q.pushed.Load()
+	for q.gaps > 0 && q.first().gap() {
+		q.step()
+		q.gaps--
+	}
+	// Without this, tasks cancelled behind a stuck one would pile up as gaps.
+	if live := q.len(); q.gaps > max(live, chunkLen) {
+		var moved entry
+		for range live {
+			q.pop(&moved)
+			q.push(&moved)
+		}
+		for q.seen = q.pushed.Load(); q.gaps > 0; q.gaps-- {
+			q.step()
+		}
+	}
+	return e
+}
+
+func (q *queue) first() *entry {
+	if q.head.i == chunkLen {
+		return &q.head.chunk.next.entries[0]
+	}
+	return &q.head.chunk.entries[q.head.i]
+}

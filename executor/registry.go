@@ -1,0 +1,106 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+type registryDoor = access.Door[access.Registry]
+
+// A Registry holds pools by name and drains them together, so that they can
+// pass work to each other to the end. Its methods are safe for concurrent use.
+// Make one with [NewRegistry].
+type Registry struct {
+	registryDoor
+	family    family
+	opts      []Option
+	holds     *Pool // never has a worker: its guests are the holds
+	stopping  context.Context
+	beginStop context.CancelFunc
+
+	mu     sync.Mutex
+	pools  []*Pool // by name
+	closed bool
+}
+
+// NewRegistry returns an empty registry. The options apply to each of its
+// pools, before the pool's own.
+func NewRegistry(opts ...Option) *Registry {
+	r := &Registry{opts: slices.Clone(opts)}
+	*access.Open(&r.registryDoor) = registryAccess{r}
+	r.stopping, r.beginStop = context.WithCancel(context.Background())
+	r.holds, _ = newPool(&r.family, "(commands)", Single(), nil) // constant arguments, and valid
+	return r
+}
+
+// New is like the function [New], and adds the pool to the registry. It fails
+// if the name is taken, and with [ErrShutdown] once Close has been called.
+func (r *Registry) New(name string, cfg Config, opts ...Option) (*Pool, error) {
+	p, err := newPool(&r.family, name, cfg, slices.Concat(r.opts, opts))
+	if err != nil {
+		return nil, err
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	i, taken := r.find(name)
+	switch {
+	case taken:
+		return nil, poolError(name, errors.New("duplicate name: the registry already has this pool, so use that one or choose another name"))
+	case r.closed:
+		return nil, p.errShut
+	case r.stopping.Err() != nil:
+		p.stopping.Store(true)
+		p.flush.active = true // in case one is; otherwise it costs a spare wake-up
+		p.beginDrain()
+	}
+	r.pools = slices.Insert(r.pools, i, p)
+	return p, nil
+}
+
+func (r *Registry) find(name string) (int, bool) {
+	return slices.BinarySearchFunc(r.pools, name, func(p *Pool, name string) int { return strings.Compare(p.name, name) })
+}
+
+// Get returns the pool with the given name, and whether there is one.
+func (r *Registry) Get(name string) (*Pool, bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if i, ok := r.find(name); ok {
+		return r.pools[i], true
+	}
+	return nil, false
+}
+
+// Pools returns the pools, sorted by name.
+func (r *Registry) Pools() []*Pool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return slices.Clone(r.pools)
+}
+
+// Close is [Pool.Close] for all the pools at once: each accepts follow-up work
+// until all are idle.
+func (r *Registry) Close(ctx context.Context) error {
+	if err := refuseOwnTask(&r.family, r.members()); err != nil {
+		return err
+	}
+	return closeAll(ctx, r.beginStopping(true))
+}
+
+// members returns all that a drain covers, in the order in which to lock it.
+func (r *Registry) members() []*Pool { return append(r.Pools(), r.holds) }
+
+// beginStopping returns the members. A pool that is added later knows that a
+// drain has begun or, after the final call, is refused.
+func (r *Registry) beginStopping(final bool) []*Pool {
+	r.beginStop()
+	r.mu.Lock()
+	r.closed = r.closed || final
+	r.mu.Unlock()
+	return r.members()
+}

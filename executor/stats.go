@@ -1,0 +1,112 @@
+package executor
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// Stats is a snapshot of a pool. In every snapshot,
+//
+//	Accepted == Completed + Dropped + Active + Queued
+type Stats struct {
+	_ [0]func() // not comparable, so that it can gain any kind of field
+
+	State State
+
+	// Gauges.
+	PoolSize        int // workers
+	LargestPoolSize int // the most workers there have been
+	Active          int // accepted tasks that have a worker
+	Queued          int // accepted tasks that wait for one
+	Blocked         int // submitters that wait for room under Block
+
+	// Counters.
+	Accepted  uint64
+	Completed uint64 // accepted tasks that ran, whatever their result
+	Failed    uint64 // completed tasks that returned an error or panicked
+	Dropped   uint64 // accepted tasks that were evicted, cancelled or stopped before they ran
+	Rejected  uint64 // submissions that were refused, discarded or run by the submitter
+
+	// Of the completed tasks, unless timing is off.
+	QueueWait Histogram
+	RunTime   Histogram
+}
+
+// Stats returns a consistent snapshot. Its cost does not depend on the size of
+// the pool or its queue.
+func (p *Pool) Stats() Stats {
+	now := p.now()
+	p.lock()
+	defer p.unlock()
+	queued := max(0, p.backlog())
+	s := Stats{
+		State:           p.state,
+		PoolSize:        len(p.workers),
+		LargestPoolSize: p.largest,
+		Active:          p.busy + p.helping + p.queue.len() - queued,
+		Queued:          queued,
+		Blocked:         p.blocked.Len(),
+		Accepted:        p.accepted,
+		Completed:       p.completed,
+		Failed:          p.failed,
+		Dropped:         p.dropped,
+		Rejected:        p.rejected,
+	}
+	if p.closing {
+		s.State = max(s.State, Shutdown)
+	}
+	p.waits.Age(now)
+	p.runs.Age(now)
+	*access.Open(&s.QueueWait), *access.Open(&s.RunTime) = p.waits, p.runs
+	return s
+}
+
+// Worker is a snapshot of one worker.
+type Worker struct {
+	_ [0]func() // not comparable, so that it can gain any kind of field
+
+	Name        string
+	GoroutineID uint64        // as tracebacks show it; 0 until the goroutine has started
+	Busy        bool          // it has a task
+	RunningFor  time.Duration // since that task started; 0 if timing is off
+
+	// LongLived says that the task is meant to run until the app stops: it
+	// called [UntilDrain], or was submitted in the OnStart of an fx hook that
+	// has an OnStop.
+	LongLived bool
+}
+
+// Workers returns the pool's workers, with shorter names first so that numbers
+// are in order. In a large pool, different workers are seen at slightly
+// different times.
+func (p *Pool) Workers() []Worker {
+	p.take.Lock()
+	workers := slices.Clone(p.workers)
+	p.take.Unlock()
+
+	all := make([]Worker, 0, len(workers))
+	for batch := range slices.Chunk(workers, 256) { // so as not to stall the pool
+		p.take.Lock()
+		now := p.now()
+		for _, w := range batch {
+			info := Worker{
+				Name:        w.name,
+				GoroutineID: w.goroutine.Load(),
+				Busy:        w.running,
+				LongLived:   w.longLived || w.task.owner != 0,
+			}
+			if w.running && w.started != 0 {
+				info.RunningFor = now - w.started
+			}
+			all = append(all, info)
+		}
+		p.take.Unlock()
+	}
+	slices.SortFunc(all, func(a, b Worker) int {
+		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
+	})
+	return all
+}

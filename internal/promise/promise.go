@@ -1,0 +1,93 @@
+// Package promise holds the result behind an executor.Future. It is a package
+// of its own so that commands can make futures too:
+//
+//	f := new(executor.Future[T])
+//	p := access.Open(f)
+//	p.Init(source)
+package promise
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+)
+
+// A Source is the work that will complete a Promise.
+type Source interface {
+	// Cancel asks the work to end early. It may be called at any time and
+	// more than once.
+	Cancel()
+}
+
+// A Promise is a result that is set once. It allocates a channel only for
+// callers that need to select on one.
+type Promise[T any] struct {
+	source  Source
+	pending sync.WaitGroup
+	ready   atomic.Bool // value and err are set
+	value   T
+	err     error
+
+	mu   sync.Mutex
+	done chan struct{}
+}
+
+// Init must be called once, before any other method.
+func (p *Promise[T]) Init(source Source) {
+	p.source = source
+	p.pending.Add(1)
+}
+
+// Complete sets the result and wakes the waiters. It must be called once.
+func (p *Promise[T]) Complete(value T, err error) {
+	p.value, p.err = value, err
+	p.mu.Lock()
+	p.ready.Store(true)
+	if p.done != nil {
+		close(p.done)
+	}
+	p.mu.Unlock()
+	p.pending.Done()
+}
+
+// Ready reports whether the result is set.
+func (p *Promise[T]) Ready() bool { return p.ready.Load() }
+
+// Cancel tells the source, unless the result is already set.
+func (p *Promise[T]) Cancel() {
+	if !p.Ready() {
+		p.source.Cancel()
+	}
+}
+
+// Done returns a channel that is closed once the result is set.
+func (p *Promise[T]) Done() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.done == nil {
+		p.done = make(chan struct{})
+		if p.Ready() {
+			close(p.done)
+		}
+	}
+	return p.done
+}
+
+// Wait returns the result, or ctx's error if ctx ends while there is none.
+func (p *Promise[T]) Wait(ctx context.Context) (T, error) {
+	switch {
+	case p.Ready():
+	case ctx.Done() == nil:
+		p.pending.Wait()
+	default:
+		select {
+		case <-p.Done():
+		case <-ctx.Done():
+		}
+		if !p.Ready() {
+			var zero T
+			return zero, ctx.Err()
+		}
+	}
+	return p.value, p.err
+}
