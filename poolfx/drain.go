@@ -1,0 +1,188 @@
+package poolfx
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// AwaitTermination limits the whole drain to d, counted from the first stop
+// hook. With or without it, the drain takes no more than 80% of fx's stop
+// timeout, because fx skips the remaining hooks once that has run out. To give
+// the drain longer, raise fx.StopTimeout.
+func AwaitTermination(d time.Duration) fx.Option {
+	if d <= 0 {
+		return fx.Error(fmt.Errorf("poolfx.AwaitTermination got %v: the drain's budget must be positive", d))
+	}
+	return fx.Options(requireModule("poolfx.AwaitTermination"), fx.Supply(budget(d)))
+}
+
+// budget is the user's limit on the drain, or 0.
+type budget time.Duration
+
+const drainAdvice = "name the resources that tasks use with poolfx.DependsOn, " +
+	"or allow more time with poolfx.AwaitTermination and fx.StopTimeout"
+
+// A drain stops one app's pools. It exists before they do, because the
+// lifecycle decorator needs it.
+type drain struct {
+	// Set during fx.New.
+	lifecycle *lifecycle // nil under PlainModule
+	registry  *executor.Registry
+	pools     access.Registry
+	log       *zap.Logger
+	dependsOn bool
+	nested    bool
+	last      []func(context.Context) error // see afterwards
+
+	mu      sync.Mutex // fx may abandon a hook that is still running
+	budget  budget
+	began   time.Time // zero until the first stop hook
+	cutoff  time.Time
+	silence func()      // ends the progress log
+	disarm  func() bool // the fallback for when fx skips finish
+	late    error       // from the first flush that gave up
+	closed  bool
+
+	finishing sync.Once
+	result    error
+}
+
+func newDrain() *drain { return new(drain) }
+
+// flushes reports whether the lifecycle is decorated.
+func (d *drain) flushes() bool { return d.lifecycle != nil }
+
+// attach hands the drain its pools. lc is at the point where they are built.
+func (d *drain) attach(lc fx.Lifecycle, r *executor.Registry, log *zap.Logger, b budget, dependsOn bool) {
+	d.registry, d.pools, d.log, d.budget, d.dependsOn = r, access.RegistryOf(r), log, b, dependsOn
+	switch {
+	case !d.flushes():
+		lc.Append(fx.Hook{OnStart: d.start, OnStop: d.finish})
+	case dependsOn:
+		d.lifecycle.inner.Append(fx.Hook{OnStop: d.close})
+	}
+}
+
+// afterwards has stop run once the drain has ended: after all other stop hooks
+// under Module, and straight after the pools have closed under PlainModule. It
+// runs even if the start failed. Call it during fx.New.
+func (d *drain) afterwards(stop func(context.Context) error) { d.last = append(d.last, stop) }
+
+func (d *drain) start(context.Context) error {
+	if d.pools.Stopping().Err() != nil {
+		return errors.New("poolfx: the app was stopped and its pools are closed, so it cannot start again: build a new one with fx.New")
+	}
+	if d.nested {
+		warnNested(d.log)
+	}
+	return nil
+}
+
+// begin fixes the cutoff at the first stop hook, and returns it. It reports
+// false once the pools have closed.
+func (d *drain) begin(ctx context.Context) (cutoff time.Time, open bool) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.began.IsZero() {
+		return d.cutoff, !d.closed
+	}
+
+	d.began = time.Now()
+	allowed := time.Duration(d.budget)
+	if deadline, ok := ctx.Deadline(); ok {
+		if most := deadline.Sub(d.began) / 5 * 4; allowed == 0 || most < allowed {
+			allowed = most
+		}
+	} else if allowed == 0 {
+		allowed = fx.DefaultTimeout / 5 * 4
+	}
+	d.cutoff = d.began.Add(allowed)
+	d.silence = every(time.Second, d.logProgress)
+	// If another hook outlasts ctx, fx skips ours. The workers must still end.
+	d.disarm = context.AfterFunc(ctx, func() { _ = d.finish(ctx) })
+	return d.cutoff, true
+}
+
+// flush waits for the work accepted so far, before the OnStop of the given
+// hook. A failure is kept for finish, so that fx does not blame that hook.
+func (d *drain) flush(ctx context.Context, hook uint32, lastHook bool) {
+	cutoff, open := d.begin(ctx)
+	if !open {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Until(cutoff)/2)
+	defer cancel()
+	if !lastHook {
+		var stop func()
+		ctx, stop = d.untilHopeless(ctx, cutoff)
+		defer stop()
+	}
+
+	err := d.pools.Flush(ctx, hook)
+	if err == nil {
+		return
+	}
+	d.log.Warn("running the next stop hook before accepted tasks have finished", zap.Error(err))
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.late == nil && !d.dependsOn {
+		d.late = fmt.Errorf("poolfx: a stop hook ran before accepted tasks had finished: %w; %s", err, drainAdvice)
+	}
+}
+
+// close closes the pools, unless they have been.
+func (d *drain) close(ctx context.Context) error {
+	cutoff, open := d.begin(ctx)
+	if !open {
+		return nil
+	}
+	ctx, cancel := context.WithDeadline(ctx, cutoff)
+	defer cancel()
+	err := d.registry.Close(ctx)
+
+	d.mu.Lock()
+	d.closed = true
+	d.mu.Unlock()
+	d.silence()
+	took := zap.Duration("took", time.Since(d.began))
+	if err != nil {
+		// Logged as well as returned: fx drops the hooks' errors if its own timeout ends.
+		d.log.Error("drain ended with tasks left", took, zap.Error(err))
+		return fmt.Errorf("poolfx: %w; %s", err, drainAdvice)
+	}
+	d.log.Info("pools drained", took)
+	return nil
+}
+
+// finish is the last stop hook.
+func (d *drain) finish(ctx context.Context) error {
+	d.finishing.Do(func() {
+		errs := []error{d.close(ctx)}
+		d.mu.Lock()
+		d.disarm()
+		errs = append(errs, d.late)
+		d.mu.Unlock()
+		for _, stop := range d.last {
+			errs = append(errs, stop(ctx))
+		}
+		d.result = errors.Join(errs...)
+	})
+	return d.result
+}
+
+func (d *drain) logProgress() {
+	for _, p := range d.registry.Pools() {
+		if s := p.Stats(); s.Active+s.Queued > 0 {
+			d.log.Info("draining", zap.String("pool", p.Name()), zap.Int("active", s.Active), zap.Int("queued", s.Queued))
+		}
+	}
+}

@@ -1,0 +1,117 @@
+package poolfx
+
+import (
+	"errors"
+	"runtime"
+	"strings"
+
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// Module provides the *executor.Registry, builds the declared pools, and drains
+// them when the application stops. Pass it to fx.New itself: inside an
+// fx.Module it does not see the stop hooks outside, and warns of that.
+//
+// It also provides a pool named "applicationTaskExecutor", built only if it is
+// injected: 8 workers named task-%d that leave after a minute without work, and
+// an unbounded queue. Declare a [Pool] of that name for other settings.
+var Module = fx.Options(fx.Decorate(decorateLifecycle), PlainModule)
+
+// PlainModule is [Module] for an application that decorates fx.Lifecycle
+// itself, which fx allows only once. It does not flush before each stop hook,
+// so name the resources that tasks use with [DependsOn].
+var PlainModule = fx.Module("poolfx",
+	fx.Provide(
+		newDrain,
+		newLogger,
+		newRegistry,
+		fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *installed { return new(installed) }},
+		fx.Annotated{Name: defaultPoolName, Target: newDefaultPool},
+	),
+	fx.Invoke(build),
+	fx.ErrorHook(nameHint{kind: "*executor.Pool", declared: defaultPoolName}),
+)
+
+// installed is in the graph if Module is. Its name is the remedy, because fx
+// prints the name of what is missing.
+type installed struct{ _ byte }
+
+type needsModule struct {
+	fx.In
+	Installed *installed `name:"add poolfx.Module to fx.New"`
+}
+
+// requireModule fails fx.New, naming the option, if Module is missing. It
+// builds nothing, so it leaves the order of construction alone.
+func requireModule(option string) fx.Option {
+	return fx.Module("poolfx", fx.Invoke(func(in struct {
+		fx.In
+		Drain *drain `optional:"true"`
+	},
+	) error {
+		if in.Drain == nil {
+			return errors.New(option + " needs poolfx.Module: add it to fx.New")
+		}
+		return nil
+	}))
+}
+
+type registryParams struct {
+	fx.In
+	// First, so that their stop hooks run after those of all that follows.
+	Resources []dependsOnTypeMustNotInjectAPool `group:"poolfx.resources"`
+
+	Lifecycle fx.Lifecycle
+	Log       logger
+	Drain     *drain
+	Budget    budget            `optional:"true"`
+	Hooks     []executor.Hooks  `group:"poolfx.hooks"`
+	Pools     []poolDeclaration `group:"poolfx.pools"`
+}
+
+func newRegistry(in registryParams) (*executor.Registry, error) {
+	var opts []executor.Option
+	for _, h := range in.Hooks {
+		opts = append(opts, executor.WithHooks(h))
+	}
+	registry := executor.NewRegistry(opts...)
+	access.RegistryOf(registry).ReportTo(in.Log.failure)
+	if err := buildPools(registry, in.Pools); err != nil {
+		return nil, err
+	}
+	in.Drain.attach(in.Lifecycle, registry, in.Log.Logger, in.Budget, len(in.Resources) > 0)
+	return registry, nil
+}
+
+// build makes the registry exist whether or not anything injects it.
+func build(_ *executor.Registry, d *drain) {
+	d.nested = d.flushes() && moduleDepth() > 1
+}
+
+// moduleDepth counts the fx.Modules around the Invoke that calls it. fx has no
+// API for that, but walks its modules recursively, from the root.
+func moduleDepth() int {
+	pcs := make([]uintptr, 256)
+	frames := runtime.CallersFrames(pcs[:runtime.Callers(0, pcs)])
+	depth := -1
+	for more := true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		if frame.Function == "go.uber.org/fx.New" {
+			break // what is further out belongs to another app
+		}
+		if strings.HasSuffix(frame.Function, "fx.(*module).invokeAll") {
+			depth++
+		}
+	}
+	return depth
+}
+
+func warnNested(log *zap.Logger) {
+	log.Warn("poolfx.Module is nested in an fx.Module, so stop hooks outside that module can run before accepted tasks finish: " +
+		"pass poolfx.Module to fx.New itself, or name the resources that tasks use with poolfx.DependsOn")
+}
