@@ -1,0 +1,99 @@
+version: "2"
+
+linters:
+  default: standard # errcheck, govet, ineffassign, staticcheck, unused
+  enable:
+    - bodyclose
+    - depguard
+    - errorlint
+    - misspell
+    - nolintlint
+    - revive
+    - unconvert
+  settings:
+    errorlint:
+      comparison: false
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+    revive:
+      rules:
+        - name: exported
+        - name: package-comments
+        - name: context-as-argument
+          arguments: [{allowTypesBefore: "*testing.T,testing.TB"}]
+        - name: error-return
+        - name: error-strings
+        - name: indent-error-flow
+        - name: receiver-naming
+        - name: var-naming
+    # What each package may import. Tests may import more.
+    depguard:
+      rules:
+        naming:
+          list-mode: strict
+          files: ["**/naming/*.go", "!$test"]
+          allow: [$gostd]
+        executor:
+          list-mode: strict
+          files: ["**/executor/*.go", "**/internal/{access,goid,histogram,promise,throttle}/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/threadpool/threadpool/naming$
+            - github.com/threadpool/threadpool/internal/
+        executortest:
+          list-mode: strict
+          files: ["**/executor/executortest/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/threadpool/threadpool/executor$
+        command:
+          list-mode: strict
+          files: ["**/executor/command/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/threadpool/threadpool/executor$
+            - github.com/threadpool/threadpool/internal/
+            - github.com/sony/gobreaker/v2
+        actuator:
+          list-mode: strict
+          files: ["**/actuator/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/threadpool/threadpool/executor$
+            - github.com/threadpool/threadpool/executor/command$
+            - github.com/threadpool/threadpool/internal/
+            - github.com/prometheus/
+            - go.uber.org/zap
+        poolfx:
+          list-mode: strict
+          files: ["**/poolfx/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/threadpool/threadpool/actuator$
+            - github.com/threadpool/threadpool/executor$
+            - github.com/threadpool/threadpool/executor/command$
+            - github.com/threadpool/threadpool/internal/
+            - github.com/prometheus/
+            - go.uber.org/fx
+            - go.uber.org/zap
+            - go.yaml.in/yaml/v4
+        nats:
+          files: ["$all", "!**/poolfx/natsfx/**", "!**/examples/fleet/**"]
+          deny:
+            - pkg: github.com/nats-io
+              desc: only natsfx links NATS
+            - pkg: github.com/threadpool/threadpool/poolfx/natsfx
+              desc: only natsfx links NATS
+  exclusions:
+    presets: [std-error-handling]
+
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/threadpool/threadpool]
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
