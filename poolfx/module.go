@@ -10,6 +10,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/provenance"
 )
 
 // Module provides the *executor.Registry, builds the declared pools, and drains
@@ -28,11 +29,14 @@ var PlainModule = fx.Module("poolfx",
 	fx.Provide(
 		newDrain,
 		newLogger,
+		func() *provenance.Ledger { return new(provenance.Ledger) },
 		newRegistry,
 		fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *installed { return new(installed) }},
 		fx.Annotated{Name: defaultPoolName, Target: newDefaultPool},
 	),
 	fx.Invoke(build),
+	commandWiring,
+	actuatorWiring,
 	fx.ErrorHook(nameHint{kind: "*executor.Pool", declared: defaultPoolName}),
 )
 

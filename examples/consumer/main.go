@@ -29,6 +29,9 @@ func main() {
 		fx.WithLogger(newEventLogger),
 		// Hooks stop in reverse order: the producer, then the consumers.
 		fx.Invoke(startConsumers, startProducer),
+
+		// Optional extras, each in a file of its own.
+		commands(), monitoring(), configuration(),
 	).Run()
 }
 

@@ -1,0 +1,82 @@
+// Package provenance records where each setting's value came from. The
+// configuration loader and the actuator both write it, and the actuator shows it.
+package provenance
+
+import (
+	"maps"
+	"sync"
+	"time"
+)
+
+// The sections of the configuration. Actuator and Shutdown have one member,
+// whose name is empty.
+const (
+	Executors = "executors"
+	Commands  = "commands"
+	Actuator  = "actuator"
+	Shutdown  = "shutdown"
+)
+
+// An Origin is where a value came from.
+type Origin struct {
+	Source string // "file", "environment" or "actuator"
+	Detail string // the file and line, or the variable
+}
+
+// FileStatus is the state of the configuration file.
+type FileStatus struct {
+	Path         string
+	AppliedAt    time.Time // of the settings in force
+	Problem      string    // why the file as it is now was not applied, or ""
+	NeedsRestart []string  // keys whose new values are not in force
+}
+
+// A Ledger holds one app's origins. The zero value is ready to use, and its
+// methods are safe for concurrent use.
+type Ledger struct {
+	mu      sync.Mutex
+	origins map[member]map[string]Origin
+	file    FileStatus
+}
+
+type member struct{ section, name string }
+
+// Set records the origin of a key, such as "core-size" or
+// "breaker.force-open". The zero Origin means the code.
+func (l *Ledger) Set(section, name, key string, origin Origin) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	m := member{section, name}
+	if origin == (Origin{}) {
+		delete(l.origins[m], key)
+		return
+	}
+	if l.origins == nil {
+		l.origins = make(map[member]map[string]Origin)
+	}
+	if l.origins[m] == nil {
+		l.origins[m] = make(map[string]Origin)
+	}
+	l.origins[m][key] = origin
+}
+
+// Origins returns the keys of one pool or command that do not come from the code.
+func (l *Ledger) Origins(section, name string) map[string]Origin {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.origins[member{section, name}])
+}
+
+// SetFile records the state of the configuration file.
+func (l *Ledger) SetFile(status FileStatus) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.file = status
+}
+
+// File returns the state of the configuration file. Its Path is empty if there is none.
+func (l *Ledger) File() FileStatus {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.file
+}
