@@ -2,6 +2,7 @@ package executor_test
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
@@ -110,3 +111,101 @@ func (s *stage) order() []int {
 	defer s.mu.Unlock()
 	return slices.Clone(s.started)
 }
+
+// bubble runs a subtest on a fake clock.
+func bubble(t *testing.T, name string, test func(*testing.T)) {
+	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
+}
+
+// async runs fn on a goroutine of its own until it returns or blocks.
+func async(fn func() error) <-chan error {
+	result := make(chan error, 1)
+	go func() { result <- fn() }()
+	synctest.Wait()
+	return result
+}
+
+// outcome requires that an async call has returned, and returns its error.
+func outcome(t *testing.T, result <-chan error) error {
+	t.Helper()
+	synctest.Wait()
+	require.Len(t, result, 1, "the call is still waiting")
+	return <-result
+}
+
+func requireWaiting(t *testing.T, result <-chan error) {
+	t.Helper()
+	synctest.Wait()
+	require.Empty(t, result, "the call has returned")
+}
+
+// counts is the part of Stats that can be compared.
+type counts struct{ Accepted, Completed, Failed, Dropped, Rejected, Active, Queued int }
+
+func countsOf(p *executor.Pool) counts {
+	s := p.Stats()
+	return counts{int(s.Accepted), int(s.Completed), int(s.Failed), int(s.Dropped), int(s.Rejected), s.Active, s.Queued}
+}
+
+func requireCounts(t *testing.T, p *executor.Pool, want counts) {
+	t.Helper()
+	synctest.Wait()
+	require.Equal(t, want, countsOf(p))
+}
+
+func submit(t *testing.T, p *executor.Pool, task executor.Task) *executor.Future[int] {
+	t.Helper()
+	f, err := executor.Submit(bg, p, func(ctx context.Context) (int, error) { return 1, task(ctx) })
+	require.NoError(t, err)
+	return f
+}
+
+// errOf requires that f is complete, and returns its error.
+func errOf[T any](t *testing.T, f *executor.Future[T]) error {
+	t.Helper()
+	select {
+	case <-f.Done():
+	default:
+		require.Fail(t, "the future is not complete")
+	}
+	_, err := f.Get(bg)
+	return err
+}
+
+// journal records what hooks see, with the value under ctxKey.
+type journal struct {
+	mu      sync.Mutex
+	entries []string
+}
+
+func (j *journal) add(format string, args ...any) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.entries = append(j.entries, fmt.Sprintf(format, args...))
+}
+
+func (j *journal) read() []string {
+	synctest.Wait()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.entries)
+}
+
+func (j *journal) hooks() executor.Option {
+	return executor.WithHooks(executor.Hooks{
+		BeforeExecute: func(ctx context.Context) context.Context {
+			if v := ctx.Value(ctxKey{}); v != nil {
+				j.add("before %v", v)
+			}
+			return ctx
+		},
+		AfterExecute: func(ctx context.Context, err error) {
+			if v := ctx.Value(ctxKey{}); v != nil {
+				j.add("after %v: %v", v, err)
+			}
+		},
+		Dropped: func(ctx context.Context, err error) { j.add("dropped %v: %v", ctx.Value(ctxKey{}), err) },
+	})
+}
+
+func tagged(v string) context.Context { return context.WithValue(bg, ctxKey{}, v) }
