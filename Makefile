@@ -22,5 +22,13 @@ $(GOLANGCI_LINT):
 	GOBIN=$(BIN) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv $(BIN)/golangci-lint $@
 
+# The randomized tests, with new seeds, for SOAK each.
+SOAK ?= 1m
+soak:
+	go test -race -timeout 0 -run 'Model|Stress' ./executor -soak $(SOAK)
+
+bench:
+	go run -C executor/bench .
+
 run:
 	go run ./examples/consumer
