@@ -2,9 +2,7 @@ package poolfx
 
 import (
 	"fmt"
-	"os"
 	"reflect"
-	"strings"
 
 	"go.uber.org/fx"
 )
@@ -21,32 +19,29 @@ import (
 // T is built before the pools, so it cannot inject one, even indirectly.
 func DependsOn[T any](names ...string) fx.Option {
 	option := fmt.Sprintf("poolfx.DependsOn[%v]", reflect.TypeFor[T]())
-	opts := []fx.Option{requireModule(option), fx.ErrorHook(cycleHint{option})}
+	opts := []fx.Option{requireModule(option)}
 	if len(names) == 0 {
 		names = []string{""}
 	}
+	group := reflect.TypeFor[resources]().Field(1)
 	// Through a group that the registry depends on. An Invoke would build T
 	// early or late, depending on the order of options.
 	for _, name := range names {
 		opts = append(opts, fx.Provide(fx.Annotate(
-			func(T) dependsOnTypeMustNotInjectAPool { return dependsOnTypeMustNotInjectAPool{} },
+			func(T) resource { return resource{} },
 			fx.ParamTags(fmt.Sprintf("name:%q", name)),
-			fx.ResultTags(`group:"poolfx.resources"`),
+			fx.ResultTags(string(group.Tag)),
 		)))
 	}
 	return fx.Options(opts...)
 }
 
-// dependsOnTypeMustNotInjectAPool is named for fx's report of a cycle, which
-// lists the types on it.
-type dependsOnTypeMustNotInjectAPool struct{}
+// A resource stands for one T that DependsOn named.
+type resource struct{}
 
-type cycleHint struct{ option string }
-
-func (h cycleHint) HandleError(err error) {
-	msg := err.Error()
-	if strings.Contains(msg, "cycle detected") && strings.Contains(msg, reflect.TypeFor[dependsOnTypeMustNotInjectAPool]().Name()) {
-		fmt.Fprintf(os.Stderr, "poolfx: %s builds that type before the pools, so it cannot inject a pool, even indirectly: "+
-			"name the resource that its tasks use instead, such as the database\n", h.option)
-	}
+// resources builds them all. The group's name is a sentence because fx finds a
+// cycle before any code of ours runs, and prints the tags that are on it.
+type resources struct {
+	fx.In
+	All []resource `group:"poolfx.DependsOn builds its type before the pools: that type cannot inject a pool (name the database that its tasks use instead)"`
 }

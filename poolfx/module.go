@@ -67,7 +67,7 @@ func requireModule(option string) fx.Option {
 type registryParams struct {
 	fx.In
 	// First, so that their stop hooks run after those of all that follows.
-	Resources []dependsOnTypeMustNotInjectAPool `group:"poolfx.resources"`
+	Resources resources
 
 	Lifecycle fx.Lifecycle
 	Log       logger
@@ -87,7 +87,7 @@ func newRegistry(in registryParams) (*executor.Registry, error) {
 	if err := buildPools(registry, in.Pools); err != nil {
 		return nil, err
 	}
-	in.Drain.attach(in.Lifecycle, registry, in.Log.Logger, in.Budget, len(in.Resources) > 0)
+	in.Drain.attach(in.Lifecycle, registry, in.Log.Logger, in.Budget, len(in.Resources.All) > 0)
 	return registry, nil
 }
 

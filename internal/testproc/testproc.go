@@ -1,0 +1,75 @@
+// Package testproc builds and runs real programs for tests. Only tests import it.
+package testproc
+
+import (
+	"bufio"
+	"context"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// A Process is a running program, with its standard output and error merged.
+type Process struct {
+	t      *testing.T
+	cmd    *exec.Cmd
+	lines  *bufio.Scanner
+	output strings.Builder
+}
+
+// Start builds the main package at pkg and runs it in an empty directory. The
+// program is killed when the test ends, or after a minute.
+func Start(t *testing.T, pkg string, args ...string) *Process {
+	t.Helper()
+	dir := t.TempDir()
+	binary := filepath.Join(dir, "program")
+	built, err := exec.Command("go", "build", "-o", binary, pkg).CombinedOutput()
+	require.NoError(t, err, "%s", built)
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	p := &Process{t: t, cmd: exec.CommandContext(ctx, binary, args...)}
+	out, err := p.cmd.StdoutPipe()
+	require.NoError(t, err)
+	p.cmd.Dir, p.cmd.Stderr, p.lines = dir, p.cmd.Stdout, bufio.NewScanner(out)
+	t.Cleanup(func() {
+		cancel()
+		_ = p.cmd.Wait() // it was killed, or Terminate has already waited
+	})
+	require.NoError(t, p.cmd.Start())
+	return p
+}
+
+// Await reads on until a line matches pattern, and returns the submatches.
+func (p *Process) Await(pattern string) []string {
+	p.t.Helper()
+	re := regexp.MustCompile(pattern)
+	for p.scan() {
+		if match := re.FindStringSubmatch(p.lines.Text()); match != nil {
+			return match
+		}
+	}
+	require.FailNow(p.t, "the program never printed "+pattern, p.output.String())
+	return nil
+}
+
+// Terminate sends SIGTERM, requires exit status 0, and returns all the output.
+func (p *Process) Terminate() string {
+	p.t.Helper()
+	require.NoError(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
+	for p.scan() {
+	}
+	require.NoError(p.t, p.cmd.Wait(), p.output.String())
+	return p.output.String()
+}
+
+func (p *Process) scan() bool {
+	more := p.lines.Scan()
+	p.output.WriteString(p.lines.Text() + "\n")
+	return more
+}

@@ -1,0 +1,291 @@
+package poolfx_test
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/poolfx"
+)
+
+func TestNoOrderIsLostInAnyParameterOrder(t *testing.T) {
+	var db *database
+	wire := func(lc fx.Lifecycle, a poolA, b poolB, d *database) {
+		db = d
+		pipeline(newServer(lc), a.Pool, b.Pool, d, ownContext)
+	}
+	for order, constructor := range map[string]any{
+		"a b db": func(lc fx.Lifecycle, a poolA, b poolB, d *database) { wire(lc, a, b, d) },
+		"a db b": func(lc fx.Lifecycle, a poolA, d *database, b poolB) { wire(lc, a, b, d) },
+		"b a db": func(lc fx.Lifecycle, b poolB, a poolA, d *database) { wire(lc, a, b, d) },
+		"b db a": func(lc fx.Lifecycle, b poolB, d *database, a poolA) { wire(lc, a, b, d) },
+		"db a b": func(lc fx.Lifecycle, d *database, a poolA, b poolB) { wire(lc, a, b, d) },
+		"db b a": func(lc fx.Lifecycle, d *database, b poolB, a poolA) { wire(lc, a, b, d) },
+	} {
+		// In a module listed first, the service is built before poolfx's own Invoke runs.
+		for where, service := range map[string]fx.Option{"root": fx.Invoke(constructor), "module": fx.Module("shop", fx.Invoke(constructor))} {
+			bubble(t, order+" in "+where, func(t *testing.T) {
+				app := startApp(t, service, fx.Provide(newDatabase), twoPools, poolfx.Module)
+				time.Sleep(200 * time.Millisecond)
+				app.requireStopWithin(t, 150*time.Millisecond)
+				db.requireNothingLost(t)
+			})
+		}
+	}
+}
+
+func TestDrain(t *testing.T) {
+	for name, pick := range map[string]func(context.Context) context.Context{"own context": ownContext, "background": noContext} {
+		bubble(t, "two services, follow-ups with "+name, func(t *testing.T) {
+			var dbs []*database
+			service := fx.Invoke(func(lc fx.Lifecycle, a poolA, b poolB) {
+				dbs = append(dbs, newDatabase(lc))
+				s := newServer(lc)
+				s.interval = 2 * time.Millisecond
+				pipeline(s, a.Pool, b.Pool, dbs[len(dbs)-1], pick)
+			})
+			app := startApp(t, poolfx.Module, twoPools, service, service)
+			time.Sleep(200 * time.Millisecond)
+			app.requireStopWithin(t, 300*time.Millisecond)
+			dbs[0].requireNothingLost(t)
+			dbs[1].requireNothingLost(t)
+		})
+		bubble(t, "a 20-hop chain with "+name, func(t *testing.T) {
+			var db *database
+			app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(lc fx.Lifecycle, a poolA, b poolB) {
+				db = newDatabase(lc)
+				var hop func(left int) executor.Task
+				hop = func(left int) executor.Task {
+					if left == 0 {
+						return db.order(0)
+					}
+					return func(ctx context.Context) error {
+						time.Sleep(2 * time.Millisecond)
+						return []*executor.Pool{a.Pool, b.Pool}[left%2].Execute(pick(ctx), hop(left-1))
+					}
+				}
+				newServer(lc).handler = func() { db.accept(a.Execute(bg, hop(20))) }
+			}))
+			time.Sleep(100 * time.Millisecond)
+			app.requireStopWithin(t, 100*time.Millisecond)
+			db.requireNothingLost(t)
+		})
+	}
+	bubble(t, "a task submitted from an OnStop hook", func(t *testing.T) {
+		var db *database
+		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(lc fx.Lifecycle, a poolA) {
+			db = newDatabase(lc)
+			lc.Append(fx.StopHook(func(ctx context.Context) { db.accept(a.Execute(ctx, db.order(time.Second))) }))
+		}))
+		app.requireStopWithin(t, time.Second)
+		db.requireNothingLost(t)
+	})
+	bubble(t, "tasks that their submitters run", func(t *testing.T) {
+		var db *database
+		var pool *executor.Pool
+		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Config{CorePoolSize: 1, Rejection: executor.CallerRuns}),
+			fx.Invoke(func(lc fx.Lifecycle, a poolA) { db, pool = newDatabase(lc), a.Pool }))
+		db.accept(pool.Execute(bg, db.order(time.Second)))
+		go func() { db.accept(pool.Execute(bg, db.order(2*time.Second))) }()
+		synctest.Wait()
+		app.requireStopWithin(t, 2*time.Second)
+		synctest.Wait()
+		db.requireNothingLost(t)
+	})
+	bubble(t, "an idle app waits for nothing", func(t *testing.T) {
+		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(newDatabase, func(a poolA) { a.Prestart() }))
+		app.requireStopWithin(t, 0)
+	})
+	bubble(t, "progress is logged each second, and the time at the end", func(t *testing.T) {
+		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(a poolA) error {
+			return a.Execute(bg, new(database).order(2500*time.Millisecond))
+		}))
+		app.requireStopWithin(t, 3*time.Second)
+		progress := app.logs.FilterMessage("draining").All()
+		require.Len(t, progress, 2)
+		assert.Equal(t, map[string]any{"pool": "a", "active": int64(1), "queued": int64(0)}, progress[0].ContextMap())
+		assert.Equal(t, 1, app.logs.FilterMessage("pools drained").FilterField(zap.Duration("took", 2500*time.Millisecond)).Len())
+	})
+}
+
+func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
+	// consumers runs two loops on a, which pass orders to target, between a
+	// database and a later hook.
+	consumers := func(t *testing.T, target string, until func(context.Context, <-chan struct{}) (<-chan struct{}, func())) {
+		var db *database
+		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Fixed(2)), poolfx.Pool("b", executor.Fixed(32)),
+			fx.Invoke(func(lc fx.Lifecycle, a poolA, r *executor.Registry) {
+				db = newDatabase(lc)
+				next, _ := r.Get(target)
+				quit := make(chan struct{})
+				loop := func(ctx context.Context) error {
+					done, release := until(ctx, quit)
+					defer release()
+					for {
+						db.accept(next.Execute(ctx, db.order(time.Millisecond)))
+						select {
+						case <-done:
+							return nil
+						case <-time.After(time.Millisecond):
+						}
+					}
+				}
+				lc.Append(fx.StartStopHook(
+					func(ctx context.Context) error { return errors.Join(a.Execute(ctx, loop), a.Execute(ctx, loop)) },
+					func() { close(quit) },
+				))
+				lc.Append(fx.StopHook(func() { time.Sleep(5 * time.Millisecond) }))
+			}))
+		time.Sleep(50 * time.Millisecond)
+		app.requireStopWithin(t, 100*time.Millisecond)
+		db.requireNothingLost(t)
+	}
+	for name, target := range map[string]string{"another pool": "b", "their own, fully held pool": "a"} {
+		bubble(t, "ended by UntilDrain, feeding "+name, func(t *testing.T) {
+			consumers(t, target, func(ctx context.Context, _ <-chan struct{}) (<-chan struct{}, func()) {
+				ctx, cancel := executor.UntilDrain(ctx)
+				return ctx.Done(), cancel
+			})
+		})
+		bubble(t, "ended in their own OnStop, feeding "+name, func(t *testing.T) {
+			consumers(t, target, func(_ context.Context, quit <-chan struct{}) (<-chan struct{}, func()) { return quit, func() {} })
+		})
+	}
+	bubble(t, "a loop that calls UntilDrain is waited for before its own hook", func(t *testing.T) {
+		db := new(database)
+		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(lc fx.Lifecycle, a poolA) {
+			lc.Append(fx.StartStopHook(func() {
+				db.accept(a.Execute(bg, func(ctx context.Context) error {
+					ctx, cancel := executor.UntilDrain(ctx)
+					defer cancel()
+					<-ctx.Done()
+					return db.order(time.Second)(ctx)
+				}))
+			}, func() { db.closed.Store(true) }))
+		}))
+		synctest.Wait()
+		app.requireStopWithin(t, time.Second)
+		db.requireNothingLost(t)
+	})
+}
+
+func TestTasksThatWillNotEnd(t *testing.T) {
+	// run has task on pool a, with two orders queued behind it, under two stop hooks.
+	run := func(t *testing.T, task func(*executor.Pool) executor.Task, opts ...fx.Option) (time.Duration, testApp, error) {
+		var db *database
+		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), fx.Options(opts...), fx.Invoke(newDatabase),
+			fx.Invoke(func(lc fx.Lifecycle, a poolA) error {
+				db = newDatabase(lc)
+				return errors.Join(a.Execute(bg, task(a.Pool)), a.Execute(bg, db.order(0)), a.Execute(bg, db.order(0)))
+			}))
+		took, err := app.stop()
+		assert.True(t, db.closed.Load(), "later hooks still run")
+		time.Sleep(time.Hour)
+		return took, app, err
+	}
+	deaf := func(*executor.Pool) executor.Task { return new(database).order(time.Minute) }
+
+	bubble(t, "one that ignores cancellation", func(t *testing.T) {
+		took, app, err := run(t, deaf)
+		assert.Equal(t, 12*time.Second, took)
+		var left *executor.DrainError
+		require.ErrorAs(t, err, &left)
+		assert.Equal(t, []executor.Undrained{{Pool: "a", Dropped: 2, Running: []string{"a-0"}}}, left.Pools)
+		assert.ErrorContains(t, err, `executor "a": 2 dropped, 1 still running on a-0`)
+		assert.Positive(t, app.logs.FilterMessageSnippet("before accepted tasks have finished").Len())
+	})
+	bubble(t, "one that resubmits for ever", func(t *testing.T) {
+		took, _, err := run(t, func(p *executor.Pool) (again executor.Task) {
+			again = func(ctx context.Context) error { time.Sleep(7 * time.Millisecond); return p.Execute(ctx, again) }
+			return again
+		})
+		assert.Equal(t, 12*time.Second, took)
+		assert.ErrorContains(t, err, `executor "a": 0 dropped, 1 still running on a-0`)
+	})
+	bubble(t, "AwaitTermination shortens the drain", func(t *testing.T) {
+		took, _, err := run(t, deaf, poolfx.AwaitTermination(2*time.Second))
+		require.Error(t, err)
+		assert.Equal(t, 2*time.Second, took)
+	})
+	bubble(t, "AwaitTermination stays within fx's timeout", func(t *testing.T) {
+		took, _, err := run(t, deaf, poolfx.AwaitTermination(time.Hour), fx.StopTimeout(10*time.Second))
+		require.Error(t, err)
+		assert.Equal(t, 8*time.Second, took)
+	})
+	bubble(t, "a stop without a deadline has a default", func(t *testing.T) {
+		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(a poolA) error { return a.Execute(bg, deaf(nil)) }))
+		start := time.Now()
+		require.Error(t, app.Stop(bg))
+		assert.Equal(t, 12*time.Second, time.Since(start))
+		time.Sleep(time.Hour)
+	})
+	bubble(t, "one that outlives a flush is reported, and later flushes skip it", func(t *testing.T) {
+		var stops []time.Duration
+		start := time.Now()
+		hook := fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StopHook(func() { stops = append(stops, time.Since(start)) })) })
+		app := startApp(t, poolfx.Module, twoPools, hook, hook,
+			fx.Invoke(func(a poolA) error { return a.Execute(bg, new(database).order(8*time.Second)) }))
+		took, err := app.stop()
+		assert.Equal(t, []time.Duration{6 * time.Second, 6 * time.Second}, stops)
+		assert.Equal(t, 8*time.Second, took)
+		require.ErrorAs(t, err, new(*executor.DrainError))
+		assert.Regexp(t, `a-0.*DependsOn.*AwaitTermination`, err.Error())
+	})
+	bubble(t, "workers end even if another hook uses up fx's timeout", func(t *testing.T) {
+		var r *executor.Registry
+		app := startApp(t, poolfx.Module, twoPools, fx.Populate(&r), fx.Invoke(func(lc fx.Lifecycle, a poolA) {
+			a.Prestart()
+			lc.Append(fx.StopHook(func() { time.Sleep(time.Minute) }))
+		}))
+		_, err := app.stop()
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		time.Sleep(time.Hour)
+		assert.Equal(t, executor.Terminated, r.Pools()[0].Stats().State)
+	})
+}
+
+func TestOverload(t *testing.T) {
+	// overload serves 200 orders a second with room for 100, for the given
+	// time, and then stops. Each second of it leaves a second of backlog.
+	overload := func(t *testing.T, d time.Duration, opts ...fx.Option) (*database, error) {
+		var db *database
+		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), fx.Options(opts...),
+			fx.Provide(newDatabase), fx.Populate(&db), fx.Invoke(func(lc fx.Lifecycle, a poolA, db *database) {
+				s := newServer(lc)
+				s.interval = 5 * time.Millisecond
+				s.handler = func() { db.accept(a.Execute(bg, db.order(10*time.Millisecond))) }
+			}))
+		time.Sleep(d)
+		_, err := app.stop()
+		time.Sleep(time.Second)
+		return db, err
+	}
+	bubble(t, "a small backlog is simply waited for", func(t *testing.T) {
+		db, err := overload(t, time.Second)
+		require.NoError(t, err)
+		db.requireNothingLost(t)
+	})
+	bubble(t, "a flush that would make things worse is cut short, and says so", func(t *testing.T) {
+		db, err := overload(t, 4*time.Second)
+		require.ErrorContains(t, err, "backlog was growing")
+		db.requireNothingLost(t)
+	})
+	bubble(t, "a backlog beyond one flush is not lost silently", func(t *testing.T) {
+		db, err := overload(t, 9*time.Second)
+		require.ErrorAs(t, err, new(*executor.DrainError))
+		assert.Positive(t, db.lost.Load())
+	})
+	bubble(t, "and with DependsOn is not lost at all", func(t *testing.T) {
+		db, err := overload(t, 9*time.Second, poolfx.DependsOn[*database]())
+		require.NoError(t, err)
+		db.requireNothingLost(t)
+	})
+}
