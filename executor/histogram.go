@@ -32,8 +32,12 @@ func (h Histogram) Max() time.Duration { return access.Open(&h.histogramDoor).Ma
 // Quantile estimates the duration that the share q of them do not exceed: 0.99
 // gives the 99th percentile. The estimate is in the same bucket as the true
 // value, so from 1 µs up it is off by a third at most.
-func (h Histogram) Quantile(q float64) time.Duration { return access.Open(&h.histogramDoor).Quantile(q) }
+func (h Histogram) Quantile(q float64) time.Duration {
+	return access.Open(&h.histogramDoor).Quantile(q)
+}
 
 // Buckets yields each bucket's upper bound, ascending, with the number of
 // durations that do not exceed it.
-func (h Histogram) Buckets() iter.Seq2[time.Duration, uint64] { return access.Open(&h.histogramDoor).Buckets() }
+func (h Histogram) Buckets() iter.Seq2[time.Duration, uint64] {
+	return access.Open(&h.histogramDoor).Buckets()
+}

@@ -29,7 +29,7 @@ func TestKeepAlive(t *testing.T) {
 
 		time.Sleep(59*time.Second - 1)
 		requireSize(t, p, 3)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		requireSize(t, p, 2)
 		time.Sleep(time.Second)
 		requireSize(t, p, 1)
@@ -131,7 +131,7 @@ func TestReconfigure(t *testing.T) {
 		resize(t, p, 1, 3)
 		time.Sleep(time.Minute - 1)
 		requireSize(t, p, 3)
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		requireSize(t, p, 1)
 	})
 	bubble(t, "a queue shrunk below its length drops nothing and admits nothing", func(t *testing.T) {
