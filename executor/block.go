@@ -3,6 +3,7 @@ package executor
 import (
 	"container/list"
 	"context"
+	"runtime"
 )
 
 // A waiter is a submitter under Block.
@@ -25,15 +26,13 @@ func (w *waiter) signal() {
 
 // block submits e once there is room.
 func (p *Pool) block(ctx context.Context, e *entry) error {
-	// A worker that waited for its own pool could be the one it waits for.
-	ownWorker := p.family.onWorkerOf(p)
-
 	w, _ := p.spareWaiters.Get().(*waiter)
 	if w == nil {
 		w = &waiter{wake: make(chan struct{}, 1)}
 	}
 	defer p.spareWaiters.Put(w)
 
+	var ownWorker, checked bool
 	for {
 		err := ctx.Err()
 		e.at = p.stamp()
@@ -51,6 +50,7 @@ func (p *Pool) block(ctx context.Context, e *entry) error {
 			return nil
 		case ownWorker:
 			p.rejected++
+			p.stopWaiting(w)
 			p.runHere(e, false)
 			return nil
 		}
@@ -65,6 +65,19 @@ func (p *Pool) block(ctx context.Context, e *entry) error {
 			w.place = p.blocked.PushBack(w)
 		}
 		p.unlock()
+
+		// A worker that waited for its own pool could be the one it waits for.
+		// Finding out takes as long as a short task, so the workers go first:
+		// otherwise a slot would always be free by then, and this goroutine
+		// would keep a processor from them without ever parking.
+		if !checked {
+			runtime.Gosched()
+			if checked = len(w.wake) == 0; checked {
+				if ownWorker = p.family.onWorkerOf(p); ownWorker {
+					continue
+				}
+			}
+		}
 		select {
 		case <-w.wake:
 		case <-ctx.Done():

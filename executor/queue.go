@@ -102,7 +102,7 @@ func (q *queue) pop(e *entry) bool {
 		}
 		slot := q.step()
 		if !slot.gap() {
-			*e = vacate(slot)
+			slot.moveTo(e)
 			return true
 		}
 		q.gaps--
@@ -130,13 +130,13 @@ func (q *queue) recycle(c *chunk) {
 	}
 }
 
-func vacate(slot *entry) entry {
-	e := *slot
-	*slot = entry{}
+// moveTo empties a slot of the queue.
+func (e *entry) moveTo(to *entry) {
 	if e.job != nil {
 		e.job.slot = nil
 	}
-	return e
+	*to = *e
+	*e = entry{}
 }
 
 // len counts the entries, without gaps. It needs take, and is exact under put too.
@@ -158,8 +158,8 @@ func (q *queue) all() iter.Seq[*entry] {
 
 // remove takes an entry out of turn. It needs both locks, and may move the
 // other entries.
-func (q *queue) remove(slot *entry) entry {
-	e := vacate(slot)
+func (q *queue) remove(slot *entry) (e entry) {
+	slot.moveTo(&e)
 	q.gaps++
 	q.seen = q.pushed.Load()
 	for q.gaps > 0 && q.first().gap() {

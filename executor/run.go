@@ -13,29 +13,39 @@ import (
 // run runs the current task between its hooks and leaves the result in r.err.
 // It returns unless the task or a hook calls runtime.Goexit.
 func (r *runner) run(ctx context.Context) {
-	hooks := r.pool.opts.hooks
-	returned := false
-	defer func() {
-		if !returned {
-			r.err = newPanicError(recover())
-		}
-		if r.err != nil {
-			r.reportFailure(!returned)
-		}
-		if len(hooks) > 0 {
-			r.after(ctx)
-		}
-	}()
+	defer r.rescue()
+	r.call(ctx)
+}
 
-	if len(hooks) > 0 {
+// call is run for a caller that has deferred rescue.
+func (r *runner) call(ctx context.Context) {
+	r.calling = ctx
+	hooked := len(r.pool.opts.hooks) > 0
+	if hooked {
 		ctx = r.before(ctx)
+		r.calling = ctx
 	}
 	if job := r.task.job; job != nil {
 		r.err = job.work.Run(ctx)
 	} else {
 		r.err = r.task.task(ctx)
 	}
-	returned = true
+	r.calling = nil
+	if r.err != nil {
+		r.reportFailure(false)
+	}
+	if hooked {
+		r.after(ctx)
+	}
+}
+
+// rescue finishes a call whose task panicked or called runtime.Goexit.
+func (r *runner) rescue() {
+	if ctx := r.calling; ctx != nil {
+		r.calling, r.err = nil, newPanicError(recover())
+		r.reportFailure(true)
+		r.after(ctx)
+	}
 }
 
 func (r *runner) before(ctx context.Context) context.Context {

@@ -15,8 +15,9 @@ type runner struct {
 	worker bool
 
 	// Touched only by the goroutine that the runner is bound to.
-	outer *runner // what that goroutine was already running
-	err   error   // the current task's result
+	outer   *runner         // what that goroutine was already running
+	err     error           // the current task's result
+	calling context.Context // the task's, until it has returned
 
 	goroutine atomic.Uint64
 	awaited   atomic.Bool // task.mark == awaited, for submitters to other pools

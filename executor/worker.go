@@ -39,13 +39,22 @@ func (w *worker) work(ran bool) {
 		p.release()
 	}()
 
-	more := w.running && !ran || w.next()
-	for ; more; more = w.next() {
+	for more := w.running && !ran || w.next(); more; more = w.running && w.next() {
+		w.runTasks()
+		pprof.SetGoroutineLabels(w.scope)
+	}
+}
+
+// runTasks runs the current task and those that follow, until the worker has
+// left the pool or one of them panics. A defer for each would cost more.
+func (w *worker) runTasks() {
+	defer w.rescue()
+	for more := true; more; more = w.next() {
 		ctx := &w.shared
 		if !w.shares {
 			ctx = w.newContext()
 		}
-		w.run(ctx)
+		w.call(ctx)
 		pprof.SetGoroutineLabels(w.scope) // pprof.Do in the task may have erased them
 	}
 }
