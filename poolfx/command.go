@@ -1,6 +1,103 @@
 package poolfx
 
-import "go.uber.org/fx"
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
-// commandWiring is the part of Module that serves commands.
-var commandWiring = fx.Options()
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/command"
+)
+
+// Command declares a command, and provides it as a *command.Command with the
+// tag `name:"<name>"`. It works inside nested modules too. Invalid settings and
+// a name that is empty or taken fail fx.New.
+//
+// The command runs on the [Pool] that its pool key names. If none is declared,
+// one is created with Hystrix's defaults, and monitored and drained like any
+// other. That, and each change of the breaker's state, is logged.
+func Command(name string, cfg command.Config, opts ...command.Option) fx.Option {
+	return fx.Options(
+		requireModule(fmt.Sprintf("poolfx.Command(%q)", name)),
+		fx.Supply(fx.Annotated{Group: "poolfx.commands", Target: commandDeclaration{name, cfg, opts}}),
+		fx.ErrorHook(nameHint{kind: "*command.Command", declared: name}),
+		fx.Provide(fx.Annotated{
+			Name:   name,
+			Target: func(_ needsModule, commands *commandSet) *command.Command { return commands.byName[name] },
+		}),
+	)
+}
+
+type commandDeclaration struct {
+	name string
+	cfg  command.Config
+	opts []command.Option
+}
+
+// commandWiring is the part of Module that serves commands. They are built
+// whether or not anything injects them.
+var commandWiring = fx.Options(fx.Provide(newCommandSet), fx.Invoke(func(*commandSet) {}))
+
+// A commandSet holds the app's commands. It does not change once built.
+type commandSet struct {
+	byName map[string]*command.Command
+	sorted []*command.Command
+}
+
+// all returns the commands, sorted by name.
+func (s *commandSet) all() []*command.Command { return slices.Clone(s.sorted) }
+
+type commandParams struct {
+	fx.In
+	Registry *executor.Registry
+	Log      logger
+	Commands []commandDeclaration `group:"poolfx.commands"`
+}
+
+// newCommandSet reports all invalid declarations at once.
+func newCommandSet(in commandParams) (*commandSet, error) {
+	slices.SortFunc(in.Commands, func(a, b commandDeclaration) int { return strings.Compare(a.name, b.name) })
+	set := &commandSet{byName: make(map[string]*command.Command)}
+	var errs []error
+	for _, d := range in.Commands {
+		c, err := d.build(in.Registry, in.Log)
+		errs = append(errs, err)
+		set.byName[d.name], set.sorted = c, append(set.sorted, c)
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	return set, nil
+}
+
+func (d commandDeclaration) build(registry *executor.Registry, log logger) (*command.Command, error) {
+	key, usesPool := cmp.Or(d.cfg.Pool, d.cfg.Group, d.name), d.cfg.Isolation == command.Thread
+	if usesPool && key == defaultPoolName { // naming it is as good as injecting it
+		if _, err := newDefaultPool(registry); err != nil {
+			return nil, err
+		}
+	}
+	_, declared := registry.Get(key)
+	opts := append([]command.Option{command.WithStateListener(log.breakerMoved)}, d.opts...)
+	c, err := command.New(registry, d.name, d.cfg, opts...)
+	if pool, exists := registry.Get(key); exists && !declared {
+		cfg := pool.Config()
+		log.Info("created a pool with Hystrix's defaults: declare it with poolfx.Pool for other settings",
+			zap.String("pool", key), zap.String("command", d.name),
+			zap.Int("workers", cfg.MaxPoolSize), zap.Int("queueCapacity", cfg.QueueCapacity))
+	}
+	return c, err
+}
+
+func (l logger) breakerMoved(name string, from, to command.State) {
+	level := zap.InfoLevel
+	if to == command.Open {
+		level = zap.WarnLevel
+	}
+	l.Log(level, "circuit breaker changed state", zap.String("command", name), zap.Stringer("from", from), zap.Stringer("to", to))
+}

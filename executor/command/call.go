@@ -1,0 +1,202 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/threadpool/threadpool/executor"
+)
+
+// An outcome is how a call ended, its fallback aside.
+type outcome uint8
+
+const (
+	pending outcome = iota
+	succeeded
+	failed
+	panicked
+	timedOut
+	rejected
+	shortCircuited
+	badRequest
+	canceled
+	stopped
+	outcomeKinds
+)
+
+// isError reports whether the outcome counts against the breaker.
+func (o outcome) isError() bool {
+	return o == failed || o == panicked || o == timedOut || o == rejected
+}
+
+// isTimed reports whether the call's duration says something of the dependency.
+func (o outcome) isTimed() bool {
+	return o == succeeded || o == badRequest || o.isError() && o != rejected
+}
+
+func (o outcome) fallsBack() bool { return o.isError() || o == shortCircuited || o == stopped }
+
+// A call is one use of a command. Two things happen to an admitted call, each
+// exactly once and in either order:
+//
+//   - It gets its outcome, from the first to come of run's end, the timer, the
+//     caller's cancellation and Future.Cancel.
+//   - It frees its slot, when run has ended or is sure never to start.
+type call struct {
+	ctx     callContext
+	caller  context.Context
+	waiter  waiter // nil if the caller is busy running run
+	started time.Duration
+	epoch   uint64
+
+	// Guarded by Command.mu, and constant once outcome is set.
+	prev, next *call
+	outcome    outcome
+	err        error
+}
+
+// A waiter is told once that its call has an outcome. It must not block or call
+// user code.
+type waiter interface{ wake() }
+
+// screen turns away the calls that can be turned away with no lock and no
+// allocation. For the others it returns pending.
+func (c *Command) screen(ctx context.Context, now time.Duration) (outcome, error) {
+	if err := ctx.Err(); err != nil {
+		c.outcomes[canceled].Add(1)
+		return canceled, err
+	}
+	if c.breaker.shut(now) {
+		c.outcomes[shortCircuited].Add(1)
+		return shortCircuited, c.errOpen
+	}
+	return pending, nil
+}
+
+// admit takes k past the breaker and the semaphore, and starts its timeout. If
+// it returns false, k has its outcome and its waiter is not told.
+func (c *Command) admit(ctx context.Context, k *call, now time.Duration) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	s := c.settings.Load()
+	k.caller, k.started = ctx, now
+	k.ctx.cmd, k.ctx.expires, k.ctx.timedOut = c, after(now, s.Timeout), s.errTimeout
+
+	if !c.breaker.allow(now) {
+		k.outcome, k.err = shortCircuited, c.errOpen
+		c.outcomes[shortCircuited].Add(1)
+		return false
+	}
+	k.epoch = c.breaker.epoch
+	if c.pool == nil && c.inFlight >= s.MaxConcurrent {
+		k.record(rejected, s.errFull, now)
+		return false
+	}
+	c.inFlight++
+	c.deadlines.add(k, now)
+	return true
+}
+
+// record needs Command.mu.
+func (k *call) record(o outcome, err error, now time.Duration) {
+	c := k.ctx.cmd
+	k.outcome, k.err = o, err
+	c.deadlines.remove(k)
+	c.outcomes[o].Add(1)
+	c.breaker.record(k.epoch, o)
+	if o.isTimed() {
+		c.latency.Record(now-k.started, now)
+	}
+}
+
+// finish frees the slot, and gives the call an outcome unless it has one.
+func (k *call) finish(o outcome, err error) { k.decide(o, err, true) }
+
+// interrupt gives the call an outcome unless it has one. The slot stays taken.
+func (k *call) interrupt(o outcome, err error) { k.decide(o, err, false) }
+
+func (k *call) decide(o outcome, err error, finished bool) {
+	c := k.ctx.cmd
+	now := c.now()
+	switch {
+	case now >= k.ctx.expires: // the timer may be late, but the timeout is not
+		o, err = k.lapse()
+	case finished && o == canceled:
+		k.ctx.abort(context.Cause(k.caller))
+	case finished:
+		k.ctx.stop(&context.Canceled)
+	}
+
+	c.mu.Lock()
+	if finished {
+		c.inFlight--
+	}
+	first := k.outcome == pending
+	if first {
+		k.record(o, err, now)
+	}
+	c.mu.Unlock()
+
+	if first && k.waiter != nil {
+		k.waiter.wake()
+	}
+}
+
+// cancel ends the call on its caller's behalf. The outcome goes first, or the
+// error that run returns in answer could be taken for a failure.
+func (k *call) cancel(err, cause error) {
+	k.interrupt(canceled, err)
+	k.ctx.abort(cause)
+}
+
+// lapse returns the outcome of a call whose time is up.
+func (k *call) lapse() (outcome, error) {
+	if err := k.caller.Err(); err == context.Canceled {
+		return canceled, err
+	}
+	if d, ok := k.caller.Deadline(); ok && d.Sub(k.ctx.cmd.born) <= k.ctx.expires {
+		return canceled, context.DeadlineExceeded
+	}
+	return timedOut, k.ctx.timedOut
+}
+
+// judge returns the outcome that run's error stands for. It goes by the state
+// of the contexts: a context error from run may be that of a timeout of its
+// own, and a cancelled run may return anything.
+func (k *call) judge(err error) (outcome, error) {
+	if err == nil {
+		return succeeded, nil
+	}
+	if errors.Is(err, ErrBadRequest) {
+		return badRequest, err
+	}
+	if gone := k.caller.Err(); gone != nil {
+		return canceled, gone
+	}
+	// run can learn of the caller's deadline before the caller's context does.
+	if d, ok := k.caller.Deadline(); ok && time.Until(d) <= 0 {
+		return canceled, context.DeadlineExceeded
+	}
+	if context.Cause(k.ctx.parent) == executor.ErrStopped {
+		return stopped, fmt.Errorf("%w: %w", executor.ErrStopped, err)
+	}
+	return failed, err
+}
+
+// runHere calls run on this goroutine, under the semaphore, and finishes the
+// call. It leaves run's result in value.
+func runHere[T any](k *call, run func(context.Context) (T, error), value *T) {
+	var o outcome
+	var err error
+	defer func() { // also after runtime.Goexit
+		if o == pending {
+			o, err = panicked, k.ctx.cmd.recovered("run", recover())
+		}
+		k.finish(o, err)
+	}()
+	k.ctx.cmd.announce()
+	*value, err = run(&k.ctx)
+	o, err = k.judge(err)
+}

@@ -1,0 +1,175 @@
+package command
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/histogram"
+	"github.com/threadpool/threadpool/internal/throttle"
+)
+
+// A Command is the policy for one kind of call to a dependency. It keeps
+// nothing of a call once that is over, so make one with [New] and share it. It
+// is safe for concurrent use.
+type Command struct {
+	name      string
+	holdName  string // what a DrainError calls a queued call
+	registry  access.Registry
+	pool      access.Pool // nil under Semaphore
+	listeners []func(name string, from, to State)
+	born      time.Time
+	errOpen   error
+
+	settings  atomic.Pointer[settings] // written under mu
+	outcomes  [outcomeKinds]atomic.Uint64
+	fallbacks fallbacks
+
+	mu         sync.Mutex // no user code runs under it
+	breaker    breaker
+	deadlines  deadlines
+	inFlight   int
+	latency    histogram.Histogram
+	announcing bool // a goroutine is calling the listeners
+
+	reconfiguring sync.Mutex // held around Reconfigure's edit
+	panicGate     throttle.Gate
+}
+
+// An Option sets what a [Config] cannot: behaviour that is fixed for the life
+// of a command.
+type Option func(*options)
+
+type options struct {
+	listeners []func(name string, from, to State)
+}
+
+// New returns a command. Under [Thread] it runs on the registry's pool named
+// cfg.Pool. If there is none, New adds one with Hystrix's defaults: 10 workers
+// and no queue. Closing the registry waits for the command's queued calls.
+func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Command, error) {
+	switch {
+	case !validKey(name):
+		return nil, commandError(name, errors.New("the name must be "+keyRule+`, such as "GetOrder"`))
+	case pools == nil:
+		return nil, commandError(name, errNilRegistry)
+	}
+	s, err := newSettings(name, cfg)
+	if err != nil {
+		return nil, err
+	}
+	var o options
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&o)
+		}
+	}
+	c := &Command{
+		name:      name,
+		holdName:  "command " + name,
+		registry:  access.RegistryOf(pools),
+		listeners: o.listeners,
+		born:      time.Now(),
+		errOpen:   commandError(name, ErrOpen),
+	}
+	if s.Isolation == Thread {
+		pool, err := findOrCreate(pools, s.Pool)
+		if err != nil {
+			return nil, commandError(name, err)
+		}
+		c.pool = access.PoolOf(pool)
+	}
+	c.settings.Store(s)
+	c.breaker.init(s.Breaker, c.now)
+	c.deadlines.init(c.expire)
+	return c, nil
+}
+
+func findOrCreate(pools *executor.Registry, name string) (*executor.Pool, error) {
+	// In this order, two commands that race for one name both get the pool.
+	_, err := pools.New(name, executor.Config{CorePoolSize: 10, KeepAlive: time.Minute})
+	if pool, ok := pools.Get(name); ok {
+		return pool, nil
+	}
+	return nil, err
+}
+
+// Name returns the name that the command was made with.
+func (c *Command) Name() string { return c.name }
+
+// Config returns the settings in effect, with the defaults filled in.
+func (c *Command) Config() Config { return c.settings.Load().Config }
+
+// Reconfigure changes the settings as one step or, if the result is invalid,
+// not at all. edit sees them as declared, so a zero still stands for the
+// default. It must not call Reconfigure. Group, Pool and Isolation are fixed.
+//
+// Calls in flight keep their timeout and their slot. A new Window or SleepWindow
+// empties the breaker's window, and an open breaker sleeps anew. Once no longer
+// forced, the breaker is closed and its window is empty.
+func (c *Command) Reconfigure(edit func(*Config)) error {
+	if edit == nil {
+		return commandError(c.name, errNilEdit)
+	}
+	err := c.apply(edit)
+	c.announce()
+	return err
+}
+
+func (c *Command) apply(edit func(*Config)) error {
+	c.reconfiguring.Lock()
+	defer c.reconfiguring.Unlock()
+	old := c.settings.Load()
+	declared := old.declared
+	edit(&declared)
+	s, err := newSettings(c.name, declared)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(
+		unchanged("Group", old.Group, s.Group),
+		unchanged("Pool", old.Pool, s.Pool),
+		unchanged("Isolation", old.Isolation.String(), s.Isolation.String()),
+	)
+	if err != nil {
+		return commandError(c.name, err)
+	}
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.settings.Store(s)
+	c.breaker.retune(s.Breaker)
+	return nil
+}
+
+func unchanged(setting, from, to string) error {
+	if from == to {
+		return nil
+	}
+	return fmt.Errorf("%s cannot change from %q to %q while the command is live: declare it anew and restart", setting, from, to)
+}
+
+// never is the end of the command's clock.
+const never = time.Duration(math.MaxInt64)
+
+// now reads the command's clock, at half the cost of time.Now.
+func (c *Command) now() time.Duration { return time.Since(c.born) }
+
+// after adds without overflow.
+func after(now, d time.Duration) time.Duration { return now + min(d, never-now) }
+
+// recovered logs a panic that no pool has seen, since a fallback may hide it
+// from the caller too. It takes recover's result.
+func (c *Command) recovered(what string, v any) error {
+	err := newPanicError(v)
+	if suppressed, ok := c.panicGate.Pass(); ok {
+		slog.Error(what+" panicked", "command", c.name, "error", err, "stack", string(err.Stack), "suppressed", suppressed)
+	}
+	return err
+}

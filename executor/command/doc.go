@@ -1,0 +1,24 @@
+// Package command isolates calls to a dependency, as Hystrix does, so that a
+// slow or failing one cannot take the application down.
+//
+// A [Command] holds the policy: a pool or a semaphore that bounds the calls in
+// flight, a timeout, and a circuit breaker that stops calling a dependency that
+// keeps failing. [Execute] makes a call under that policy and waits for it;
+// [Queue] returns a future. Both take a fallback.
+//
+// Each call has one outcome, which [Stats] counts:
+//
+//	Outcome         Error                     Breaker   Fallback
+//	succeeded       nil                       for       no
+//	failed          run's                     against   yes
+//	panicked        *executor.PanicError      against   yes
+//	timed out       ErrTimeout                against   yes
+//	rejected        executor.ErrSaturated     against   yes
+//	short-circuited ErrOpen                   neither   yes
+//	bad request     run's, from BadRequest    neither   no
+//	canceled        the caller's ctx.Err()    neither   no
+//	stopped         executor.ErrShutdown or   neither   only in Execute
+//	                executor.ErrStopped
+//
+// In an fx application, declare commands with poolfx.Command.
+package command

@@ -1,0 +1,96 @@
+package command
+
+import (
+	"context"
+	"time"
+
+	"github.com/threadpool/threadpool/internal/promise"
+)
+
+// Execute calls run under the command's policy and waits for the result. It
+// never waits for room: a full pool or semaphore is an error.
+//
+// run's context has ctx's values. It ends with ctx, at the timeout, and when run
+// returns, so run must finish with it: read a response's body there. Under
+// [Thread], Execute returns at the timeout even if run carries on; that run
+// keeps its worker, and its result is dropped.
+//
+// If run fails, panics or times out, or the call is refused, Execute calls
+// fallback, which may be nil, with ctx and the reason. If that fails too, the
+// error matches both. There is no fallback for a [BadRequest], nor if ctx ends
+// first. With an error, the value is the zero value.
+func Execute[T any](ctx context.Context, c *Command, run func(context.Context) (T, error),
+	fallback func(context.Context, error) (T, error),
+) (value T, err error) {
+	if c == nil || ctx == nil || run == nil {
+		return value, badCall(ctx, c)
+	}
+	now := c.now()
+	o, err := c.screen(ctx, now)
+	switch {
+	case o != pending:
+	case c.pool == nil:
+		value, o, err = executeHere(ctx, c, run, now)
+	default:
+		value, o, err = executeOnPool(ctx, c, run, now)
+	}
+	if fallback != nil && o.fallsBack() {
+		fallBack(ctx, c, fallback, &value, &err)
+	}
+	return value, err
+}
+
+// badCall explains which of a call's arguments is nil.
+func badCall(ctx context.Context, c *Command) error {
+	switch {
+	case c == nil:
+		return errNilCommand
+	case ctx == nil:
+		return commandError(c.name, errNilContext)
+	default:
+		return commandError(c.name, errNilRun)
+	}
+}
+
+func executeHere[T any](ctx context.Context, c *Command, run func(context.Context) (T, error), now time.Duration) (T, outcome, error) {
+	var value T
+	k := new(call)
+	k.ctx.parent = ctx
+	if c.admit(ctx, k, now) {
+		runHere(k, run, &value)
+	}
+	c.announce()
+	return resultOf(k, &value), k.outcome, k.err
+}
+
+// An awaited task has a caller that is blocked in Execute.
+type awaited[T any] struct {
+	task[T]
+	decided promise.Promise[struct{}]
+}
+
+func (a *awaited[T]) wake() { a.decided.Complete(struct{}{}, nil) }
+
+func executeOnPool[T any](ctx context.Context, c *Command, run func(context.Context) (T, error), now time.Duration) (T, outcome, error) {
+	a := new(awaited[T])
+	a.run, a.waiter, a.ctx.caller = run, a, ctx
+	a.decided.Init(nil)
+	if c.admit(ctx, &a.call, now) {
+		a.offer(ctx)
+		c.announce()
+		if _, err := a.decided.Wait(ctx); err != nil {
+			a.cancel(err, context.Cause(ctx))
+		}
+		a.withdraw()
+		c.announce()
+	}
+	return resultOf(&a.call, &a.value), a.outcome, a.err
+}
+
+// resultOf reads value only if the call succeeded: otherwise run may yet write it.
+func resultOf[T any](k *call, value *T) (result T) {
+	if k.outcome == succeeded {
+		result = *value
+	}
+	return result
+}

@@ -1,0 +1,140 @@
+package command
+
+import (
+	"context"
+	"sync/atomic"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// Queue is [Execute] without the wait. The timeout and the fallback work
+// whether or not anyone calls Get, and the registry's drain waits for both.
+// Under [Semaphore], run gets a goroutine of its own.
+//
+// The call still ends with ctx: pass [context.WithoutCancel] for one that must
+// outlive its caller. Cancelling the future does the same as cancelling ctx.
+//
+// A call that is refused or cut off because the pools are stopping gets
+// [executor.ErrShutdown] or [executor.ErrStopped] and no fallback, which the
+// drain would not wait for.
+func Queue[T any](ctx context.Context, c *Command, run func(context.Context) (T, error),
+	fallback func(context.Context, error) (T, error),
+) *executor.Future[T] {
+	q := new(queued[T])
+	access.Open(&q.future).Init(q)
+	if c == nil || ctx == nil || run == nil {
+		q.complete(q.value, badCall(ctx, c))
+		return &q.future
+	}
+	q.run, q.fallback, q.waiter = run, fallback, q
+	q.caller, q.ctx.cmd, q.ctx.caller = ctx, c, ctx
+	q.late.cmd, q.late.caller, q.late.expires = c, ctx, never
+
+	q.awaiting.Store(2)
+	if !q.start(ctx, c) {
+		q.wake()
+	}
+	if ctx.Done() != nil {
+		q.unwatch = context.AfterFunc(ctx, func() { q.abandon(ctx.Err(), context.Cause(ctx)) })
+	}
+	q.wake()
+	c.announce()
+	return &q.future
+}
+
+// A queued task has a future, and no goroutine that waits for it.
+type queued[T any] struct {
+	task[T]
+	future   executor.Future[T]
+	fallback func(context.Context, error) (T, error)
+	late     callContext // the fallback's
+	hold     access.Hold // on the drain, until the future is complete; may be nil
+	unwatch  func() bool // the caller's context; may be nil
+
+	// The outcome can come before Queue has set the fields above and the
+	// ticket. This counts the two down, and the later one carries on.
+	awaiting atomic.Int32
+}
+
+// start reports whether the call was admitted. If not, it has its outcome.
+func (q *queued[T]) start(ctx context.Context, c *Command) bool {
+	now := c.now()
+	var err error
+	if q.hold, err = c.registry.Hold(ctx, c.holdName); err != nil {
+		q.outcome, q.err = stopped, commandError(c.name, err)
+		c.outcomes[stopped].Add(1)
+		return false
+	}
+	if q.outcome, q.err = c.screen(ctx, now); q.outcome != pending || !c.admit(ctx, &q.call, now) {
+		return false
+	}
+
+	// With the hold's context, a drain that has begun since still accepts the rest.
+	if c.pool != nil {
+		q.offer(q.hold.Context())
+		return true
+	}
+	running, err := c.registry.Hold(q.hold.Context(), c.holdName) // run may outlast the future
+	if err != nil {
+		q.finish(stopped, commandError(c.name, err))
+		return true
+	}
+	q.ctx.parent = running.Context()
+	go func() {
+		running.Bind()
+		defer running.Release()
+		run := q.run
+		q.run = nil
+		runHere(&q.call, run, &q.value)
+	}()
+	return true
+}
+
+// Cancel implements [promise.Source].
+func (q *queued[T]) Cancel() { q.abandon(context.Canceled, context.Canceled) }
+
+func (q *queued[T]) abandon(err, cause error) {
+	q.cancel(err, cause)
+	q.late.abort(cause)
+}
+
+func (q *queued[T]) wake() {
+	switch {
+	case q.awaiting.Add(-1) > 0:
+	case q.wantsFallback() || q.mayBeQueued() || q.ctx.cmd.breaker.moved.Load():
+		go q.conclude()
+	default:
+		q.complete(resultOf(&q.call, &q.value), q.err)
+	}
+}
+
+func (q *queued[T]) wantsFallback() bool {
+	return q.fallback != nil && q.outcome.fallsBack() && q.outcome != stopped
+}
+
+// conclude does what follows the outcome and may run user code.
+func (q *queued[T]) conclude() {
+	c := q.ctx.cmd
+	value, err := resultOf(&q.call, &q.value), q.err
+	defer func() { q.complete(value, err) }() // also after runtime.Goexit
+	q.withdraw()
+	c.announce()
+	if q.wantsFallback() {
+		q.hold.Bind()
+		q.late.parent = q.hold.Context()
+		defer q.late.stop(&context.Canceled)
+		fallBack(&q.late, c, q.fallback, &value, &err)
+	}
+}
+
+func (q *queued[T]) complete(value T, err error) {
+	q.fallback = nil
+	if q.unwatch != nil {
+		q.unwatch()
+	}
+	access.Open(&q.future).Complete(value, err)
+	if q.hold != nil {
+		q.hold.Release()
+	}
+}

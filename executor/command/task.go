@@ -1,0 +1,75 @@
+package command
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// A task is a call that runs on another goroutine than its caller's.
+type task[T any] struct {
+	call
+	ticket access.Ticket // nil unless a pool accepted the task
+
+	// These belong to the goroutine that runs the task. Others may read value
+	// once the call has succeeded.
+	run     func(context.Context) (T, error)
+	value   T
+	verdict outcome // pending if run never started
+	failure error
+}
+
+// offer hands an admitted task to the pool.
+func (t *task[T]) offer(ctx context.Context) {
+	var err error
+	if t.ticket, err = t.ctx.cmd.pool.Offer(ctx, t); err != nil {
+		t.Finish(err)
+	}
+}
+
+// mayBeQueued is for a task that has its outcome.
+func (t *task[T]) mayBeQueued() bool {
+	return t.ticket != nil && (t.outcome == timedOut || t.outcome == canceled)
+}
+
+// withdraw frees the place in the queue of a task whose outcome came first. It
+// runs the pool's Dropped hooks.
+func (t *task[T]) withdraw() {
+	if t.mayBeQueued() {
+		t.ticket.Withdraw(context.Canceled)
+	}
+}
+
+// Run implements [access.Work]. The pool recovers and logs a panic.
+func (t *task[T]) Run(ctx context.Context) error {
+	t.ctx.parent, t.verdict = ctx, panicked
+	err := t.ctx.Err() // a call that ended in the queue is not worth starting
+	if err == nil {
+		t.value, err = t.run(&t.ctx)
+	}
+	t.verdict, t.failure = t.judge(err)
+	return err
+}
+
+// Finish implements [access.Work]. The outcome waits until now, when the worker
+// is free, so that the caller's next call is not refused for want of it.
+func (t *task[T]) Finish(err error) {
+	t.run = nil
+	switch {
+	case t.verdict == panicked:
+		t.finish(panicked, err)
+	case t.verdict != pending:
+		t.finish(t.verdict, t.failure)
+	case errors.Is(err, executor.ErrSaturated):
+		t.finish(rejected, err)
+	case errors.Is(err, executor.ErrDiscarded): // evicted by another user of the pool
+		t.finish(rejected, fmt.Errorf("%w: %w", executor.ErrSaturated, err))
+	case errors.Is(err, context.Canceled): // withdrawn, so it has its outcome
+		t.finish(canceled, err)
+	default:
+		t.finish(stopped, err)
+	}
+}
