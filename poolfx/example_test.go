@@ -1,0 +1,114 @@
+package poolfx_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"time"
+
+	"go.uber.org/fx"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/poolfx"
+)
+
+// DB stands for a resource that tasks use.
+type DB struct{}
+
+func NewDB(lc fx.Lifecycle) *DB {
+	lc.Append(fx.StopHook(func() { fmt.Println("database closed") }))
+	return new(DB)
+}
+
+func (*DB) Save(ctx context.Context) error {
+	fmt.Println("saved by", executor.WorkerName(ctx))
+	return nil
+}
+
+// startAndStop is App.Run with the signal already sent.
+func startAndStop(opts ...fx.Option) {
+	app := fx.New(fx.NopLogger, fx.Options(opts...))
+	if err := app.Start(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+	if err := app.Stop(context.Background()); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func Example() {
+	type Params struct {
+		fx.In
+		Pool *executor.Pool `name:"orders"`
+		DB   *DB
+	}
+
+	startAndStop(
+		poolfx.Module,
+		poolfx.Pool("orders", executor.Config{CorePoolSize: 8, QueueCapacity: 100}),
+		fx.Provide(NewDB),
+		fx.Invoke(func(lc fx.Lifecycle, in Params) {
+			lc.Append(fx.StartHook(func(ctx context.Context) error {
+				return in.Pool.Execute(ctx, in.DB.Save)
+			}))
+		}),
+	)
+	// Output:
+	// saved by orders-0
+	// database closed
+}
+
+func ExampleDependsOn() {
+	startAndStop(
+		poolfx.Module,
+		poolfx.Pool("orders", executor.Config{CorePoolSize: 8, QueueCapacity: 100}),
+		poolfx.DependsOn[*DB](),
+		poolfx.AwaitTermination(20*time.Second),
+		fx.StopTimeout(25*time.Second),
+
+		fx.Provide(NewDB),
+		fx.Invoke(fx.Annotate(
+			func(pool *executor.Pool, db *DB) error { return pool.Execute(context.Background(), db.Save) },
+			fx.ParamTags(`name:"orders"`),
+		)),
+	)
+	// Output:
+	// saved by orders-0
+	// database closed
+}
+
+// Tracer stands for a tracing library.
+type Tracer struct{}
+
+func (*Tracer) Start(ctx context.Context, name string) context.Context {
+	fmt.Println("span", name)
+	return ctx
+}
+
+func (*Tracer) End(_ context.Context, err error) { fmt.Println("span ended:", err) }
+
+func ExampleHooks() {
+	startAndStop(
+		poolfx.Module,
+		poolfx.Hooks(func(tracer *Tracer) executor.Hooks {
+			return executor.Hooks{
+				BeforeExecute: func(ctx context.Context) context.Context {
+					info, _ := executor.TaskInfo(ctx)
+					return tracer.Start(ctx, info.Pool)
+				},
+				AfterExecute: tracer.End,
+			}
+		}),
+
+		fx.Supply(new(Tracer)),
+		fx.Invoke(fx.Annotate(
+			func(pool *executor.Pool) error {
+				return pool.Execute(context.Background(), func(context.Context) error { return nil })
+			},
+			fx.ParamTags(`name:"applicationTaskExecutor"`),
+		)),
+	)
+	// Output:
+	// span applicationTaskExecutor
+	// span ended: <nil>
+}
