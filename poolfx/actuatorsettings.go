@@ -1,9 +1,8 @@
 package poolfx
 
 import (
-	"go.uber.org/fx"
-
 	"github.com/threadpool/threadpool/actuator"
+	"github.com/threadpool/threadpool/internal/config"
 )
 
 // declaredActuator is what [Actuator] was given, or the zero value.
@@ -12,11 +11,6 @@ type declaredActuator actuator.Config
 // actuatorSettings are the settings in force.
 type actuatorSettings actuator.Config
 
-type actuatorSettingsParams struct {
-	fx.In
-	Declared declaredActuator `optional:"true"`
-}
-
-func newActuatorSettings(in actuatorSettingsParams) (actuatorSettings, error) {
-	return actuatorSettings(in.Declared), nil
+func newActuatorSettings(c *config.Configuration) actuatorSettings {
+	return actuatorSettings(c.Actuator.AtStart(""))
 }

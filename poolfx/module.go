@@ -10,6 +10,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/config"
 	"github.com/threadpool/threadpool/internal/provenance"
 )
 
@@ -20,6 +21,9 @@ import (
 // It also provides a pool named "applicationTaskExecutor", built only if it is
 // injected: 8 workers named task-%d that leave after a minute without work, and
 // an unbounded queue. Declare a [Pool] of that name for other settings.
+//
+// Environment variables that start with POOLFX_ override what code declares;
+// see [ConfigFile].
 var Module = fx.Options(fx.Decorate(decorateLifecycle), PlainModule)
 
 // PlainModule is [Module] for an application that decorates fx.Lifecycle
@@ -30,11 +34,12 @@ var PlainModule = fx.Module("poolfx",
 		newDrain,
 		newLogger,
 		func() *provenance.Ledger { return new(provenance.Ledger) },
+		newConfiguration,
 		newRegistry,
 		fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *installed { return new(installed) }},
 		fx.Annotated{Name: defaultPoolName, Target: newDefaultPool},
 	),
-	fx.Invoke(build),
+	fx.Invoke(build, watchConfigFile),
 	commandWiring,
 	actuatorWiring,
 	fx.ErrorHook(nameHint{kind: "*executor.Pool", declared: defaultPoolName}),
@@ -72,7 +77,7 @@ type registryParams struct {
 	Lifecycle fx.Lifecycle
 	Log       logger
 	Drain     *drain
-	Budget    budget            `optional:"true"`
+	Config    *config.Configuration
 	Hooks     []executor.Hooks  `group:"poolfx.hooks"`
 	Pools     []poolDeclaration `group:"poolfx.pools"`
 }
@@ -84,10 +89,11 @@ func newRegistry(in registryParams) (*executor.Registry, error) {
 	}
 	registry := executor.NewRegistry(opts...)
 	access.RegistryOf(registry).ReportTo(in.Log.failure)
-	if err := buildPools(registry, in.Pools); err != nil {
+	if err := buildPools(registry, in.Pools, in.Config); err != nil {
 		return nil, err
 	}
-	in.Drain.attach(in.Lifecycle, registry, in.Log.Logger, in.Budget, len(in.Resources.All) > 0)
+	limit := budget(in.Config.Shutdown.AtStart("").AwaitTermination)
+	in.Drain.attach(in.Lifecycle, registry, in.Log.Logger, limit, len(in.Resources.All) > 0)
 	return registry, nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/config"
 )
 
 // Pool declares a pool, and provides it as an *executor.Pool with the tag
@@ -42,11 +43,11 @@ type poolDeclaration struct {
 }
 
 // buildPools reports all invalid declarations at once.
-func buildPools(registry *executor.Registry, declared []poolDeclaration) error {
+func buildPools(registry *executor.Registry, declared []poolDeclaration, c *config.Configuration) error {
 	slices.SortFunc(declared, func(a, b poolDeclaration) int { return strings.Compare(a.name, b.name) })
 	var errs []error
 	for _, d := range declared {
-		_, err := registry.New(d.name, d.cfg, d.opts...)
+		_, err := registry.New(d.name, c.Pools.AtStart(d.name), d.opts...)
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
@@ -65,11 +66,11 @@ func defaultPoolConfig() executor.Config {
 	}
 }
 
-func newDefaultPool(registry *executor.Registry) (*executor.Pool, error) {
+func newDefaultPool(registry *executor.Registry, c *config.Configuration) (*executor.Pool, error) {
 	if p, declared := registry.Get(defaultPoolName); declared {
 		return p, nil
 	}
-	return registry.New(defaultPoolName, defaultPoolConfig())
+	return registry.New(defaultPoolName, c.Pools.AtStart(defaultPoolName))
 }
 
 // A nameHint tells the user of one name that exists when fx.New fails for one

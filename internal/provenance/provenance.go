@@ -60,6 +60,17 @@ func (l *Ledger) Set(section, name, key string, origin Origin) {
 	l.origins[m][key] = origin
 }
 
+// Move changes the origin of a key only if it is still from. A value keeps its
+// origin when its line moves in the file, unless the actuator has since set it.
+func (l *Ledger) Move(section, name, key string, from, to Origin) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	origins := l.origins[member{section, name}]
+	if origin, ok := origins[key]; ok && origin == from {
+		origins[key] = to
+	}
+}
+
 // Origins returns the keys of one pool or command that do not come from the code.
 func (l *Ledger) Origins(section, name string) map[string]Origin {
 	l.mu.Lock()

@@ -1,0 +1,53 @@
+package config
+
+import (
+	"time"
+
+	"github.com/threadpool/threadpool/actuator"
+	"github.com/threadpool/threadpool/executor"
+)
+
+func poolKeys() []binding[executor.Config] {
+	type C = executor.Config
+	return []binding[C]{
+		bind("core-size core-pool-size pool.core-size", "CorePoolSize",
+			live, count, func(c *C) *int { return &c.CorePoolSize }),
+		bind("max-size max-pool-size maximum-size maximum-pool-size pool.max-size", "MaxPoolSize",
+			live, count, func(c *C) *int { return &c.MaxPoolSize }),
+		bind("queue-capacity queue-size pool.queue-capacity", "QueueCapacity",
+			live, capacity, func(c *C) *int { return &c.QueueCapacity }),
+		bind("keep-alive keep-alive-time pool.keep-alive", "KeepAlive",
+			live, duration, func(c *C) *time.Duration { return &c.KeepAlive }),
+		bind("allow-core-timeout allow-core-thread-timeout pool.allow-core-thread-timeout", "AllowCoreTimeout",
+			live, boolean, func(c *C) *bool { return &c.AllowCoreTimeout }),
+		bind("rejection rejection-policy", "Rejection",
+			live, policy, func(c *C) *executor.Policy { return &c.Rejection }),
+		bind("thread-name-format name-format", "ThreadNameFormat",
+			live, text, func(c *C) *string { return &c.ThreadNameFormat }),
+		bind("stuck-after", "StuckAfter",
+			live, positive(duration), func(c *C) *time.Duration { return &c.StuckAfter }),
+		bind("disable-timing", "DisableTiming",
+			live, boolean, func(c *C) *bool { return &c.DisableTiming }),
+	}
+}
+
+func actuatorKeys() []binding[actuator.Config] {
+	type C = actuator.Config
+	return []binding[C]{
+		bind("addr address", "Addr", restart, text, func(c *C) *string { return &c.Addr }),
+		bind("token", "Token", restart|secret, text, func(c *C) *string { return &c.Token }),
+		bind("expose", "Expose", restart|many, list, func(c *C) *[]string { return &c.Expose }),
+	}
+}
+
+// Shutdown holds the settings of the drain.
+type Shutdown struct {
+	AwaitTermination time.Duration // 0: no limit but fx's own
+}
+
+func shutdownKeys() []binding[Shutdown] {
+	return []binding[Shutdown]{
+		bind("await-termination await-termination-period", "AwaitTermination",
+			live, positive(duration), func(s *Shutdown) *time.Duration { return &s.AwaitTermination }),
+	}
+}
