@@ -12,6 +12,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
+	"github.com/threadpool/threadpool/internal/config"
 )
 
 // Command declares a command, and provides it as a *command.Command with the
@@ -56,6 +57,7 @@ type commandParams struct {
 	fx.In
 	Registry *executor.Registry
 	Log      logger
+	Config   *config.Configuration
 	Commands []commandDeclaration `group:"poolfx.commands"`
 }
 
@@ -65,7 +67,8 @@ func newCommandSet(in commandParams) (*commandSet, error) {
 	set := &commandSet{byName: make(map[string]*command.Command)}
 	var errs []error
 	for _, d := range in.Commands {
-		c, err := d.build(in.Registry, in.Log)
+		d.cfg = in.Config.Commands.AtStart(d.name)
+		c, err := d.build(in.Registry, in.Config, in.Log)
 		errs = append(errs, err)
 		set.byName[d.name], set.sorted = c, append(set.sorted, c)
 	}
@@ -75,23 +78,24 @@ func newCommandSet(in commandParams) (*commandSet, error) {
 	return set, nil
 }
 
-func (d commandDeclaration) build(registry *executor.Registry, log logger) (*command.Command, error) {
+func (d commandDeclaration) build(registry *executor.Registry, c *config.Configuration, log logger) (*command.Command, error) {
 	key, usesPool := cmp.Or(d.cfg.Pool, d.cfg.Group, d.name), d.cfg.Isolation == command.Thread
 	if usesPool && key == defaultPoolName { // naming it is as good as injecting it
-		if _, err := newDefaultPool(registry); err != nil {
+		if _, err := newDefaultPool(registry, c); err != nil {
 			return nil, err
 		}
 	}
 	_, declared := registry.Get(key)
 	opts := append([]command.Option{command.WithStateListener(log.breakerMoved)}, d.opts...)
-	c, err := command.New(registry, d.name, d.cfg, opts...)
+	cmd, err := command.New(registry, d.name, d.cfg, opts...)
 	if pool, exists := registry.Get(key); exists && !declared {
+		err = pool.Reconfigure(func(cfg *executor.Config) { *cfg = c.Pools.AtStart(key) })
 		cfg := pool.Config()
 		log.Info("created a pool with Hystrix's defaults: declare it with poolfx.Pool for other settings",
 			zap.String("pool", key), zap.String("command", d.name),
 			zap.Int("workers", cfg.MaxPoolSize), zap.Int("queueCapacity", cfg.QueueCapacity))
 	}
-	return c, err
+	return cmd, err
 }
 
 func (l logger) breakerMoved(name string, from, to command.State) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/internal/config"
 	"github.com/threadpool/threadpool/internal/provenance"
 )
@@ -49,10 +50,11 @@ type configurationParams struct {
 	fx.In
 	Log      logger
 	Ledger   *provenance.Ledger
-	Files    []configFile      `group:"poolfx.files"`
-	Pools    []poolDeclaration `group:"poolfx.pools"`
-	Actuator declaredActuator  `optional:"true"`
-	Budget   budget            `optional:"true"`
+	Files    []configFile         `group:"poolfx.files"`
+	Pools    []poolDeclaration    `group:"poolfx.pools"`
+	Commands []commandDeclaration `group:"poolfx.commands"`
+	Actuator declaredActuator     `optional:"true"`
+	Budget   budget               `optional:"true"`
 }
 
 func newConfiguration(in configurationParams) (*config.Configuration, error) {
@@ -70,11 +72,15 @@ func newConfiguration(in configurationParams) (*config.Configuration, error) {
 
 	declared := config.Declared{
 		Pools:    map[string]executor.Config{defaultPoolName: defaultPoolConfig()},
+		Commands: make(map[string]command.Config),
 		Actuator: actuator.Config(in.Actuator),
 		Shutdown: config.Shutdown{AwaitTermination: time.Duration(in.Budget)},
 	}
 	for _, d := range in.Pools {
 		declared.Pools[d.name] = d.cfg
+	}
+	for _, d := range in.Commands {
+		declared.Commands[d.name] = d.cfg
 	}
 	return config.Load(from, declared, in.Ledger, in.Log.Logger)
 }
@@ -82,6 +88,7 @@ func newConfiguration(in configurationParams) (*config.Configuration, error) {
 type watchParams struct {
 	fx.In
 	Registry  *executor.Registry
+	Commands  *commandSet
 	Config    *config.Configuration
 	Files     []configFile `group:"poolfx.files"`
 	Drain     *drain
@@ -99,6 +106,9 @@ func watchConfigFile(in watchParams) {
 			return p.Reconfigure
 		}
 		return nil
+	}
+	in.Config.Commands.Running = func(name string) func(func(*command.Config)) error {
+		return in.Commands.byName[name].Reconfigure
 	}
 	in.Config.Shutdown.Running = func(string) func(func(*config.Shutdown)) error { return in.Drain.reconfigure }
 

@@ -16,12 +16,14 @@ import (
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/internal/provenance"
 )
 
 // Declared is what the code says. Nothing outside it can be configured.
 type Declared struct {
 	Pools    map[string]executor.Config
+	Commands map[string]command.Config
 	Actuator actuator.Config
 	Shutdown Shutdown
 }
@@ -36,6 +38,7 @@ type Sources struct {
 // use, except that AtStart may be called at any time.
 type Configuration struct {
 	Pools    Section[executor.Config]
+	Commands Section[command.Config]
 	Actuator Section[actuator.Config] // its member's name is ""
 	Shutdown Section[Shutdown]        // likewise
 
@@ -53,7 +56,7 @@ type Configuration struct {
 // A version is what one reading of the file and the environment add up to.
 type version struct {
 	overrides overrides
-	pools     map[string]executor.Config // as the code has them
+	pools     map[string]executor.Config // as the code has them, with those that commands create
 	hidden    overrides                  // the file's values that a variable overrides
 	entries   int                        // in the file
 	empty     bool                       // the file has nothing but comments
@@ -63,7 +66,8 @@ type version struct {
 // Load reads the sources. Its error lists every mistake in them.
 func Load(from Sources, declared Declared, ledger *provenance.Ledger, log *zap.Logger) (*Configuration, error) {
 	c := &Configuration{
-		Pools:    Section[executor.Config]{name: provenance.Executors, noun: "pool", bindings: poolKeys(), check: checkPool},
+		Pools:    Section[executor.Config]{name: provenance.Executors, noun: "pool", bindings: poolKeys(), effective: effectivePool},
+		Commands: Section[command.Config]{name: provenance.Commands, noun: "command", bindings: commandKeys(), effective: effectiveCommand},
 		Actuator: Section[actuator.Config]{name: provenance.Actuator, bindings: actuatorKeys()},
 		Shutdown: Section[Shutdown]{name: provenance.Shutdown, bindings: shutdownKeys()},
 
@@ -73,6 +77,7 @@ func Load(from Sources, declared Declared, ledger *provenance.Ledger, log *zap.L
 		log:       log,
 		status:    provenance.FileStatus{Path: from.File},
 	}
+	c.Commands.code = declared.Commands
 	c.Actuator.code = map[string]actuator.Config{"": declared.Actuator}
 	c.Shutdown.code = map[string]Shutdown{"": declared.Shutdown}
 	if from.File != "" {
@@ -84,7 +89,8 @@ func Load(from Sources, declared Declared, ledger *provenance.Ledger, log *zap.L
 	}
 	c.applied, c.judged = v, c.previous
 	c.Pools.code = v.pools
-	c.Pools.atStart, c.Actuator.atStart, c.Shutdown.atStart = v.overrides, v.overrides, v.overrides
+	c.Pools.atStart, c.Commands.atStart = v.overrides, v.overrides
+	c.Actuator.atStart, c.Shutdown.atStart = v.overrides, v.overrides
 
 	for a, o := range v.overrides {
 		ledger.Set(a.section, a.name, a.key.name, o.at.origin())
@@ -115,19 +121,21 @@ func (c *Configuration) interpret(file reading) (version, error) {
 	s := resolution{layers: [][]entry{entries, c.variables}, overrides: v.overrides, hidden: make(overrides), report: &r}
 	s.partial = len(entries) == 0 && len(r.problems) > 0
 
+	commands := c.Commands.resolve(c.Commands.code, s) // first, because they name pools
+	for name, code := range c.Commands.code {
+		if key, defaults, ok := poolOf(name, c.Commands.overridden(name, code, v.overrides)); ok {
+			if _, declared := v.pools[key]; !declared {
+				v.pools[key] = defaults
+			}
+		}
+	}
 	schemas := []*schema{
 		c.Pools.resolve(v.pools, s),
+		commands,
 		c.Actuator.resolve(c.Actuator.code, s),
 		c.Shutdown.resolve(c.Shutdown.code, s),
 	}
 	checkSections(entries, schemas, &r)
 	v.foreign, v.hidden = checkSections(c.variables, schemas, &r), s.hidden
 	return v, r.err()
-}
-
-// checkPool leaves the rules to the executor. A pool that has had no task holds
-// nothing that needs closing.
-func checkPool(name string, cfg executor.Config) error {
-	_, err := executor.New(name, cfg)
-	return err
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/command"
 )
 
 func poolKeys() []binding[executor.Config] {
@@ -29,6 +30,44 @@ func poolKeys() []binding[executor.Config] {
 		bind("disable-timing", "DisableTiming",
 			live, boolean, func(c *C) *bool { return &c.DisableTiming }),
 	}
+}
+
+func commandKeys() []binding[command.Config] {
+	type C = command.Config
+	return []binding[C]{
+		bind("group group-key", "Group",
+			restart, text, func(c *C) *string { return &c.Group }),
+		bind("pool pool-key thread-pool-key", "Pool",
+			restart, text, func(c *C) *string { return &c.Pool }),
+		bind("isolation isolation-strategy", "Isolation",
+			restart, isolation, func(c *C) *command.Isolation { return &c.Isolation }),
+		bind("max-concurrent max-concurrent-requests", "MaxConcurrent",
+			live, positive(count), func(c *C) *int { return &c.MaxConcurrent }),
+		bind("timeout", "Timeout",
+			live, positive(duration), func(c *C) *time.Duration { return &c.Timeout }),
+		bind("fallback-max-concurrent fallback-max-concurrent-requests", "FallbackMaxConcurrent",
+			live, positive(count), func(c *C) *int { return &c.FallbackMaxConcurrent }),
+		bind(breaker("min-requests", "request-volume-threshold"), "Breaker.MinRequests",
+			live, positive(count), func(c *C) *int { return &c.Breaker.MinRequests }),
+		bind(breaker("error-percent", "error-threshold-percentage"), "Breaker.ErrorPercent",
+			live, percent, func(c *C) *int { return &c.Breaker.ErrorPercent }),
+		bind(breaker("window"), "Breaker.Window",
+			live, positive(duration), func(c *C) *time.Duration { return &c.Breaker.Window }),
+		bind(breaker("sleep-window"), "Breaker.SleepWindow",
+			live, positive(duration), func(c *C) *time.Duration { return &c.Breaker.SleepWindow }),
+		bind(breaker("force-open"), "Breaker.ForceOpen",
+			live, boolean, func(c *C) *bool { return &c.Breaker.ForceOpen }),
+		bind(breaker("force-closed"), "Breaker.ForceClosed",
+			live, boolean, func(c *C) *bool { return &c.Breaker.ForceClosed }),
+	}
+}
+
+// breaker puts each name under our heading and under Hystrix's.
+func breaker(names ...string) (all string) {
+	for _, name := range names {
+		all += "breaker." + name + " circuit-breaker." + name + " "
+	}
+	return all
 }
 
 func actuatorKeys() []binding[actuator.Config] {

@@ -42,18 +42,15 @@ func (c *Configuration) Poll() {
 type reload struct {
 	from, to overrides
 	ledger   *provenance.Ledger
+	log      *zap.Logger
 	report   report
 
-	steps    []step
-	changes  []change  // made by the steps
+	steps    []func() // each changes one member
+	changes  int
 	deferred []change  // until a restart
 	inForce  []address // read only at start, and still as the sources say
 	moved    []address // unchanged, but perhaps on another line
 }
-
-// A step edits one member. It calls rest while it holds the member's settings,
-// and changes them only if no step has reported a problem by then.
-type step func(rest func())
 
 type change struct {
 	address
@@ -61,12 +58,20 @@ type change struct {
 }
 
 func (c *Configuration) apply(v version) error {
-	r := &reload{from: c.applied.overrides, to: v.overrides, ledger: c.ledger}
+	r := &reload{from: c.applied.overrides, to: v.overrides, ledger: c.ledger, log: c.log}
 	c.Pools.plan(r, v.pools)
+	c.Commands.plan(r, c.Commands.code)
 	c.Actuator.plan(r, c.Actuator.code)
 	c.Shutdown.plan(r, c.Shutdown.code)
-	if nest(r.steps); len(r.report.problems) > 0 {
-		return r.report.err()
+	// Planning has checked every step. One fails only if its member has been changed
+	// since. Holding them all would close that gap, but run breakers' listeners under locks.
+	for _, step := range r.steps {
+		if len(r.report.problems) == 0 {
+			step()
+		}
+	}
+	if err := r.report.err(); err != nil {
+		return err
 	}
 
 	for _, a := range r.inForce {
@@ -74,10 +79,6 @@ func (c *Configuration) apply(v version) error {
 	}
 	for _, a := range r.moved {
 		c.ledger.Move(a.section, a.name, a.key.name, r.from[a].at.origin(), r.to[a].at.origin())
-	}
-	slices.Reverse(r.changes) // the innermost step finished first
-	for _, ch := range r.changes {
-		c.log.Info("setting changed", ch.fields(r.to)...)
 	}
 	c.status.NeedsRestart = nil
 	for _, ch := range r.deferred {
@@ -92,18 +93,9 @@ func (c *Configuration) apply(v version) error {
 				zap.Stringer("key", a), zap.Stringer("variable", v.overrides[a].at))
 		}
 	}
-	c.log.Info("configuration reloaded", zap.String("file", c.status.Path), zap.Int("changes", len(r.changes)))
+	c.log.Info("configuration reloaded", zap.String("file", c.status.Path), zap.Int("changes", r.changes))
 	c.applied, c.status.AppliedAt, c.status.Problem = v, time.Now(), ""
 	return nil
-}
-
-// nest runs each step inside the one before, so that the reload is all or
-// nothing even if the actuator changes a member at the same moment. Checking
-// all and then changing all would leave a gap between the two.
-func nest(steps []step) {
-	if len(steps) > 0 {
-		steps[0](func() { nest(steps[1:]) })
-	}
 }
 
 func (r *reload) changed(a address) bool {
@@ -126,14 +118,20 @@ func (ch change) fields(o overrides) []zap.Field {
 func (s *Section[C]) plan(r *reload, next map[string]C) {
 	for _, name := range slices.Sorted(maps.Keys(s.code)) {
 		if _, ok := next[name]; !ok {
+			for _, b := range s.bindings {
+				a := address{s.name, name, b.key}
+				r.to[a] = r.from[a] // still in force, for the next reload to compare with
+			}
 			continue
 		}
-		running, wanted := s.AtStart(name), s.overridden(name, s.code[name], r.to)
+		wanted := s.overridden(name, s.code[name], r.to)
+		atStart, _ := s.complete(name, s.AtStart(name)) // both are known to be valid
+		atRestart, _ := s.complete(name, wanted)
 		var edited []binding[C]
 		for _, b := range s.bindings {
 			switch a := (address{s.name, name, b.key}); {
-			case b.is(restart) && b.get(running) != b.get(wanted):
-				r.deferred = append(r.deferred, change{a, b.get(running), b.get(wanted)})
+			case b.is(restart) && b.get(atStart) != b.get(atRestart):
+				r.deferred = append(r.deferred, change{a, b.get(atStart), b.get(atRestart)})
 			case b.is(restart):
 				r.inForce = append(r.inForce, a)
 			case r.changed(a):
@@ -143,38 +141,48 @@ func (s *Section[C]) plan(r *reload, next map[string]C) {
 			}
 		}
 		if len(edited) > 0 {
-			r.steps = append(r.steps, s.edit(r, name, edited, wanted))
+			s.planEdit(r, name, edited, wanted)
 		}
 	}
 }
 
-// edit returns the step that gives a member the wanted values of some keys. Its
-// other keys keep what the actuator or the application has set since the start.
-func (s *Section[C]) edit(r *reload, name string, edited []binding[C], wanted C) step {
-	return func(rest func()) {
-		edit := func(c *C) {
-			next := *c
-			for _, b := range edited {
-				b.copy(&next, wanted)
-			}
-			s.validate(name, next, r.to, "it conflicts with a change made while running: ", &r.report)
-			if rest(); len(r.report.problems) > 0 {
+// planEdit checks and adds the step that gives a member the wanted values of some
+// keys. Its other keys keep what the actuator or the application has set.
+func (s *Section[C]) planEdit(r *reload, name string, edited []binding[C], wanted C) {
+	reconfigure := s.Running(name)
+	if reconfigure == nil {
+		unbuilt := s.overridden(name, s.code[name], r.from)
+		reconfigure = func(edit func(*C)) error { edit(&unbuilt); return nil }
+	}
+	merge := func(c C) C {
+		for _, b := range edited {
+			b.copy(&c, wanted)
+		}
+		s.validate(name, c, r.to, "it conflicts with a change made while running: ", &r.report)
+		return c
+	}
+
+	// These edits leave only valid settings, so reconfigure cannot fail.
+	_ = reconfigure(func(c *C) { merge(*c) })
+	r.steps = append(r.steps, func() {
+		var before, after C
+		_ = reconfigure(func(c *C) {
+			if before, after = *c, merge(*c); len(r.report.problems) > 0 {
+				after = before
 				return
 			}
-			for _, b := range slices.Backward(edited) {
-				a := address{s.name, name, b.key}
-				r.ledger.Set(s.name, name, b.name, r.to[a].at.origin())
-				if b.get(*c) != b.get(next) {
-					r.changes = append(r.changes, change{a, b.get(*c), b.get(next)})
-				}
+			*c = after
+			for _, b := range edited {
+				r.ledger.Set(s.name, name, b.name, r.to[address{s.name, name, b.key}].at.origin())
 			}
-			*c = next
+		})
+		before, _ = s.complete(name, before)
+		after, _ = s.complete(name, after)
+		for _, b := range edited {
+			if ch := (change{address{s.name, name, b.key}, b.get(before), b.get(after)}); ch.old != ch.new {
+				r.changes++
+				r.log.Info("setting changed", ch.fields(r.to)...)
+			}
 		}
-		if reconfigure := s.Running(name); reconfigure != nil {
-			_ = reconfigure(edit) // edit leaves only valid settings
-		} else {
-			unbuilt := s.overridden(name, s.code[name], r.from)
-			edit(&unbuilt)
-		}
-	}
+	})
 }

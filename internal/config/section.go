@@ -16,7 +16,9 @@ type Section[C any] struct {
 	name     string
 	noun     string
 	bindings []binding[C]
-	check    func(name string, c C) error // may be nil
+
+	// effective fills in the defaults, or says what is wrong. It may be nil.
+	effective func(name string, c C) (C, error)
 
 	// Set by Load.
 	code    map[string]C
@@ -33,6 +35,13 @@ func (s *Section[C]) overridden(name string, c C, o overrides) C {
 		}
 	}
 	return c
+}
+
+func (s *Section[C]) complete(name string, c C) (C, error) {
+	if s.effective == nil {
+		return c, nil
+	}
+	return s.effective(name, c)
 }
 
 // A resolution turns entries into overrides.
@@ -81,10 +90,7 @@ func (s *Section[C]) resolve(members map[string]C, res resolution) *schema {
 // that have a part in it. Without overrides the fault is the code's, and the
 // member's constructor reports it.
 func (s *Section[C]) validate(name string, c C, o overrides, when string, r *report) {
-	if s.check == nil {
-		return
-	}
-	err := s.check(name, c)
+	_, err := s.complete(name, c)
 	if err == nil {
 		return
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/command"
 )
 
 // A syntax reads and writes one kind of value. parse accepts what format
@@ -21,13 +22,15 @@ type syntax[V any] struct {
 }
 
 var (
-	text     = syntax[string]{func(s string) (string, error) { return s, nil }, func(s string) string { return s }}
-	list     = syntax[[]string]{parseList, func(items []string) string { return strings.Join(items, ",") }}
-	boolean  = syntax[bool]{parseBool, strconv.FormatBool}
-	count    = syntax[int]{parseCount, strconv.Itoa}
-	capacity = syntax[int]{parseCapacity, formatCapacity}
-	duration = syntax[time.Duration]{parseDuration, time.Duration.String}
-	policy   = syntax[executor.Policy]{parsePolicy, executor.Policy.String}
+	text      = syntax[string]{func(s string) (string, error) { return s, nil }, func(s string) string { return s }}
+	list      = syntax[[]string]{parseList, func(items []string) string { return strings.Join(items, ",") }}
+	boolean   = syntax[bool]{parseBool, strconv.FormatBool}
+	count     = syntax[int]{parseCount, strconv.Itoa}
+	percent   = syntax[int]{parsePercent, strconv.Itoa}
+	capacity  = syntax[int]{parseCapacity, formatCapacity}
+	duration  = syntax[time.Duration]{parseDuration, time.Duration.String}
+	policy    = syntax[executor.Policy]{parsePolicy, executor.Policy.String}
+	isolation = syntax[command.Isolation]{parseIsolation, command.Isolation.String}
 )
 
 // positive is s for a field whose zero stands for a default. Whoever writes 0
@@ -119,6 +122,21 @@ func parsePolicy(s string) (p executor.Policy, _ error) {
 		return 0, errors.New("it must be abort, caller-runs, discard, discard-oldest or block")
 	}
 	return p, nil
+}
+
+func parseIsolation(s string) (i command.Isolation, _ error) {
+	if i.UnmarshalText([]byte(s)) != nil {
+		return 0, errors.New("it must be thread or semaphore")
+	}
+	return i, nil
+}
+
+func parsePercent(s string) (int, error) {
+	n, err := parseCount(strings.TrimSpace(strings.TrimSuffix(s, "%")))
+	if err != nil || n < 1 || n > 100 {
+		return 0, errors.New("it must be a whole number from 1 to 100")
+	}
+	return n, nil
 }
 
 var (
