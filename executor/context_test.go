@@ -153,3 +153,27 @@ func TestWorkerNamesShowInProfilesEvenAfterATaskErasesThem(t *testing.T) {
 		assert.Contains(t, profile.String(), `{"pool":"test", "thread":"profiled-0"}`)
 	})
 }
+
+func TestAFuturesContextKeepsADeadlineThatAHookSet(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := executortest.New(t, executor.Single(), executor.WithHooks(executor.Hooks{
+			BeforeExecute: func(ctx context.Context) context.Context {
+				ctx, cancel := context.WithTimeout(ctx, time.Second)
+				t.Cleanup(cancel)
+				return ctx
+			},
+		}))
+		f := submit(t, p, func(ctx context.Context) error {
+			child, cancel := context.WithCancel(ctx)
+			defer cancel()
+			<-child.Done()
+			assert.Equal(t, context.DeadlineExceeded, child.Err())
+			time.Sleep(time.Minute)
+			return ctx.Err()
+		})
+		time.Sleep(2 * time.Second)
+		f.Cancel()
+		_, err := f.Get(bg)
+		assert.Equal(t, context.DeadlineExceeded, err, "the first error stands")
+	})
+}

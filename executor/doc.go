@@ -33,5 +33,5 @@
 //
 // Errors from tasks given to [Pool.Execute], and all panics, are logged to the
 // default [log/slog] logger, at most ten a second of each for a pool. A pool
-// with an AfterExecute hook leaves its tasks' failures to that hook.
+// with an AfterExecute hook leaves its tasks' errors to that hook.
 package executor

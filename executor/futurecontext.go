@@ -26,6 +26,23 @@ type cancellation struct {
 	context.Context
 	cancel context.CancelCauseFunc
 	unlink func() bool // from the parent
+	direct bool        // it is the parent's child, and so ends with the parent's error
+}
+
+func newCancellation(parent context.Context) *cancellation {
+	in := new(cancellation)
+	// A deadline, which only a hook can have added, lets go of the child anyway.
+	if _, in.direct = parent.Deadline(); in.direct {
+		in.Context, in.cancel = context.WithCancelCause(parent)
+		in.unlink = func() bool { return false }
+		return in
+	}
+	in.Context, in.cancel = context.WithCancelCause(context.WithoutCancel(parent))
+	in.unlink = context.AfterFunc(parent, func() { in.cancel(context.Cause(parent)) })
+	if parent.Err() != nil {
+		in.cancel(context.Cause(parent))
+	}
+	return in
 }
 
 // abort cancels the context, which need not have started.
@@ -51,12 +68,7 @@ func (c *futureContext) materialize() *cancellation {
 	if in := c.inner.Load(); in != nil {
 		return in
 	}
-	in := new(cancellation)
-	in.Context, in.cancel = context.WithCancelCause(context.WithoutCancel(c.parent))
-	in.unlink = context.AfterFunc(c.parent, func() { in.cancel(context.Cause(c.parent)) })
-	if c.parent.Err() != nil {
-		in.cancel(context.Cause(c.parent))
-	}
+	in := newCancellation(c.parent)
 	if !c.inner.CompareAndSwap(nil, in) {
 		in.unlink()
 		return c.inner.Load()
@@ -75,18 +87,21 @@ func (c *futureContext) Done() <-chan struct{}       { return c.materialize().Do
 func (c *futureContext) String() string              { return "executor future" }
 
 func (c *futureContext) Err() error {
-	parentErr := c.parent.Err()
-	if parentErr == nil && !c.aborted.Load() {
+	parentEnded := c.parent.Err() != nil
+	if !parentEnded && !c.aborted.Load() {
 		return nil
 	}
 	// Whoever cancels may not have got to inner yet, and Done must agree with Err.
 	in := c.materialize()
-	if c.aborted.Load() {
+	switch {
+	case c.aborted.Load():
 		in.cancel(nil)
-		return context.Canceled
+	case in.direct:
+		<-in.Done()
+	default:
+		in.cancel(context.Cause(c.parent))
 	}
-	in.cancel(context.Cause(c.parent))
-	return parentErr
+	return in.Err()
 }
 
 func (c *futureContext) Value(key any) any {

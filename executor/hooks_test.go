@@ -115,6 +115,12 @@ func TestFailuresThatNobodyElseSeesAreLogged(t *testing.T) {
 		require.NoError(t, p.Execute(bg, func(context.Context) error { panic("boom") }))
 		assert.Regexp(t, `task panicked.*worker=test-0.*boom.*stack=.*hooks_test.go`, logged(), "even in a storm of errors")
 
+		hooked := executortest.New(t, executor.Single(), new(journal).hooks())
+		require.NoError(t, hooked.Execute(bg, fail))
+		assert.Empty(t, logged(), "an error is the AfterExecute hook's")
+		require.NoError(t, hooked.Execute(bg, func(context.Context) error { panic("boom") }))
+		assert.Contains(t, logged(), "task panicked", "but a panic is always logged")
+
 		time.Sleep(time.Second)
 		require.NoError(t, p.Execute(bg, fail))
 		assert.Contains(t, logged(), "suppressed=90")

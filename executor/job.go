@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"runtime"
 
 	"github.com/threadpool/threadpool/internal/access"
 )
@@ -33,15 +34,19 @@ func (j *job) help(ctx context.Context) {
 	if _, bounded := ctx.Deadline(); bounded || ctx.Err() != nil {
 		return
 	}
+	// Finding out which goroutine this is takes microseconds, and a free worker
+	// usually has the job sooner.
+	if j.prospect() == expected {
+		runtime.Gosched()
+	}
 	p := j.pool
-	// Finding out which goroutine this is takes microseconds. It can be spared
-	// if a worker is coming for the job and ctx is not one of the pool's.
-	c := taskOf(ctx)
-	p.take.Lock()
-	suspect := j.slot != nil && (p.backlog() > 0 || c != nil && c.runner.pool == p)
-	p.take.Unlock()
-	if !suspect || !p.family.onWorkerOf(p) {
+	if j.prospect() == gone || !p.family.onWorkerOf(p) {
 		return
+	}
+	// A free worker should have the job, so that jobs run side by side. It may
+	// yet be dismissed instead, so see it arrive.
+	for j.prospect() == expected {
+		runtime.Gosched()
 	}
 
 	p.lock()
@@ -51,4 +56,26 @@ func (j *job) help(ctx context.Context) {
 	}
 	e := p.unqueue(j.slot)
 	p.runHere(&e, true)
+}
+
+// A prospect says whether a job will get a worker.
+type prospect int
+
+const (
+	gone     prospect = iota // it has left the queue
+	expected                 // a free worker is on its way to the queue
+	stranded                 // it may have to wait for a task to end
+)
+
+func (j *job) prospect() prospect {
+	p := j.pool
+	p.take.Lock()
+	defer p.take.Unlock()
+	switch {
+	case j.slot == nil:
+		return gone
+	case p.backlog() > 0:
+		return stranded
+	}
+	return expected
 }

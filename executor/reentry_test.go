@@ -135,3 +135,37 @@ func TestATaskCannotWaitForItsOwnPoolToEnd(t *testing.T) {
 		require.NoError(t, r.Close(bg))
 	})
 }
+
+func TestFreeWorkersRunATasksFuturesSideBySide(t *testing.T) {
+	withEitherContext(t, func(t *testing.T, pick func(context.Context) context.Context) {
+		p := executortest.New(t, executor.Fixed(3))
+		p.Prestart()
+		start := time.Now()
+		_, err := submit(t, p, func(ctx context.Context) error {
+			deaf := func(context.Context) (int, error) { time.Sleep(time.Second); return 1, nil }
+			_, err := executor.InvokeAny(pick(ctx), p, deaf, after(time.Millisecond, 2, nil))
+			return err
+		}).Get(bg)
+		require.NoError(t, err)
+		assert.Equal(t, time.Millisecond, time.Since(start))
+	})
+}
+
+func TestATaskIsNotStrandedWhenTheWorkerForItsFutureIsDismissed(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that the shrink comes before that worker runs
+	synctest.Test(t, func(t *testing.T) {
+		for range 50 {
+			p := executortest.New(t, executor.Fixed(2))
+			p.Prestart()
+			synctest.Wait()
+			outer := submit(t, p, func(context.Context) error {
+				inner := submit(t, p, noop)
+				go func() { assert.NoError(t, p.Reconfigure(func(c *executor.Config) { c.CorePoolSize = 1 })) }()
+				_, err := inner.Get(bg)
+				return err
+			})
+			synctest.Wait()
+			require.NoError(t, errOf(t, outer))
+		}
+	})
+}

@@ -118,7 +118,7 @@ func newPanicError(v any) *PanicError {
 // reportFailure logs r.err unless someone else will see it.
 func (r *runner) reportFailure(panicked bool) {
 	p := r.pool
-	if p.family.report == nil && slices.ContainsFunc(p.opts.hooks, func(h Hooks) bool { return h.AfterExecute != nil }) {
+	if !panicked && p.family.report == nil && slices.ContainsFunc(p.opts.hooks, func(h Hooks) bool { return h.AfterExecute != nil }) {
 		return
 	}
 	defer func() { _ = recover() }() // r.err's methods are user code, and may panic too
