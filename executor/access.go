@@ -34,13 +34,17 @@ func (a poolAccess) Room() (tasks, workers int) {
 	return tasks, min(tasks, max(0, -p.backlog())+lacking(eager))
 }
 
+func (a poolAccess) Unflushed() int { return a.p.unflushed() }
+func (a poolAccess) Forsake()       { a.p.forsake() }
+
 // registryAccess implements [access.Registry].
 type registryAccess struct{ r *Registry }
 
 func (a registryAccess) ReportTo(report func(access.Failure)) { a.r.family.report = report }
 func (a registryAccess) Stopping() context.Context            { return a.r.stopping }
 func (a registryAccess) Own(hook uint32)                      { a.r.family.owner.Store(hook) }
-func (a registryAccess) Unflushed() int                       { return a.r.unflushed() }
+
+func (a registryAccess) Close(ctx, grace context.Context) error { return a.r.close(ctx, grace) }
 
 func (a registryAccess) Flush(ctx context.Context, unstopped uint32) error {
 	return a.r.flush(ctx, unstopped)

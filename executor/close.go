@@ -1,27 +1,27 @@
 package executor
 
-import (
-	"context"
-	"sync"
-)
+import "context"
 
 // Close drains the pool and waits until it has terminated. It ends [UntilDrain]
 // contexts and refuses outside work with [ErrShutdown]. Until the pool is idle
 // it still accepts follow-up work: what its running tasks submit, or those of
 // another pool in its registry.
 //
-// If ctx ends first, Close calls [Pool.ShutdownNow] and returns a [*DrainError].
-// Every caller waits, and every caller that is waiting at a hard stop gets the
+// If ctx ends while tasks are left, Close calls [Pool.ShutdownNow], which runs
+// the Dropped hooks however long they take, and returns a [*DrainError]. Every
+// caller waits, and every caller that is waiting at a hard stop gets the
 // error. Called from one of the pool's own tasks, Close only returns an error.
 func (p *Pool) Close(ctx context.Context) error {
 	pools := []*Pool{p}
 	if err := refuseOwnTask(p.family, pools); err != nil {
 		return err
 	}
-	return closeAll(ctx, pools)
+	return closeAll(ctx, context.Background(), pools)
 }
 
-func closeAll(ctx context.Context, pools []*Pool) error {
+// closeAll waits for tasks until ctx ends, and then for Dropped hooks until
+// grace does.
+func closeAll(ctx, grace context.Context, pools []*Pool) error {
 	reported := make(map[*Pool]bool) // by whoever stopped it before this call
 	lockAll(pools)
 	for _, p := range pools {
@@ -48,7 +48,7 @@ func closeAll(ctx context.Context, pools []*Pool) error {
 	failure := &DrainError{cause: ErrStopped}
 	if timedOut {
 		failure.cause = ctx.Err()
-		stopAll(pools)
+		stopAll(grace, pools)
 	}
 	for _, p := range pools {
 		p.take.Lock()
@@ -66,14 +66,23 @@ func closeAll(ctx context.Context, pools []*Pool) error {
 	return failure
 }
 
-// stopAll stops the pools side by side, so that one's slow Dropped hook does
-// not let the others run on.
-func stopAll(pools []*Pool) {
-	var stops sync.WaitGroup
+// stopAll stops all the pools before it runs any hook, and runs their hooks
+// side by side.
+func stopAll(grace context.Context, pools []*Pool) {
+	var queues [][]entry
 	for _, p := range pools {
-		stops.Go(func() { p.ShutdownNow() })
+		queues = append(queues, p.halt())
 	}
-	stops.Wait()
+	told := make(chan struct{}, len(pools))
+	for i, p := range pools {
+		go func() {
+			defer func() { told <- struct{}{} }()
+			p.tellStopped(queues[i])
+		}()
+	}
+	for range pools {
+		_ = await(grace, told) // the hooks carry on
+	}
 }
 
 // trace sends all submissions down the slow path, which finds their origin. It
@@ -89,7 +98,7 @@ func (p *Pool) quiet() bool { return p.busy == 0 && len(p.guests) == 0 && p.queu
 // notify wakes those in settle, if they may have what they wait for. Whatever
 // ends or starts a task calls it. It needs take.
 func (p *Pool) notify() {
-	if p.watch != nil && (p.quiet() || p.flush.active && p.flushed()) {
+	if p.watch != nil && (p.quiet() || p.flush.active && p.released()) {
 		close(p.watch)
 		p.watch = nil
 	}

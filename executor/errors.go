@@ -27,6 +27,7 @@ var (
 	errNilContext = errors.New("the context is nil: pass context.Background() if there is no other")
 	errNilPool    = errors.New("executor: the pool is nil: make one with New, or check the name tag that injects it")
 	errOwnTask    = errors.New("a task cannot wait for its own pool to end: call Shutdown, or wait from another goroutine")
+	errForsaken   = errors.New("cut short because the backlog was growing")
 	errGoexit     = errors.New("runtime.Goexit was called")
 )
 

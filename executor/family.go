@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -66,16 +67,20 @@ func (f *family) onWorkerOf(p *Pool) bool {
 
 // origin returns the running task that a submission comes from, or nil. The
 // goroutine tells if the context does not, since tasks often submit with
-// context.Background.
+// context.Background. If the two differ, as when a task uses the context of
+// the loop that submitted it, the one that a flush waits for counts.
 func (f *family) origin(ctx context.Context) *runner {
+	var named *runner
 	if c := taskOf(ctx); c != nil && c.runner.pool.family == f {
 		p := c.runner.pool
 		p.take.Lock()
-		current := c.current()
-		p.take.Unlock()
-		if current {
-			return c.runner
+		if c.current() {
+			named = c.runner
 		}
+		p.take.Unlock()
 	}
-	return f.current()
+	if named != nil && named.awaited.Load() {
+		return named
+	}
+	return cmp.Or(f.current(), named)
 }

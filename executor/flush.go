@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 )
@@ -18,6 +19,7 @@ const (
 // flushCounts tallies a pool's marks. It is guarded by take.
 type flushCounts struct {
 	active         bool
+	forsaken       bool // this flush does not wait for the pool
 	awaitedQueued  int
 	awaitedRunning int
 	heldWorkers    int
@@ -63,6 +65,9 @@ func (p *Pool) flushed() bool {
 	return c.awaitedRunning == 0 && (c.awaitedQueued == 0 || c.heldWorkers == len(p.workers))
 }
 
+// released reports whether a flush may end, as far as p goes. It needs take.
+func (p *Pool) released() bool { return p.flush.forsaken || p.flushed() }
+
 // markAll begins a flush. It needs both locks.
 func (p *Pool) markAll(unstopped uint32) {
 	markFor := func(e *entry) mark {
@@ -72,7 +77,7 @@ func (p *Pool) markAll(unstopped uint32) {
 		return awaited
 	}
 	p.trace()
-	p.flush.active = true
+	p.flush.active, p.flush.forsaken = true, false
 	for e := range p.queue.all() {
 		p.flush.queued(e.mark, -1)
 		e.mark = markFor(e)
@@ -102,15 +107,15 @@ func (r *Registry) flush(ctx context.Context, unstopped uint32) error {
 	var err error
 	for known := 0; err == nil && known != len(pools); pools = r.members() {
 		known = len(pools) // a task may make a pool, and submit to that
-		err = settle(ctx, pools, (*Pool).flushed, func(*Pool) {})
+		err = settle(ctx, pools, (*Pool).released, func(*Pool) {})
 	}
 
-	failure := &DrainError{cause: context.Cause(ctx)}
+	failure := &DrainError{cause: cmp.Or(err, errForsaken)}
 	lockAll(pools)
 	defer unlockAll(pools)
 	for _, p := range pools {
 		p.flush.active = false
-		if err == nil || p.flushed() {
+		if p.flushed() || err == nil && !p.flush.forsaken {
 			continue
 		}
 		failure.Pools = append(failure.Pools, Undrained{Pool: p.name, Queued: p.flush.awaitedQueued, Running: p.runningNames(true)})
@@ -126,14 +131,20 @@ func (r *Registry) flush(ctx context.Context, unstopped uint32) error {
 	return failure
 }
 
-// unflushed implements [access.Registry.Unflushed].
-func (r *Registry) unflushed() (tasks int) {
-	for _, p := range r.members() {
-		p.take.Lock()
-		if !p.flushed() {
-			tasks += p.flush.awaitedQueued + p.flush.awaitedRunning
-		}
-		p.take.Unlock()
+// unflushed implements [access.Pool.Unflushed].
+func (p *Pool) unflushed() int {
+	p.take.Lock()
+	defer p.take.Unlock()
+	if p.released() {
+		return 0
 	}
-	return tasks
+	return p.flush.awaitedQueued + p.flush.awaitedRunning
+}
+
+// forsake implements [access.Pool.Forsake].
+func (p *Pool) forsake() {
+	p.take.Lock()
+	defer p.take.Unlock()
+	p.flush.forsaken = true
+	p.notify()
 }

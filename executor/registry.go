@@ -85,11 +85,13 @@ func (r *Registry) Pools() []*Pool {
 
 // Close is [Pool.Close] for all the pools at once: each accepts follow-up work
 // until all are idle.
-func (r *Registry) Close(ctx context.Context) error {
+func (r *Registry) Close(ctx context.Context) error { return r.close(ctx, context.Background()) }
+
+func (r *Registry) close(ctx, grace context.Context) error {
 	if err := refuseOwnTask(&r.family, r.members()); err != nil {
 		return err
 	}
-	return closeAll(ctx, r.beginStopping(true))
+	return closeAll(ctx, grace, r.beginStopping(true))
 }
 
 // members returns all that a drain covers, in the order in which to lock it.

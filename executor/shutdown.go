@@ -41,6 +41,13 @@ func (p *Pool) Shutdown() {
 // running ones, both with [ErrStopped]. It returns how many it dropped, and
 // does not wait for the running ones to return.
 func (p *Pool) ShutdownNow() (dropped int) {
+	tasks := p.halt()
+	p.tellStopped(tasks)
+	return len(tasks)
+}
+
+// halt stops the pool and returns its queue, which must go to tellStopped.
+func (p *Pool) halt() []entry {
 	p.lock()
 	tasks := make([]entry, p.queue.len())
 	for i := range tasks {
@@ -57,11 +64,14 @@ func (p *Pool) ShutdownNow() (dropped int) {
 	p.live++
 	p.unlock()
 
-	defer p.release()
 	p.cancel(ErrStopped)
 	p.beginDrain()
+	return tasks
+}
+
+func (p *Pool) tellStopped(tasks []entry) {
+	defer p.release()
 	p.tellDropped(ErrStopped, tasks)
-	return len(tasks)
 }
 
 // AwaitTermination waits until the pool has terminated. It stops nothing: if

@@ -104,8 +104,9 @@ func (p *Pool) claim(w *worker, now time.Duration) bool {
 // assign starts w.task. It needs take.
 func (p *Pool) assign(w *worker, now time.Duration) {
 	p.busy++
-	// During a drain it matters exactly which task a context came from.
-	w.shares = w.task.values == nil && w.task.job == nil && !p.stopping.Load()
+	// For a hook's task, and during a drain, it matters exactly which task a
+	// context came from.
+	w.shares = w.task.values == nil && w.task.job == nil && w.task.owner == 0 && !p.stopping.Load()
 	w.begin(now)
 }
 

@@ -29,7 +29,8 @@ func AwaitTermination(d time.Duration) fx.Option {
 type budget time.Duration
 
 const drainAdvice = "name the resources that tasks use with poolfx.DependsOn, " +
-	"or allow more time with poolfx.AwaitTermination and fx.StopTimeout"
+	"or allow more time with poolfx.AwaitTermination and fx.StopTimeout; " +
+	"an endless loop needs executor.UntilDrain, or one fx.Hook that both starts and stops it"
 
 // A drain stops one app's pools. It exists before they do, because the
 // lifecycle decorator needs it.
@@ -119,12 +120,11 @@ func (d *drain) flush(ctx context.Context, hook uint32, lastHook bool) {
 	if !open {
 		return
 	}
-	ctx, cancel := context.WithTimeout(ctx, time.Until(cutoff)/2)
+	deadline := time.Now().Add(time.Until(cutoff) / 2)
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	if !lastHook {
-		var stop func()
-		ctx, stop = d.untilHopeless(ctx, cutoff)
-		defer stop()
+		defer d.watchOverload(deadline, cutoff)()
 	}
 
 	err := d.pools.Flush(ctx, hook)
@@ -145,9 +145,16 @@ func (d *drain) close(ctx context.Context) error {
 	if !open {
 		return nil
 	}
+	// Dropped hooks get half of what is left after the cutoff, and later stop hooks the rest.
+	grace := ctx
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		grace, cancel = context.WithDeadline(ctx, cutoff.Add(deadline.Sub(cutoff)/2))
+		defer cancel()
+	}
 	ctx, cancel := context.WithDeadline(ctx, cutoff)
 	defer cancel()
-	err := d.registry.Close(ctx)
+	err := d.pools.Close(ctx, grace)
 
 	d.mu.Lock()
 	d.closed = true

@@ -159,6 +159,63 @@ func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
 			consumers(t, target, func(_ context.Context, quit <-chan struct{}) (<-chan struct{}, func()) { return quit, func() {} })
 		})
 	}
+	bubble(t, "started and ended by the annotations fx.OnStart and fx.OnStop", func(t *testing.T) {
+		type service struct {
+			pool *executor.Pool
+			quit chan struct{}
+		}
+		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(service) {}), fx.Provide(fx.Annotate(
+			func(p *executor.Pool) service { return service{p, make(chan struct{})} },
+			fx.ParamTags(`name:"a"`),
+			fx.OnStart(func(s service) error {
+				return s.pool.Execute(bg, func(context.Context) error { <-s.quit; return nil })
+			}),
+			fx.OnStop(func(s service) { close(s.quit) }),
+		)))
+		app.requireStopWithin(t, 0)
+	})
+	bubble(t, "a start hook and a stop hook appended apart are not one", func(t *testing.T) {
+		db := new(database)
+		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(lc fx.Lifecycle, a poolA) {
+			lc.Append(fx.StartHook(func() { db.accept(a.Execute(bg, db.order(time.Second))) }))
+			lc.Append(fx.StopHook(func() { db.closed.Store(true) }))
+		}))
+		app.requireStopWithin(t, time.Second)
+		db.requireNothingLost(t)
+	})
+	bubble(t, "the context of a task that has ended does not disown a loop", func(t *testing.T) {
+		var stale context.Context
+		quit := make(chan struct{})
+		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), fx.Invoke(func(lc fx.Lifecycle, a poolA) error {
+			loop := func(context.Context) error { <-quit; return nil }
+			lc.Append(fx.StartStopHook(func() error { return a.Execute(bg, loop) }, func() { close(quit) }))
+			return a.Execute(bg, func(ctx context.Context) error { stale = ctx; return nil })
+		}))
+		synctest.Wait()
+		_, cancel := executor.UntilDrain(stale)
+		defer cancel()
+		app.requireStopWithin(t, 0)
+	})
+	bubble(t, "a task's follow-up counts even if it has the loop's context", func(t *testing.T) {
+		var db *database
+		quit := make(chan struct{})
+		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(lc fx.Lifecycle, a poolA, b poolB) {
+			loop := func(loopCtx context.Context) error {
+				time.Sleep(time.Millisecond)
+				db.accept(a.Execute(loopCtx, func(context.Context) error {
+					time.Sleep(time.Second)
+					return b.Execute(loopCtx, db.order(time.Second))
+				}))
+				<-quit
+				return nil
+			}
+			lc.Append(fx.StartStopHook(func() error { return a.Execute(bg, loop) }, func() { close(quit) }))
+			db = newDatabase(lc)
+		}))
+		time.Sleep(2 * time.Millisecond)
+		app.requireStopWithin(t, 2*time.Second)
+		db.requireNothingLost(t)
+	})
 	bubble(t, "a loop that calls UntilDrain is waited for before its own hook", func(t *testing.T) {
 		db := new(database)
 		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(lc fx.Lifecycle, a poolA) {
@@ -239,6 +296,13 @@ func TestTasksThatWillNotEnd(t *testing.T) {
 		require.ErrorAs(t, err, new(*executor.DrainError))
 		assert.Regexp(t, `a-0.*DependsOn.*AwaitTermination`, err.Error())
 	})
+	bubble(t, "slow Dropped hooks do not make fx skip later stop hooks", func(t *testing.T) {
+		took, _, err := run(t, deaf, poolfx.DependsOn[*database](), fx.Provide(newDatabase), poolfx.Hooks(func() executor.Hooks {
+			return executor.Hooks{Dropped: func(context.Context, error) { time.Sleep(time.Minute) }}
+		}))
+		assert.Equal(t, 13500*time.Millisecond, took)
+		assert.ErrorContains(t, err, `executor "a": 2 dropped`)
+	})
 	bubble(t, "workers end even if another hook uses up fx's timeout", func(t *testing.T) {
 		var r *executor.Registry
 		app := startApp(t, poolfx.Module, twoPools, fx.Populate(&r), fx.Invoke(func(lc fx.Lifecycle, a poolA) {
@@ -257,12 +321,12 @@ func TestOverload(t *testing.T) {
 	// time, and then stops. Each second of it leaves a second of backlog.
 	overload := func(t *testing.T, d time.Duration, opts ...fx.Option) (*database, error) {
 		var db *database
-		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), fx.Options(opts...),
+		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()),
 			fx.Provide(newDatabase), fx.Populate(&db), fx.Invoke(func(lc fx.Lifecycle, a poolA, db *database) {
 				s := newServer(lc)
 				s.interval = 5 * time.Millisecond
 				s.handler = func() { db.accept(a.Execute(bg, db.order(10*time.Millisecond))) }
-			}))
+			}), fx.Options(opts...))
 		time.Sleep(d)
 		_, err := app.stop()
 		time.Sleep(time.Second)
@@ -282,6 +346,15 @@ func TestOverload(t *testing.T) {
 		db, err := overload(t, 9*time.Second)
 		require.ErrorAs(t, err, new(*executor.DrainError))
 		assert.Positive(t, db.lost.Load())
+	})
+	bubble(t, "a pool that keeps up is still waited for", func(t *testing.T) {
+		var other *database
+		_, err := overload(t, 4*time.Second, poolfx.Pool("b", executor.Single()), fx.Invoke(func(lc fx.Lifecycle, b poolB) {
+			other = newDatabase(lc)
+			other.accept(b.Execute(bg, other.order(5*time.Second)))
+		}))
+		require.ErrorContains(t, err, "backlog was growing")
+		other.requireNothingLost(t)
 	})
 	bubble(t, "and with DependsOn is not lost at all", func(t *testing.T) {
 		db, err := overload(t, 9*time.Second, poolfx.DependsOn[*database]())

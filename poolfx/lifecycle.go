@@ -3,6 +3,8 @@ package poolfx
 import (
 	"context"
 	"reflect"
+	"runtime"
+	"strings"
 	"sync/atomic"
 
 	"go.uber.org/fx"
@@ -23,19 +25,22 @@ type lifecycle struct {
 	drain     *drain
 	hooks     atomic.Uint32 // appended so far, and so the number of the last
 	firstStop atomic.Uint32 // the number of the hook whose OnStop runs last
+
+	// The owner of the tasks that the last hook starts, if that hook came from
+	// an fx.OnStart annotation and so may get its OnStop as the next hook.
+	unpaired atomic.Pointer[atomic.Uint32]
 }
 
 func (l *lifecycle) Append(h fx.Hook) {
 	n, d := l.hooks.Add(1), l.drain
 	onStart, onStop := h.OnStart, h.OnStop
 	h = withNames(h)
+	owner := l.ownerOf(n, onStop != nil, calledByAnnotation())
 
 	if onStart != nil {
 		h.OnStart = func(ctx context.Context) error {
-			if onStop != nil {
-				d.pools.Own(n)
-				defer d.pools.Own(0)
-			}
+			d.pools.Own(owner.Load())
+			defer d.pools.Own(0)
 			err := onStart(ctx)
 			if ctx.Err() != nil && (err != nil || n < l.hooks.Load()) {
 				// fx rolls back with this context, and so runs no hook at all.
@@ -52,6 +57,28 @@ func (l *lifecycle) Append(h fx.Hook) {
 		}
 	}
 	l.inner.Append(h)
+}
+
+// ownerOf returns the number of the hook that will own what hook n submits as
+// it starts, which is 0 unless it stops too. The annotations fx.OnStart and
+// fx.OnStop append a hook each, and count as one.
+func (l *lifecycle) ownerOf(n uint32, stops, annotation bool) *atomic.Uint32 {
+	owner, previous := new(atomic.Uint32), l.unpaired.Swap(nil)
+	switch {
+	case stops && annotation && previous != nil:
+		previous.Store(n)
+	case stops:
+		owner.Store(n)
+	case annotation:
+		l.unpaired.Store(owner)
+	}
+	return owner
+}
+
+// calledByAnnotation reports whether fx.Annotate is what called Append.
+func calledByAnnotation() bool {
+	pc, _, _, _ := runtime.Caller(2)
+	return strings.HasPrefix(runtime.FuncForPC(pc).Name(), "go.uber.org/fx.(*lifecycleHookAnnotation)")
 }
 
 // withNames records the names of h's functions in h, where fx looks for them

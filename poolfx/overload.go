@@ -1,72 +1,95 @@
 package poolfx
 
 import (
-	"context"
-	"errors"
 	"time"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
 )
 
-var errOverloaded = errors.New("cut short because the backlog was growing")
-
-// untilHopeless derives from a flush's context one that also ends if waiting
-// does more harm than good.
+// watchOverload has a flush give up on the pools for which waiting does more
+// harm than good. It still waits for the others.
 //
 // The hook that the flush holds back may be the one that stops the producer.
 // Under overload the queues grow for as long as the flush waits, and the next
 // flush has more to do in less time. Giving up at once fails this flush, but
 // lets the next one, before the database closes, succeed.
-func (d *drain) untilHopeless(ctx context.Context, cutoff time.Time) (_ context.Context, stop func()) {
+func (d *drain) watchOverload(deadline, cutoff time.Time) (stop func()) {
 	const samplesToJudge = 3
-	deadline, _ := ctx.Deadline()
-	ctx, cut := context.WithCancelCause(ctx)
-
-	var first load
-	growing := 0 // samples in a row with a backlog above the first's
-	stopSampling := every(max(time.Until(deadline)/50, 5*time.Millisecond), func() {
-		now := d.load()
-		if first.at.IsZero() || now.queued <= first.queued {
-			first, growing = now, 0
-			return
+	trends := make(map[*executor.Pool]*trend)
+	return every(max(time.Until(deadline)/50, 5*time.Millisecond), func() {
+		var growing []*executor.Pool
+		var total outlook
+		for _, p := range d.registry.Pools() {
+			if trends[p] == nil {
+				trends[p] = new(trend)
+			}
+			if t := trends[p]; t.add(loadOf(p)) >= samplesToJudge {
+				growing = append(growing, p)
+				total.add(t.first, t.last)
+			}
 		}
-		if growing++; growing >= samplesToJudge && hopeless(first, now, deadline, cutoff) {
-			cut(errOverloaded)
+		if total.hopeless(time.Until(deadline).Seconds(), time.Until(cutoff).Seconds()) {
+			for _, p := range growing {
+				access.PoolOf(p).Forsake()
+			}
 		}
 	})
-	return ctx, func() {
-		stopSampling()
-		cut(nil)
-	}
 }
 
-// load is a sample of all the pools together.
+// load is a sample of one pool.
 type load struct {
 	at                           time.Time
 	queued, completed, unflushed float64
 }
 
-func (d *drain) load() load {
-	l := load{at: time.Now(), unflushed: float64(d.pools.Unflushed())}
-	for _, p := range d.registry.Pools() {
-		s := p.Stats()
-		l.queued += float64(s.Queued)
-		l.completed += float64(s.Completed)
-	}
-	return l
+func loadOf(p *executor.Pool) load {
+	s := p.Stats()
+	return load{time.Now(), float64(s.Queued), float64(s.Completed), float64(access.PoolOf(p).Unflushed())}
 }
 
-// hopeless reports whether, at the rates between two samples, this flush will
-// miss its deadline or leave the next one too much. With no progress to measure
-// it says no: one long task may be about to end.
-func hopeless(from, to load, deadline, cutoff time.Time) bool {
-	const margin = 1.25 // a wrong yes costs an error from Stop; a wrong no costs tasks
+// A trend is a run of samples whose backlog is above the first's.
+type trend struct {
+	first, last load
+	length      int
+}
+
+// add returns the length of the run.
+func (t *trend) add(l load) int {
+	if t.first.at.IsZero() || l.queued <= t.first.queued {
+		*t = trend{first: l}
+		return 0
+	}
+	t.last = l
+	t.length++
+	return t.length
+}
+
+// An outlook sums up pools whose backlog grows, since one may feed another.
+// Its rates are in tasks a second.
+type outlook struct {
+	queued, unflushed                  float64
+	growthRate, flushRate, serviceRate float64
+}
+
+func (o *outlook) add(from, to load) {
 	elapsed := to.at.Sub(from.at).Seconds()
-	flushRate := (from.unflushed - to.unflushed) / elapsed
-	serviceRate := (to.completed - from.completed) / elapsed
-	if flushRate <= 0 || serviceRate <= 0 {
+	o.queued += to.queued
+	o.unflushed += to.unflushed
+	o.growthRate += (to.queued - from.queued) / elapsed
+	o.flushRate += (from.unflushed - to.unflushed) / elapsed
+	o.serviceRate += (to.completed - from.completed) / elapsed
+}
+
+// hopeless reports whether this flush will miss its deadline or leave the next
+// one too much, given the seconds to each limit. With no progress to measure it
+// says no: one long task may be about to end.
+func (o *outlook) hopeless(toDeadline, toCutoff float64) bool {
+	const margin = 1.25 // a wrong yes costs an error from Stop; a wrong no costs tasks
+	if o.flushRate <= 0 || o.serviceRate <= 0 {
 		return false
 	}
-	thisFlush := to.unflushed / flushRate
-	backlog := to.queued + (to.queued-from.queued)/elapsed*thisFlush
-	nextFlush := backlog / serviceRate
-	return thisFlush > deadline.Sub(to.at).Seconds() || nextFlush*margin > (cutoff.Sub(to.at).Seconds()-thisFlush)/2
+	thisFlush := o.unflushed / o.flushRate
+	nextFlush := (o.queued + o.growthRate*thisFlush) / o.serviceRate
+	return thisFlush > toDeadline || nextFlush*margin > (toCutoff-thisFlush)/2
 }

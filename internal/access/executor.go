@@ -13,6 +13,14 @@ type Pool interface {
 	// many of those could have a worker to themselves if all the workers that
 	// the pool starts before it queues were running.
 	Room() (tasks, workers int)
+
+	// Unflushed returns how many of the pool's tasks the current Flush still
+	// waits for.
+	Unflushed() int
+
+	// Forsake has the current Flush wait for the other pools only, and report
+	// what this one has left.
+	Forsake()
 }
 
 // Work is a task that wants to know how it ended.
@@ -55,8 +63,9 @@ type Registry interface {
 	// that were running. Only one Flush may run at a time.
 	Flush(ctx context.Context, unstopped uint32) error
 
-	// Unflushed returns how many tasks the current Flush still waits for.
-	Unflushed() int
+	// Close is executor.Registry.Close, except that after a hard stop it waits
+	// for the Dropped hooks only until grace ends.
+	Close(ctx, grace context.Context) error
 
 	// Hold makes flushes and Close wait for work that takes no worker, as if
 	// it were a running task with the given name. It fails with ErrShutdown
