@@ -41,6 +41,7 @@ func (a poolAccess) Forsake()       { a.p.forsake() }
 type registryAccess struct{ r *Registry }
 
 func (a registryAccess) ReportTo(report func(access.Failure)) { a.r.family.report = report }
+func (a registryAccess) Report(f access.Failure)              { a.r.holds.report(f) }
 func (a registryAccess) Stopping() context.Context            { return a.r.stopping }
 func (a registryAccess) Own(hook uint32)                      { a.r.family.owner.Store(hook) }
 

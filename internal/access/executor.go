@@ -49,6 +49,9 @@ type Registry interface {
 	// log/slog. Call it before the registry has pools.
 	ReportTo(report func(Failure))
 
+	// Report logs, rate-limited, a failure of work that takes no worker.
+	Report(f Failure)
+
 	// Stopping returns a context that ends at the first Flush or Close.
 	Stopping() context.Context
 
