@@ -34,7 +34,7 @@ func NewRegistry(opts ...Option) *Registry {
 	r := &Registry{opts: slices.Clone(opts)}
 	*access.Open(&r.registryDoor) = registryAccess{r}
 	r.stopping, r.beginStop = context.WithCancel(context.Background())
-	r.holds, _ = newPool(&r.family, "(commands)", Single(), nil) // constant arguments, and valid
+	r.holds, _ = newPool(&r.family, "(background)", Single(), nil) // constant arguments, and valid
 	return r
 }
 

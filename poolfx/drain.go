@@ -113,6 +113,14 @@ func (d *drain) begin(ctx context.Context) (cutoff time.Time, open bool) {
 	return d.cutoff, true
 }
 
+// newCutoff shares the cutoff with the packages whose stop hooks must keep it.
+func newCutoff(d *drain) access.Cutoff {
+	return func(ctx context.Context) time.Time {
+		cutoff, _ := d.begin(ctx)
+		return cutoff
+	}
+}
+
 // flush waits for the work accepted so far, before the OnStop of the given
 // hook. A failure is kept for finish, so that fx does not blame that hook.
 func (d *drain) flush(ctx context.Context, hook uint32, lastHook bool) {
