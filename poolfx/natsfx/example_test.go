@@ -1,0 +1,63 @@
+package natsfx_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+
+	"github.com/nats-io/nats.go"
+	"go.uber.org/fx"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/poolfx"
+	"github.com/threadpool/threadpool/poolfx/natsfx"
+)
+
+type Billing struct{}
+
+func NewBilling() *Billing { return new(Billing) }
+
+func (b *Billing) Handle(ctx context.Context, msg natsfx.Message) error {
+	var order struct{ ID string }
+	if err := json.Unmarshal(msg.Data, &order); err != nil {
+		return fmt.Errorf("%w: %w", natsfx.ErrPoison, err) // no retry can mend it
+	}
+	return b.chargeOnce(ctx, order.ID) // nil acks; an error is retried
+}
+
+func (b *Billing) chargeOnce(_ context.Context, id string) error {
+	_, err := fmt.Println("charged", id)
+	return err
+}
+
+func Connect(lc fx.Lifecycle) (*nats.Conn, error) {
+	conn, err := nats.Connect(os.Getenv("NATS_URL"), nats.MaxReconnects(-1))
+	if err != nil {
+		return nil, err
+	}
+	lc.Append(fx.StopHook(conn.Close))
+	return conn, nil
+}
+
+// This needs a server with the stream ORDERS. The program in examples/fleet
+// brings its own.
+func ExampleFeed() {
+	fx.New(
+		poolfx.Module,
+		poolfx.Pool("billing", executor.Config{CorePoolSize: 8, QueueCapacity: 8}),
+		fx.Provide(Connect, NewBilling),
+		natsfx.Feed[*Billing](natsfx.Config{Stream: "ORDERS", Consumer: "billing", Pool: "billing"}),
+	).Run()
+}
+
+// A handler can be tested without a broker.
+func ExampleHandler() {
+	var handler natsfx.Handler = NewBilling()
+	fmt.Println(handler.Handle(context.Background(), natsfx.Message{Data: []byte(`{"ID": "A-17"}`)}))
+	fmt.Println(handler.Handle(context.Background(), natsfx.Message{Data: []byte(`{`)}))
+	// Output:
+	// charged A-17
+	// <nil>
+	// poison message: unexpected end of JSON input
+}

@@ -1,0 +1,33 @@
+package natsfx
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+)
+
+// A Handler processes the messages of a [Feed], as tasks of its pool and so
+// concurrently and in no fixed order.
+type Handler interface {
+	// Handle returns nil once the message needs no more work. ctx is cancelled,
+	// with the cause executor.ErrStopped, only if a stop runs out of time.
+	Handle(ctx context.Context, msg Message) error
+}
+
+// A Message is one delivery from the stream. It has no ack methods: the
+// handler's result decides.
+type Message struct {
+	Subject   string
+	Header    nats.Header // may be nil
+	Data      []byte
+	Sequence  uint64    // its position in the stream, the same at every delivery
+	Published time.Time // when the stream stored it
+	Delivery  int       // 1 the first time that the broker hands it to any process
+}
+
+// ErrPoison, or an error that wraps it, is how a handler says that a message
+// can never succeed. The broker does not deliver it again, and puts the error's
+// text in its MSG_TERMINATED advisory.
+var ErrPoison = errors.New("poison message")

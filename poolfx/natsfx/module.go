@@ -1,0 +1,133 @@
+package natsfx
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/threadpool/threadpool/actuator"
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/metrics"
+	"github.com/threadpool/threadpool/poolfx"
+)
+
+// Feed runs H, which the app provides, on a pool for each message of a durable
+// consumer. The app also provides the connection, and closes it: a *nats.Conn
+// or, to choose a domain or an API prefix, a jetstream.JetStream.
+//
+// A bad Config fails fx.New. An unreachable server, a missing stream or a
+// consumer that cannot feed a pool fails Start. After that the feed outlasts
+// any outage that its connection does, so connect with nats.MaxReconnects(-1).
+func Feed[H Handler](cfg Config) fx.Option {
+	cfg, err := cfg.resolved()
+	if err != nil {
+		return fx.Error(cfg.wrap(err))
+	}
+	return fx.Options(
+		fx.Module("natsfx", fx.Invoke(requirePoolfx)),
+		// The feed is made apart from its handler and connection, so that
+		// health and the other feeds can know it without building those early.
+		fx.Provide(fx.Annotate(
+			func(pool *executor.Pool) *feed { return newFeed(cfg, pool) },
+			fx.ParamTags(fmt.Sprintf(`name:%q optional:"true"`, cfg.Pool)),
+			fx.ResultTags(`group:"natsfx.feeds"`),
+		)),
+		// An fx.Module would move this ahead of the app's earlier Invokes, one
+		// of which may create the stream.
+		fx.Invoke(func(handler H, app appParams) error {
+			if err := app.Feeds.find(cfg).wire(handler, app); err != nil {
+				return cfg.wrap(err)
+			}
+			return nil
+		}),
+		poolfx.HealthIndicator(func(all feeds) actuator.HealthIndicator {
+			return actuator.HealthIndicator{Name: "nats." + cfg.Stream + "." + cfg.Consumer, Check: all.find(cfg).health}
+		}),
+	)
+}
+
+// feeds are all those of one app.
+type feeds struct {
+	fx.In
+	All []*feed `group:"natsfx.feeds"`
+}
+
+func (all feeds) find(cfg Config) *feed {
+	return all.All[slices.IndexFunc(all.All, func(f *feed) bool { return f.cfg.name() == cfg.name() })]
+}
+
+func requirePoolfx(in struct {
+	fx.In
+	Cutoff access.Cutoff `optional:"true"`
+},
+) error {
+	if in.Cutoff == nil {
+		return errors.New("natsfx.Feed needs poolfx.Module: add it to fx.New")
+	}
+	return nil
+}
+
+type appParams struct {
+	fx.In
+	Feeds     feeds
+	Lifecycle fx.Lifecycle
+	Registry  *executor.Registry
+	Cutoff    access.Cutoff
+	Metrics   metrics.Registerer
+	Conn      *nats.Conn          `optional:"true"`
+	JetStream jetstream.JetStream `optional:"true"`
+	Log       *zap.Logger         `optional:"true"`
+}
+
+// wire completes the feed. Its hook comes after those of the handler, the
+// connection and the pools, whatever the order of options, and so stops first.
+func (f *feed) wire(handler Handler, app appParams) (err error) {
+	sameConsumer := func(other *feed) bool { return other != f && other.cfg.name() == f.cfg.name() }
+	switch {
+	case f.pool == nil:
+		return fmt.Errorf("there is no pool %q: declare it with poolfx.Pool (this app has %q)", f.cfg.Pool, poolNames(app.Registry))
+	case slices.ContainsFunc(app.Feeds.All, sameConsumer):
+		return errors.New("it is declared twice: one feed can fill a pool of any size")
+	case app.JetStream != nil:
+		f.js = app.JetStream
+	case app.Conn != nil:
+		if f.js, err = jetstream.New(app.Conn); err != nil {
+			return err
+		}
+	default:
+		return errors.New("there is no connection: provide a *nats.Conn or a jetstream.JetStream, and all that its constructor injects")
+	}
+
+	f.handler, f.peers, f.registry, f.cutoff = handler, app.Feeds.All, access.RegistryOf(app.Registry), app.Cutoff
+	f.log = newLogger(app.Log).With(zap.String("feed", f.cfg.name()), zap.String("pool", f.cfg.Pool))
+	if err := f.meters.register(app.Metrics); err != nil {
+		return fmt.Errorf("registering its metrics: %w", err)
+	}
+	app.Lifecycle.Append(fx.Hook{OnStart: f.start, OnStop: f.stop})
+	return nil
+}
+
+func poolNames(registry *executor.Registry) (names []string) {
+	for _, p := range registry.Pools() {
+		names = append(names, p.Name())
+	}
+	return names
+}
+
+// newLogger returns the app's logger or, if it has none, one for warnings and
+// worse on standard error.
+func newLogger(log *zap.Logger) *zap.Logger {
+	if log == nil {
+		encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+		log = zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.WarnLevel))
+	}
+	return log.Named("natsfx").WithOptions(zap.AddStacktrace(zap.DPanicLevel))
+}
