@@ -1,0 +1,66 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/fx"
+	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/examples/fleet/internal/broker"
+)
+
+// connect opens the app's one connection, and has the stream created at start.
+func connect(lc fx.Lifecycle, f flags, log *zap.Logger) (jetstream.JetStream, error) {
+	url := f.url
+	if url == "" {
+		var err error
+		if url, err = embedBroker(lc); err != nil {
+			return nil, err
+		}
+		log.Info("to add a process: go run -C examples/fleet . -rate 0 -nats " + url)
+	}
+
+	conn, err := nats.Connect(url, nats.MaxReconnects(-1))
+	if err != nil {
+		return nil, fmt.Errorf("connecting to the NATS server that -nats names: %w", err)
+	}
+	js, err := jetstream.New(conn)
+	if err != nil {
+		return nil, err
+	}
+	lc.Append(fx.StartStopHook(func(ctx context.Context) error { return createStream(ctx, js) }, conn.Close))
+	return js, nil
+}
+
+func createStream(ctx context.Context, js jetstream.JetStream) error {
+	_, err := js.CreateStream(ctx, jetstream.StreamConfig{
+		Name:      streamName,
+		Subjects:  []string{subject},
+		Retention: jetstream.WorkQueuePolicy, // an ack deletes the message
+	})
+	if err != nil {
+		return fmt.Errorf("creating the stream %s: %w", streamName, err)
+	}
+	return nil
+}
+
+// embedBroker runs a broker that lasts, with its messages, as long as the app.
+func embedBroker(lc fx.Lifecycle) (url string, err error) {
+	dir, err := os.MkdirTemp("", "fleet")
+	if err != nil {
+		return "", err
+	}
+	server, err := broker.Start(dir, broker.AnyPort)
+	if err != nil {
+		return "", err
+	}
+	lc.Append(fx.StopHook(func() error {
+		broker.Stop(server)
+		return os.RemoveAll(dir)
+	}))
+	return server.ClientURL(), nil
+}
