@@ -20,6 +20,7 @@ const (
 	// ack wait. So it is short: a stop waits for it, and a shrink follows it.
 	pullExpiry = 250 * time.Millisecond
 
+	pullGrace    = time.Second            // how long after its expiry the client gives up on a pull
 	pullRetry    = 500 * time.Millisecond // after a pull has failed
 	pollInterval = 25 * time.Millisecond  // for room made by a resize or by others' tasks
 	maxBatch     = 256
@@ -40,6 +41,7 @@ type pump struct {
 	waiting []*delivery // held, but the room that they were pulled for has gone
 
 	batch    jetstream.MessageBatch // the one open pull, or nil
+	lapsesAt time.Time              // when the client gives up on it; zero once it has brought a message
 	nextPull time.Time
 	aliveAt  time.Time // of the last keep-alive
 
@@ -129,6 +131,7 @@ func (p *pump) pull() {
 	if limits.MaxRequestExpires > 0 {
 		expiry = min(expiry, limits.MaxRequestExpires)
 	}
+	p.lapsesAt = time.Now().Add(expiry + pullGrace)
 	batch, err := p.consumer.Fetch(n, jetstream.FetchMaxWait(expiry))
 	if err != nil {
 		p.endPull(err)
@@ -139,8 +142,10 @@ func (p *pump) pull() {
 
 func (p *pump) endPull(err error) {
 	p.batch = nil
-	if errors.Is(err, nats.ErrNoResponders) {
-		err = errors.New("the consumer does not answer: it was deleted, or its server is down")
+	// The client ends a pull that got no reply as it does an empty one, only later.
+	unanswered := err == nil && !p.lapsesAt.IsZero() && !time.Now().Before(p.lapsesAt)
+	if unanswered || errors.Is(err, nats.ErrNoResponders) {
+		err = errors.New("the consumer does not answer: it was deleted, its server is down, or this user may not pull from it")
 	}
 	p.mu.Lock()
 	before := p.pullErr
@@ -154,7 +159,7 @@ func (p *pump) endPull(err error) {
 		if before == nil || before.Error() != err.Error() {
 			p.report("pull failed; the feed keeps trying", zap.Error(err))
 		}
-	case p.js.Conn().IsConnected(): // a pull that got no reply ends without an error, too
+	case p.js.Conn().IsConnected():
 		p.confirmed = p.answersAhead
 		if before != nil {
 			p.log.Info("pulling again")
@@ -167,6 +172,7 @@ func (p *pump) receive(msg jetstream.Msg) {
 	if err != nil {
 		return // not from a stream; the pull ends with this error
 	}
+	p.lapsesAt = time.Time{}
 	d := newDelivery(p.feed, msg, meta)
 	if d.count > 1 {
 		p.meters.redeliveries.Inc()
