@@ -1,0 +1,249 @@
+package feedtest
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/fx"
+	"go.uber.org/goleak"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
+
+	"github.com/threadpool/threadpool/examples/fleet/internal/broker"
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/poolfx"
+	"github.com/threadpool/threadpool/poolfx/natsfx"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var bg = context.Background()
+
+const (
+	patience = time.Minute            // for what must happen
+	aWhile   = 400 * time.Millisecond // for what must not; longer than a pull
+)
+
+// A rig is a broker with the stream S, and the test's own connection to it.
+type rig struct {
+	t      *testing.T
+	dir    string
+	server *server.Server
+	url    string
+	port   int
+	js     jetstream.JetStream
+}
+
+func newRig(t *testing.T) *rig {
+	t.Parallel()
+	r := &rig{t: t, dir: t.TempDir(), port: broker.AnyPort}
+	r.startBroker()
+	t.Cleanup(r.stopBroker)
+	conn, err := r.connect()
+	require.NoError(t, err)
+	t.Cleanup(conn.Close)
+	r.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(patience))
+	require.NoError(t, err)
+	_, err = r.js.CreateStream(bg, jetstream.StreamConfig{Name: "S", Subjects: []string{"s.>"}})
+	require.NoError(t, err)
+	return r
+}
+
+func (r *rig) startBroker() {
+	var err error
+	r.server, err = broker.Start(r.dir, r.port)
+	require.NoError(r.t, err)
+	r.url, r.port = r.server.ClientURL(), r.server.Addr().(*net.TCPAddr).Port
+}
+
+func (r *rig) stopBroker() { broker.Stop(r.server) }
+
+func (r *rig) connect() (*nats.Conn, error) {
+	return nats.Connect(r.url, nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond), nats.Timeout(patience))
+}
+
+// connection is the app's constructor for it.
+func (r *rig) connection(lc fx.Lifecycle) (*nats.Conn, error) {
+	conn, err := r.connect()
+	if err == nil {
+		lc.Append(fx.StopHook(conn.Close))
+		r.t.Cleanup(conn.Close) // if the app never started
+	}
+	return conn, err
+}
+
+func (r *rig) publish(n int) {
+	for i := range n {
+		_, err := r.js.Publish(bg, "s.x", []byte(strconv.Itoa(i)))
+		require.NoError(r.t, err)
+	}
+}
+
+// info is the broker's view of the consumer c.
+func (r *rig) info() *jetstream.ConsumerInfo {
+	r.until(r.js.Conn().IsConnected)
+	consumer, err := r.js.Consumer(bg, "S", "c")
+	require.NoError(r.t, err)
+	return consumer.CachedInfo()
+}
+
+func (r *rig) deliveries() int { return int(r.info().Delivered.Consumer) }
+
+// awaitSettled waits until the broker has nothing to deliver and expects no ack.
+func (r *rig) awaitSettled() {
+	r.t.Helper()
+	r.until(func() bool { i := r.info(); return i.NumPending == 0 && i.NumAckPending == 0 })
+}
+
+// requireDeliveriesStopAt checks that the broker gets to n and no further.
+func (r *rig) requireDeliveriesStopAt(n int) {
+	r.t.Helper()
+	r.until(func() bool { return r.deliveries() >= n })
+	time.Sleep(aWhile)
+	require.Equal(r.t, n, r.deliveries())
+}
+
+// acks shows the test what apps tell the broker.
+func (r *rig) acks() *nats.Subscription { return r.subscribe("$JS.ACK.>") }
+
+func (r *rig) subscribe(subject string) *nats.Subscription {
+	sub, err := r.js.Conn().SubscribeSync(subject)
+	require.NoError(r.t, err)
+	require.NoError(r.t, r.js.Conn().Flush())
+	return sub
+}
+
+func (r *rig) next(sub *nats.Subscription) string {
+	r.t.Helper()
+	msg, err := sub.NextMsg(patience)
+	require.NoError(r.t, err)
+	return string(msg.Data)
+}
+
+func (r *rig) until(done func() bool) {
+	r.t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(5 * time.Millisecond) {
+		require.True(r.t, time.Now().Before(deadline), "gave up waiting")
+	}
+}
+
+// config feeds the pool p from the consumer c of S. No test lasts as long as
+// this ack wait, so whatever comes back was given back.
+func config() natsfx.Config {
+	return natsfx.Config{Stream: "S", Consumer: "c", Pool: "p", Settings: &jetstream.ConsumerConfig{AckWait: time.Hour}}
+}
+
+type handler func(context.Context, natsfx.Message) error
+
+func (h handler) Handle(ctx context.Context, msg natsfx.Message) error { return h(ctx, msg) }
+
+func succeed(context.Context, natsfx.Message) error { return nil }
+
+// A gate is a handler that waits until it is opened, or cancelled.
+type gate struct {
+	entered atomic.Int32
+	opened  chan struct{}
+	open    func()
+}
+
+func newGate() *gate {
+	g := &gate{opened: make(chan struct{})}
+	g.open = sync.OnceFunc(func() { close(g.opened) })
+	return g
+}
+
+func (g *gate) Handle(ctx context.Context, _ natsfx.Message) error {
+	g.entered.Add(1)
+	select {
+	case <-g.opened:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (g *gate) has(n int) func() bool { return func() bool { return int(g.entered.Load()) >= n } }
+
+// An app is an fx app whose logs, metrics and pools the test can read.
+type app struct {
+	*fx.App
+	t        *testing.T
+	logs     *observer.ObservedLogs
+	metrics  *prometheus.Registry
+	registry *executor.Registry
+}
+
+func newApp(t *testing.T, opts ...fx.Option) *app {
+	core, logs := observer.New(zap.InfoLevel)
+	a := &app{t: t, logs: logs, metrics: prometheus.NewRegistry()}
+	a.App = fx.New(fx.NopLogger, fx.Supply(zap.New(core), a.metrics), fx.Options(opts...), fx.Populate(&a.registry))
+	require.NoError(t, a.Err())
+	t.Cleanup(func() { assert.NoError(t, a.stop()) })
+	return a
+}
+
+// build makes the usual app: Module, the pool p and one feed.
+func (r *rig) build(pool executor.Config, cfg natsfx.Config, h handler, opts ...fx.Option) *app {
+	return newApp(r.t, poolfx.Module, poolfx.Pool("p", pool), fx.Provide(r.connection), fx.Supply(h),
+		natsfx.Feed[handler](cfg), fx.Options(opts...))
+}
+
+func (r *rig) start(pool executor.Config, cfg natsfx.Config, h handler, opts ...fx.Option) *app {
+	r.t.Helper()
+	a := r.build(pool, cfg, h, opts...)
+	require.NoError(r.t, a.Start(bg))
+	return a
+}
+
+func (a *app) stop() error {
+	ctx, cancel := context.WithTimeout(bg, patience)
+	defer cancel()
+	return a.Stop(ctx)
+}
+
+func (a *app) stopInBackground() <-chan error {
+	stopped := make(chan error, 1)
+	go func() { stopped <- a.stop() }()
+	return stopped
+}
+
+func (a *app) pool() *executor.Pool {
+	p, _ := a.registry.Get("p")
+	return p
+}
+
+// metric returns the sum of a metric's series, or of those with a label value.
+func (a *app) metric(name string, labelValue ...string) (sum int) {
+	families, err := a.metrics.Gather()
+	require.NoError(a.t, err)
+	for _, family := range families {
+		if family.GetName() != name {
+			continue
+		}
+		for _, m := range family.GetMetric() {
+			matches := len(labelValue) == 0
+			for _, label := range m.GetLabel() {
+				matches = matches || label.GetValue() == labelValue[0]
+			}
+			if matches {
+				sum += int(m.GetCounter().GetValue() + m.GetGauge().GetValue())
+			}
+		}
+		return sum
+	}
+	require.FailNow(a.t, "there is no metric "+name)
+	return 0
+}
+
+func (a *app) outcomes(outcome string) int { return a.metric("natsfx_messages_total", outcome) }
