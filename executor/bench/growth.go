@@ -1,0 +1,135 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"syscall"
+	"time"
+
+	"go.uber.org/fx"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/poolfx"
+)
+
+const (
+	small     = "1x"
+	tenfold   = "10x"
+	watched   = "watched"
+	unwatched = "unwatched"
+	scrapeNs  = "ns/pool scraped"
+)
+
+// growthCases compare poolfx with itself.
+func growthCases() []benchCase {
+	const flat = 1.5
+	scaled := func(name string, n int, measure func(n int) figures, units ...string) benchCase {
+		c := benchCase{name: name, n: n, contenders: []string{small, tenfold}}
+		c.measure = func(size string, n int) figures {
+			if size == tenfold {
+				n *= 10
+			}
+			return measure(n)
+		}
+		for _, unit := range append(units, ns, bytesEach) {
+			c.targets = append(c.targets, atMost(flat, unit, tenfold, small))
+		}
+		return c
+	}
+	return []benchCase{
+		scaled("growth from 10,000 workers", 10_000, func(n int) figures { return pileUp(executor.Cached(), n) }),
+		scaled("growth from 1M queued", 1_000_000, func(n int) figures { return pileUp(executor.Fixed(2), n) }),
+		scaled("growth from 100 pools", 100, manyPools, scrapeNs),
+		{"submit beside 100,000 workers", 100_000, []string{watched, unwatched}, submitWhileWatched, []target{atMost(flat, ns, watched, unwatched)}},
+		{"idle for a second", 1000, []string{ours}, idle, nil},
+	}
+}
+
+// pileUp has n tasks in the pool at once, and then lets them run.
+func pileUp(cfg executor.Config, n int) figures {
+	p, stop := managedPool(cfg)
+	tasks, release := newTally(n), make(chan struct{})
+	task := func(context.Context) error { <-release; tasks.count(); return nil }
+
+	before := memoryInUse()
+	f := repeated(n, func() { must(p.Execute(context.Background(), task)) })
+	f[bytesEach] = (memoryInUse() - before) / float64(n)
+	f[ns] += timed(n, func() { close(release); tasks.wait() })[ns]
+	stop()
+	tasks.verify()
+	return f
+}
+
+// manyPools spreads the same tasks over n pools.
+func manyPools(n int) figures {
+	const total = 500_000
+	var registry *executor.Registry
+	opts := []fx.Option{fx.Populate(&registry)}
+	for i := range n {
+		opts = append(opts, poolfx.Pool(fmt.Sprint("pool", i), executor.Fixed(2)))
+	}
+	before := memoryInUse()
+	gatherer, stop := startApp(opts...)
+	tasks := newTally(total)
+	task := func(context.Context) error { tasks.count(); return nil }
+
+	f := timed(total, func() {
+		for range total / n / 50 {
+			for _, p := range registry.Pools() {
+				for range 50 {
+					must(p.Execute(context.Background(), task))
+				}
+			}
+		}
+		tasks.wait()
+	})
+	f[bytesEach] = (memoryInUse() - before) / float64(n)
+	f[scrapeNs] = timed(n, func() { _, err := gatherer.Gather(); must(err) })[ns]
+	stop()
+	tasks.verify()
+	return f
+}
+
+// submitWhileWatched submits to a huge pool, while it is or is not scraped and
+// asked for its stats a thousand times a second.
+func submitWhileWatched(contender string, workers int) figures {
+	var registry *executor.Registry
+	gatherer, stop := startApp(poolfx.Pool("bench", executor.Fixed(workers+2)), fx.Populate(&registry))
+	defer stop()
+	p, parked, release := registry.Pools()[0], newTally(workers), make(chan struct{})
+	defer close(release)
+	for range workers {
+		must(p.Execute(context.Background(), func(context.Context) error { parked.count(); <-release; return nil }))
+	}
+	parked.wait()
+	if contender == watched {
+		defer scrape(gatherer, "")()
+		defer keepDoing(time.Millisecond, func() { p.Stats() })()
+	}
+
+	n := workers * 20
+	tasks := newTally(n)
+	task := func(context.Context) error { tasks.count(); return nil }
+	f := repeated(n, func() { must(p.Execute(context.Background(), task)) })
+	tasks.wait()
+	return f
+}
+
+func idle(_ string, workers int) figures {
+	var registry *executor.Registry
+	_, stop := startApp(poolfx.Pool("bench", executor.Fixed(workers)), fx.Populate(&registry))
+	defer stop()
+	registry.Pools()[0].Prestart()
+	time.Sleep(200 * time.Millisecond)
+
+	before := cpuTime()
+	time.Sleep(time.Second)
+	return figures{cpuMs: milliseconds(cpuTime() - before)}
+}
+
+// cpuTime returns what the process has used so far.
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	must(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
