@@ -1,18 +1,29 @@
 package poolfx
 
 import (
+	"context"
 	"fmt"
+	"net/http"
 	"reflect"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
+	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/actuator"
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/host"
 	"github.com/threadpool/threadpool/internal/metrics"
+	"github.com/threadpool/threadpool/internal/provenance"
 )
 
 // Actuator sets the actuator's address, token and exposed endpoints. Without
 // it, [Module] serves only health, on the app's *http.ServeMux if there is one.
+//
+// Module also provides the *actuator.Handler, for other routers. To mount it,
+// Module asks for the mux, the health indicators and the endpoints, so fx builds
+// them and what they inject before it runs the app's own Invokes.
 func Actuator(cfg actuator.Config) fx.Option {
 	return fx.Options(requireModule("poolfx.Actuator"), fx.Supply(declaredActuator(cfg)))
 }
@@ -42,7 +53,8 @@ func contribute[T any](option, group string, constructor any) fx.Option {
 
 // actuatorWiring is the part of Module that serves the actuator.
 var actuatorWiring = fx.Options(
-	fx.Provide(newActuatorSettings, newRegisterer),
+	fx.Provide(newActuatorSettings, newRegisterer, newActuator),
+	fx.Invoke(serveActuator),
 )
 
 type registererParams struct {
@@ -53,4 +65,57 @@ type registererParams struct {
 
 func newRegisterer(in registererParams) metrics.Registerer {
 	return metrics.Resolve(in.Registerer, in.Registry)
+}
+
+type actuatorParams struct {
+	fx.In
+	Pools      *executor.Registry
+	Commands   *commandSet
+	Drain      *drain
+	Settings   actuatorSettings
+	Log        logger
+	Ledger     *provenance.Ledger
+	Metrics    metrics.Registerer
+	Level      zap.AtomicLevel            `optional:"true"`
+	Indicators []actuator.HealthIndicator `group:"poolfx.health"`
+	Endpoints  []actuator.Endpoint        `group:"poolfx.endpoints"`
+}
+
+func newActuator(in actuatorParams) (*actuator.Handler, error) {
+	h, err := actuator.New(in.Pools, actuator.Config(in.Settings),
+		actuator.WithCommands(in.Commands.all()...),
+		actuator.WithLogger(in.Log.Logger),
+		actuator.WithLevel(in.Level),
+		actuator.WithPrometheus(in.Metrics, in.Metrics.Gatherer),
+		actuator.WithHealth(in.Indicators...),
+		actuator.WithEndpoints(in.Endpoints...),
+	)
+	if err != nil {
+		return nil, err
+	}
+	*access.Open(h) = host.App{Ledger: in.Ledger, Started: in.Drain.started}
+	return h, nil
+}
+
+type serveParams struct {
+	fx.In
+	Lifecycle fx.Lifecycle
+	Drain     *drain
+	Settings  actuatorSettings
+	Handler   *actuator.Handler
+	Mux       *http.ServeMux `optional:"true"`
+}
+
+// serveActuator mounts at start, when the app has added its routes: a conflict
+// is then our error, and not a panic in the app's code.
+func serveActuator(in serveParams) {
+	in.Lifecycle.Append(fx.StartHook(func(ctx context.Context) error {
+		if in.Mux != nil && in.Settings.Addr == "" {
+			if err := in.Handler.Mount(in.Mux); err != nil {
+				return err
+			}
+		}
+		return in.Handler.Start(ctx)
+	}))
+	in.Drain.afterwards(in.Handler.Stop)
 }

@@ -62,6 +62,10 @@ func newDrain() *drain { return new(drain) }
 // flushes reports whether the lifecycle is decorated.
 func (d *drain) flushes() bool { return d.lifecycle != nil }
 
+// started reports whether every OnStart has succeeded. Under PlainModule that
+// cannot be known, and it says yes.
+func (d *drain) started() bool { return !d.flushes() || d.lifecycle.unstarted.Load() == 0 }
+
 // attach hands the drain its pools. lc is at the point where they are built.
 func (d *drain) attach(lc fx.Lifecycle, r *executor.Registry, log *zap.Logger, b budget, dependsOn bool) {
 	d.registry, d.pools, d.log, d.budget, d.dependsOn = r, access.RegistryOf(r), log, b, dependsOn

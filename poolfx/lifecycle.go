@@ -25,6 +25,7 @@ type lifecycle struct {
 	drain     *drain
 	hooks     atomic.Uint32 // appended so far, and so the number of the last
 	firstStop atomic.Uint32 // the number of the hook whose OnStop runs last
+	unstarted atomic.Int32  // OnStart hooks that have yet to succeed
 
 	// The owner of the tasks that the last hook starts, if that hook came from
 	// an fx.OnStart annotation and so may get its OnStop as the next hook.
@@ -38,10 +39,14 @@ func (l *lifecycle) Append(h fx.Hook) {
 	owner := l.ownerOf(n, onStop != nil, calledByAnnotation())
 
 	if onStart != nil {
+		l.unstarted.Add(1)
 		h.OnStart = func(ctx context.Context) error {
 			d.pools.Own(owner.Load())
 			defer d.pools.Own(0)
 			err := onStart(ctx)
+			if err == nil {
+				l.unstarted.Add(-1)
+			}
 			if ctx.Err() != nil && (err != nil || n < l.hooks.Load()) {
 				// fx rolls back with this context, and so runs no hook at all.
 				_ = d.finish(context.Background()) // it logs, and fx would discard the error

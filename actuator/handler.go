@@ -1,0 +1,141 @@
+package actuator
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/host"
+	"github.com/threadpool/threadpool/internal/metrics"
+	"github.com/threadpool/threadpool/internal/provenance"
+)
+
+type hostDoor = access.Door[host.App]
+
+// A Handler serves the endpoints. It answers under any path that ends in
+// /actuator, and below whatever [http.StripPrefix] has removed. Its methods are
+// safe for concurrent use. Make one with [New].
+type Handler struct {
+	hostDoor
+	options
+	addr    string
+	policy  policy
+	pools   *executor.Registry
+	monitor *monitor
+	stacks  stacks
+	checks  []*check         // by name
+	routes  map[string]route // the exposed endpoints
+	running running
+
+	writing sync.Mutex // keeps a write, its origin and its log line in one order
+}
+
+// A route is an endpoint. Any handler may be nil.
+type route struct {
+	read, write         http.HandlerFunc // /actuator/endpoint
+	readItem, writeItem itemHandler      // /actuator/endpoint/{item}
+	item                string           // what the index calls an item
+	items               []string         // if they are a fixed set
+}
+
+type itemHandler func(w http.ResponseWriter, r *http.Request, item string)
+
+// New returns the actuator for a registry's pools, including those added later.
+// It opens no port and starts no goroutine: see [Handler.Start].
+func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error) {
+	if pools == nil {
+		return nil, errors.New("actuator: the registry is nil: make one with executor.NewRegistry")
+	}
+	h := &Handler{addr: cfg.Addr, pools: pools}
+	*h.app() = host.App{Ledger: new(provenance.Ledger), Started: func() bool { return true }}
+	for _, opt := range opts {
+		if opt != nil {
+			opt(&h.options)
+		}
+	}
+	h.log = cmp.Or(h.log, zap.NewNop())
+	if (h.registerer == nil) != (h.gatherer == nil) {
+		return nil, errors.New("actuator: WithPrometheus needs both a registerer and a gatherer: a *prometheus.Registry is both")
+	}
+	if h.registerer == nil {
+		own := metrics.Resolve(nil, nil)
+		h.registerer, h.gatherer = own, own.Gatherer
+	}
+
+	err := sortCommands(h.commands)
+	if err != nil {
+		return nil, err
+	}
+	h.monitor = newMonitor(pools, h.commands)
+	if h.policy, err = newPolicy(cfg); err != nil {
+		return nil, err
+	}
+	if h.checks, err = newChecks(h.indicators, h.log); err != nil {
+		return nil, err
+	}
+	if h.routes, err = h.exposedRoutes(); err != nil {
+		return nil, err
+	}
+	if err := h.registerer.Register(newCollector(h)); err != nil {
+		return nil, fmt.Errorf("actuator: cannot register the metrics, and two apps cannot share a Prometheus registry: %w", err)
+	}
+	return h, nil
+}
+
+func (h *Handler) app() *host.App { return access.Open(&h.hostDoor) }
+
+func (h *Handler) stopping() bool { return access.RegistryOf(h.pools).Stopping().Err() != nil }
+
+var endpointName = regexp.MustCompile(`^[\w-]+$`)
+
+func (h *Handler) exposedRoutes() (map[string]route, error) {
+	routes := map[string]route{
+		"health":     {read: h.health, readItem: h.healthOf, item: "path", items: h.healthItems()},
+		"info":       {read: info},
+		"metrics":    {read: h.meterNames, readItem: h.meter, item: "requiredMetricName"},
+		"prometheus": {read: h.scrape()},
+		"threaddump": {read: h.threadDump},
+		"loggers":    h.loggers(),
+		"executors":  {read: h.listPools, readItem: h.showPool, writeItem: h.changePool, item: "name"},
+		"commands":   {read: h.listCommands, readItem: h.showCommand, writeItem: h.changeCommand, item: "name"},
+		"dashboard":  {read: dashboardPage(), readItem: h.dashboardData, items: []string{"data"}},
+	}
+	for _, e := range h.endpoints {
+		switch _, taken := routes[e.Name]; {
+		case !endpointName.MatchString(e.Name) || e.Name == "self" || e.Name == base:
+			return nil, fmt.Errorf("actuator: endpoint %q: the name must be letters, digits, - and _, and neither self nor actuator", e.Name)
+		case taken:
+			return nil, fmt.Errorf("actuator: endpoint %q: the name is taken", e.Name)
+		case e.Read == nil && e.Write == nil:
+			return nil, fmt.Errorf("actuator: endpoint %q: set Read, Write or both", e.Name)
+		}
+		routes[e.Name] = route{read: funcOf(e.Read), write: funcOf(e.Write)}
+	}
+	for _, name := range h.policy.expose {
+		if _, known := routes[name]; !known && name != "*" {
+			return nil, fmt.Errorf("actuator: Expose names %q, which is not an endpoint: use \"*\" or any of %s",
+				name, strings.Join(slices.Sorted(maps.Keys(routes)), ", "))
+		}
+	}
+	maps.DeleteFunc(routes, func(name string, r route) bool {
+		return !h.policy.exposes(name) || r.read == nil && r.write == nil
+	})
+	return routes, nil
+}
+
+func funcOf(h http.Handler) http.HandlerFunc {
+	if h == nil {
+		return nil
+	}
+	return h.ServeHTTP
+}

@@ -1,0 +1,161 @@
+package actuator
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+	dto "github.com/prometheus/client_model/go"
+	"go.uber.org/zap"
+)
+
+// scrape serves what it can if one of the app's collectors fails.
+func (h *Handler) scrape() http.HandlerFunc {
+	errorLog, _ := zap.NewStdLogAt(h.log, zap.WarnLevel) // a valid level
+	serve := promhttp.HandlerFor(h.gatherer, promhttp.HandlerOpts{
+		EnableOpenMetrics: true, ErrorHandling: promhttp.ContinueOnError, ErrorLog: errorLog,
+	})
+	return func(w http.ResponseWriter, r *http.Request) {
+		if query := r.URL.Query(); query.Has("includedNames") { // Spring's spelling of name[]
+			query["name[]"] = strings.Split(strings.Join(query["includedNames"], ","), ",")
+			r = r.Clone(r.Context())
+			r.URL.RawQuery = query.Encode()
+		}
+		serve.ServeHTTP(w, r)
+	}
+}
+
+// A gathered meter has its series and, for a timer of ours, their maxima.
+type gathered struct {
+	unit           string
+	family, maxima *dto.MetricFamily
+}
+
+// gather reads the registry. Our metrics get their Micrometer names, and the
+// app's keep their own.
+func (h *Handler) gather() map[string]gathered {
+	families, err := h.gatherer.Gather()
+	if err != nil {
+		h.log.Warn("some metrics could not be gathered", zap.Error(err))
+	}
+	all := make(map[string]gathered, len(families))
+	for _, f := range families {
+		all[f.GetName()] = gathered{unit: f.GetUnit(), family: f}
+	}
+	for _, m := range allMeters() {
+		if g, ok := all[m.prometheus]; ok {
+			all[m.name] = gathered{m.unit, g.family, all[maxOf(m).prometheus].family}
+			delete(all, m.prometheus)
+			delete(all, maxOf(m).prometheus)
+		}
+	}
+	return all
+}
+
+func (h *Handler) meterNames(w http.ResponseWriter, r *http.Request) {
+	reply(w, r, http.StatusOK, map[string][]string{"names": append([]string{}, slices.Sorted(maps.Keys(h.gather()))...)})
+}
+
+type meterView struct {
+	Name          string         `json:"name"`
+	Description   string         `json:"description,omitempty"`
+	BaseUnit      string         `json:"baseUnit,omitempty"`
+	Measurements  []measurement  `json:"measurements"`
+	AvailableTags []availableTag `json:"availableTags"`
+}
+
+type measurement struct {
+	Statistic string   `json:"statistic"`
+	Value     *float64 `json:"value"` // null if it is not finite, which JSON cannot say
+}
+
+type availableTag struct {
+	Tag    string   `json:"tag"`
+	Values []string `json:"values"`
+}
+
+type tag struct{ key, value string }
+
+func (h *Handler) meter(w http.ResponseWriter, r *http.Request, name string) {
+	var filter []tag
+	for _, text := range r.URL.Query()["tag"] {
+		key, value, ok := strings.Cut(text, ":")
+		if !ok {
+			fail(w, r, http.StatusBadRequest, fmt.Sprintf("tag %q must have the form key:value", text))
+			return
+		}
+		filter = append(filter, tag{key, value})
+	}
+	g, known := h.gather()[name]
+	series := matching(g.family, filter)
+	switch {
+	case !known:
+		fail(w, r, http.StatusNotFound, fmt.Sprintf("no metric is named %q", name))
+	case len(series) == 0:
+		fail(w, r, http.StatusNotFound, fmt.Sprintf("metric %q has no series with those tags", name))
+	default:
+		reply(w, r, http.StatusOK, meterView{name, g.family.GetHelp(), g.unit, g.measure(series, filter), availableTags(series, filter)})
+	}
+}
+
+func matching(family *dto.MetricFamily, filter []tag) []*dto.Metric {
+	return slices.DeleteFunc(slices.Clone(family.GetMetric()), func(m *dto.Metric) bool {
+		return slices.ContainsFunc(filter, func(t tag) bool {
+			return !slices.ContainsFunc(m.GetLabel(), func(l *dto.LabelPair) bool { return t == tag{l.GetName(), l.GetValue()} })
+		})
+	})
+}
+
+// measure adds the series up. A series has one type, and the others read as 0.
+func (g gathered) measure(series []*dto.Metric, filter []tag) []measurement {
+	var value, count, total, longest float64
+	for _, m := range series {
+		value += m.GetGauge().GetValue() + m.GetUntyped().GetValue()
+		count += m.GetCounter().GetValue() + float64(m.GetHistogram().GetSampleCount()+m.GetSummary().GetSampleCount())
+		total += m.GetHistogram().GetSampleSum() + m.GetSummary().GetSampleSum()
+	}
+	for _, m := range matching(g.maxima, filter) {
+		longest = max(longest, m.GetGauge().GetValue())
+	}
+	switch kind := g.family.GetType(); {
+	case kind == dto.MetricType_COUNTER:
+		return []measurement{measured("COUNT", count)}
+	case kind == dto.MetricType_GAUGE || kind == dto.MetricType_UNTYPED:
+		return []measurement{measured("VALUE", value)}
+	case g.maxima != nil:
+		return []measurement{measured("COUNT", count), measured("TOTAL_TIME", total), measured("MAX", longest)}
+	default:
+		return []measurement{measured("COUNT", count), measured("TOTAL", total)}
+	}
+}
+
+func measured(statistic string, value float64) measurement {
+	if math.IsNaN(value) || math.IsInf(value, 0) {
+		return measurement{statistic, nil}
+	}
+	return measurement{statistic, &value}
+}
+
+func availableTags(series []*dto.Metric, filter []tag) []availableTag {
+	values := make(map[string][]string)
+	for _, m := range series {
+		for _, l := range m.GetLabel() {
+			values[l.GetName()] = append(values[l.GetName()], l.GetValue())
+		}
+	}
+	for _, t := range filter {
+		delete(values, t.key)
+	}
+	tags := []availableTag{}
+	for key, all := range values {
+		slices.Sort(all)
+		tags = append(tags, availableTag{key, slices.Compact(all)})
+	}
+	slices.SortFunc(tags, func(a, b availableTag) int { return cmp.Compare(a.Tag, b.Tag) })
+	return tags
+}

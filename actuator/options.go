@@ -1,0 +1,50 @@
+package actuator
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/executor/command"
+)
+
+// An Option gives a [Handler] more to show.
+type Option func(*options)
+
+type options struct {
+	log        *zap.Logger
+	level      zap.AtomicLevel
+	registerer prometheus.Registerer
+	gatherer   prometheus.Gatherer
+	commands   []*command.Command
+	indicators []HealthIndicator
+	endpoints  []Endpoint
+}
+
+// WithCommands adds commands to those already given. Their names must differ.
+func WithCommands(commands ...*command.Command) Option {
+	return func(o *options) { o.commands = append(o.commands, commands...) }
+}
+
+// WithLogger sets where writes, the diagnosis and failing health indicators are
+// logged. Without it they are not.
+func WithLogger(log *zap.Logger) Option { return func(o *options) { o.log = log } }
+
+// WithLevel adds the loggers endpoint, which reads and sets level.
+func WithLevel(level zap.AtomicLevel) Option { return func(o *options) { o.level = level } }
+
+// WithPrometheus registers the collector of pools and commands on registerer,
+// and serves what gatherer yields. A *prometheus.Registry is both. The default
+// is a new registry that also has the Go and process collectors.
+func WithPrometheus(registerer prometheus.Registerer, gatherer prometheus.Gatherer) Option {
+	return func(o *options) { o.registerer, o.gatherer = registerer, gatherer }
+}
+
+// WithHealth adds health indicators to those already given.
+func WithHealth(indicators ...HealthIndicator) Option {
+	return func(o *options) { o.indicators = append(o.indicators, indicators...) }
+}
+
+// WithEndpoints adds endpoints to those already given.
+func WithEndpoints(endpoints ...Endpoint) Option {
+	return func(o *options) { o.endpoints = append(o.endpoints, endpoints...) }
+}
