@@ -27,7 +27,7 @@ type Message struct {
 	Delivery  int       // 1 the first time that the broker hands it to any process
 }
 
-// ErrPoison, or an error that wraps it, is how a handler says that a message
-// can never succeed. The broker does not deliver it again, and puts the error's
+// ErrPoison is what a handler returns, or wraps, to say that a message can
+// never succeed. The broker does not deliver it again, and puts the error's
 // text in its MSG_TERMINATED advisory.
 var ErrPoison = errors.New("poison message")
