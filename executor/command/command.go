@@ -30,6 +30,7 @@ type Command struct {
 	settings  atomic.Pointer[settings] // written under mu
 	outcomes  [outcomeKinds]atomic.Uint64
 	fallbacks fallbacks
+	unstarted atomic.Int64 // goroutines made to conclude queued calls that have yet to get going
 
 	mu         sync.Mutex // no user code runs under it
 	breaker    breaker

@@ -28,6 +28,7 @@ type armedContext struct {
 	context.Context
 	cancelWith context.CancelCauseFunc // nil if there is no caller to give a cause
 	cancel     context.CancelFunc      // nil if there is no deadline
+	timed      bool                    // it has a timer, rather than its parent's earlier one
 }
 
 func (a *armedContext) end(cause error) {
@@ -88,6 +89,8 @@ func (x *callContext) arm() *armedContext {
 	}
 	if timed {
 		in.Context, in.cancel = context.WithDeadlineCause(in.Context, deadline, cause)
+		earliest, _ := in.Deadline()
+		in.timed = earliest.Equal(deadline)
 	}
 	if !x.inner.CompareAndSwap(nil, in) {
 		in.end(nil)
@@ -120,10 +123,14 @@ func (x *callContext) Err() error {
 	case x.parent.Err() == nil && !x.overdue():
 		return nil
 	}
-	// Whatever ends the context may not have got to inner yet, and Done must
-	// agree with Err.
+	// Done must agree with Err, and whatever ends the context may not have got
+	// to inner yet.
 	in := x.arm()
-	<-in.Done()
+	if cause := x.cause.Load(); cause != nil {
+		in.end(*cause)
+	} else if in.timed && x.overdue() {
+		<-in.Done() // its timer is due
+	}
 	return in.Err()
 }
 

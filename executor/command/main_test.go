@@ -3,6 +3,7 @@ package command_test
 import (
 	"context"
 	"errors"
+	"math"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -21,6 +22,8 @@ var (
 	bg      = context.Background()
 	errDown = errors.New("dependency is down")
 )
+
+const forever = time.Duration(math.MaxInt64)
 
 type (
 	runFunc      = func(context.Context) (string, error)

@@ -2,6 +2,7 @@ package command
 
 import (
 	"context"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/threadpool/threadpool/executor"
@@ -40,8 +41,17 @@ func Queue[T any](ctx context.Context, c *Command, run func(context.Context) (T,
 	}
 	q.wake()
 	c.announce()
+
+	// A refusal is cheaper than the goroutine for its fallback, so a loop of
+	// them would pile those up. Taking the fallback's slot here instead would
+	// refuse instant fallbacks only because they had not been scheduled.
+	if c.unstarted.Load() > maxUnstarted {
+		runtime.Gosched()
+	}
 	return &q.future
 }
+
+const maxUnstarted = 16
 
 // A queued task has a future, and no goroutine that waits for it.
 type queued[T any] struct {
@@ -103,6 +113,7 @@ func (q *queued[T]) wake() {
 	switch {
 	case q.awaiting.Add(-1) > 0:
 	case q.wantsFallback() || q.mayBeQueued() || q.ctx.cmd.breaker.moved.Load():
+		q.ctx.cmd.unstarted.Add(1)
 		go q.conclude()
 	default:
 		q.complete(resultOf(&q.call, &q.value), q.err)
@@ -118,10 +129,13 @@ func (q *queued[T]) conclude() {
 	c := q.ctx.cmd
 	value, err := resultOf(&q.call, &q.value), q.err
 	defer func() { q.complete(value, err) }() // also after runtime.Goexit
+	if q.hold != nil {
+		q.hold.Bind()
+	}
+	c.unstarted.Add(-1)
 	q.withdraw()
 	c.announce()
 	if q.wantsFallback() {
-		q.hold.Bind()
 		q.late.parent = q.hold.Context()
 		defer q.late.stop(&context.Canceled)
 		fallBack(&q.late, c, q.fallback, &value, &err)
