@@ -134,12 +134,12 @@ func TestBreakerSleepsProbesAndClosesWithNoFallback(t *testing.T) {
 		time.Sleep(sleepWindow)
 		assert.EqualError(t, f.try(healthy), `command "orders": circuit breaker is open`)
 
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		f.play(t, "f")
 		time.Sleep(sleepWindow)
 		assert.ErrorIs(t, f.try(healthy), command.ErrOpen, "a failed probe starts the sleep anew")
 
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		f.play(t, "sf") // the window was emptied, so one error is too few
 		synctest.Wait()
 		assert.Equal(t, command.Stats{Succeeded: 1, Failed: 4, ShortCircuited: 2}, f.counts())

@@ -3,7 +3,6 @@ package command
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -12,7 +11,6 @@ import (
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/histogram"
-	"github.com/threadpool/threadpool/internal/throttle"
 )
 
 // A Command is the policy for one kind of call to a dependency. It keeps
@@ -20,7 +18,7 @@ import (
 // is safe for concurrent use.
 type Command struct {
 	name      string
-	holdName  string // what a DrainError calls a queued call
+	label     string // in place of a worker's, in a DrainError or a log
 	registry  access.Registry
 	pool      access.Pool // nil under Semaphore
 	listeners []func(name string, from, to State)
@@ -40,7 +38,6 @@ type Command struct {
 	announcing bool // a goroutine is calling the listeners
 
 	reconfiguring sync.Mutex // held around Reconfigure's edit
-	panicGate     throttle.Gate
 }
 
 // An Option sets what a [Config] cannot: behaviour that is fixed for the life
@@ -73,7 +70,7 @@ func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Co
 	}
 	c := &Command{
 		name:      name,
-		holdName:  "command " + name,
+		label:     "command " + name,
 		registry:  access.RegistryOf(pools),
 		listeners: o.listeners,
 		born:      time.Now(),
@@ -169,8 +166,6 @@ func after(now, d time.Duration) time.Duration { return now + min(d, never-now) 
 // from the caller too. It takes recover's result.
 func (c *Command) recovered(what string, v any) error {
 	err := newPanicError(v)
-	if suppressed, ok := c.panicGate.Pass(); ok {
-		slog.Error(what+" panicked", "command", c.name, "error", err, "stack", string(err.Stack), "suppressed", suppressed)
-	}
+	c.registry.Report(access.Failure{Message: "command " + what + " panicked", Worker: c.label, Err: err, Stack: err.Stack})
 	return err
 }

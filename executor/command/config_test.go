@@ -184,7 +184,7 @@ func TestRetuningKeepsTheBreakersState(t *testing.T) {
 		assert.ErrorIs(t, f.try(healthy), command.ErrOpen)
 		assert.Equal(t, []string{"orders CLOSED>OPEN"}, j.read())
 
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		probe := f.begin(bg, deaf(time.Millisecond), nil)
 		require.NoError(t, f.Reconfigure(func(c *command.Config) { c.Breaker.SleepWindow = time.Second }))
 		require.NoError(t, probe())

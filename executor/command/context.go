@@ -105,7 +105,7 @@ func (x *callContext) arm() *armedContext {
 func (x *callContext) Done() <-chan struct{} { return x.arm().Done() }
 
 // String keeps fmt from reading fields while they change.
-func (x *callContext) String() string { return x.cmd.holdName }
+func (x *callContext) String() string { return x.cmd.label }
 
 func (x *callContext) Deadline() (time.Time, bool) {
 	deadline, _ := x.limit()

@@ -234,3 +234,12 @@ func TestHardStopEndsEveryCall(t *testing.T) {
 		assert.Equal(t, command.Stats{Stopped: 2}, f.counts())
 	})
 }
+
+func TestPoolThatClosesAloneRefusesCommandsAsOutsideWork(t *testing.T) {
+	inModes(t, threadModes, func(t *testing.T, m mode) {
+		f, pool := m.onBusyPool(t, time.Millisecond, executor.Config{QueueCapacity: 1})
+		go func() { assert.NoError(t, pool.Close(bg)) }()
+		synctest.Wait()
+		assert.ErrorIs(t, f.try(mustNotRun(t)), executor.ErrShutdown)
+	})
+}

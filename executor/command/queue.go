@@ -71,7 +71,7 @@ type queued[T any] struct {
 func (q *queued[T]) start(ctx context.Context, c *Command) bool {
 	now := c.now()
 	var err error
-	if q.hold, err = c.registry.Hold(ctx, c.holdName); err != nil {
+	if q.hold, err = c.registry.Hold(ctx, c.label); err != nil {
 		q.outcome, q.err = stopped, commandError(c.name, err)
 		c.outcomes[stopped].Add(1)
 		return false
@@ -80,12 +80,11 @@ func (q *queued[T]) start(ctx context.Context, c *Command) bool {
 		return false
 	}
 
-	// With the hold's context, a drain that has begun since still accepts the rest.
 	if c.pool != nil {
-		q.offer(q.hold.Context())
+		q.offer(ctx) // the hold's context would pass for follow-up work in a pool that is closing alone
 		return true
 	}
-	running, err := c.registry.Hold(q.hold.Context(), c.holdName) // run may outlast the future
+	running, err := c.registry.Hold(q.hold.Context(), c.label) // run may outlast the future
 	if err != nil {
 		q.finish(stopped, commandError(c.name, err))
 		return true
