@@ -1,0 +1,5 @@
+poolfx:
+  executors:
+    orders:
+      core-size: 16
+      rejection: caller-runs
