@@ -15,6 +15,10 @@ const (
 	// Aliases let a small file describe a huge or endless tree.
 	maxSteps = 200_000
 	maxWords = 32
+	maxKey   = 1 << 10 // bytes
+	maxValue = 8 << 10
+
+	tooDeep = "keys are nested too deeply, or an alias contains itself"
 )
 
 // flatten returns the values under the poolfx key of each document in a file,
@@ -58,14 +62,14 @@ func (w *walker) step(n *yaml.Node) bool {
 	if w.steps++; w.steps == maxSteps {
 		w.report.add(w.at(n), "the file has too many keys once its aliases are expanded")
 	}
-	return w.steps < maxSteps
+	return w.steps < maxSteps && !w.report.full()
 }
 
 // mapping walks n's own keys, and then those that it merges in with "<<". taken
 // holds the keys of the mappings that n is merged into, which win.
 func (w *walker) mapping(p path, n *yaml.Node, merges, depth int, taken map[string]bool) {
 	if depth > maxWords {
-		w.report.add(w.at(n), "keys are nested too deeply, or an alias contains itself")
+		w.report.add(w.at(n), tooDeep)
 		w.steps = maxSteps
 		return
 	}
@@ -80,6 +84,10 @@ func (w *walker) mapping(p path, n *yaml.Node, merges, depth int, taken map[stri
 			bases = append(bases, v.Content...)
 		case k.ShortTag() == "!!merge":
 			bases = append(bases, v)
+		case len(k.Value) > maxKey:
+			if len(p) > 0 {
+				w.report.add(w.at(pair[0]), "the key is longer than %d bytes", maxKey)
+			}
 		case taken[k.Value]:
 		case len(p) == 0 && fold(strings.SplitN(k.Value, ".", 2)[0]) != root: // the application's own
 		case k.Kind != yaml.ScalarNode:
@@ -111,8 +119,8 @@ func (w *walker) mapping(p path, n *yaml.Node, merges, depth int, taken map[stri
 func (w *walker) value(p path, n *yaml.Node, merges, depth int) {
 	e := entry{path: p, value: n.Value, merges: merges}
 	switch {
-	case len(p) > maxWords || len(p.String()) > 1024:
-		w.report.add(e.at(), "the key is too long")
+	case len(p) > maxWords:
+		w.report.add(e.at(), tooDeep)
 		return
 	case hasOwnTag(n):
 		e.shape = tagged
@@ -124,16 +132,24 @@ func (w *walker) value(p path, n *yaml.Node, merges, depth int) {
 	case n.Kind == yaml.SequenceNode:
 		e.value, e.shape = w.items(n)
 	}
+	if len(e.value) > maxValue {
+		w.report.add(e.at(), "the value of %s is longer than 8 KiB", quote(p.String()))
+		return
+	}
 	w.entries = append(w.entries, e)
 }
 
 func (w *walker) items(n *yaml.Node) (string, shape) {
 	var items []string
+	size := 0
 	for _, item := range n.Content {
-		if item = target(item); !w.step(item) || item.Kind != yaml.ScalarNode || hasOwnTag(item) || len(item.Value) > 1024 {
+		if item = target(item); !w.step(item) || item.Kind != yaml.ScalarNode || hasOwnTag(item) {
 			return "", nested
 		}
 		items = append(items, item.Value)
+		if size += len(item.Value) + 1; size > maxValue+1 {
+			break // enough to be refused
+		}
 	}
 	return strings.Join(items, ","), sequence
 }
@@ -189,6 +205,8 @@ func usualCause(line string) string {
 		return "indent with spaces, not tabs"
 	case strings.HasPrefix(trimmed, "```"):
 		return "remove the Markdown code fence"
+	case strings.HasPrefix(trimmed, "//"), strings.HasPrefix(trimmed, "/*"):
+		return "a comment starts with #"
 	case strings.Contains(line, "\u00a0"):
 		return "replace the no-break space (U+00A0) with a space"
 	case strings.HasSuffix(trimmed, " *"), strings.Contains(line, "[*]"), strings.Contains(line, " *}"), strings.Contains(line, ": %"):
