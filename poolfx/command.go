@@ -91,7 +91,7 @@ func (d commandDeclaration) build(registry *executor.Registry, c *config.Configu
 	if pool, exists := registry.Get(key); exists && !declared {
 		err = pool.Reconfigure(func(cfg *executor.Config) { *cfg = c.Pools.AtStart(key) })
 		cfg := pool.Config()
-		log.Info("created a pool with Hystrix's defaults: declare it with poolfx.Pool for other settings",
+		log.Info("created a pool for a command: it has Hystrix's defaults unless configured, or declared with poolfx.Pool",
 			zap.String("pool", key), zap.String("command", d.name),
 			zap.Int("workers", cfg.MaxPoolSize), zap.Int("queueCapacity", cfg.QueueCapacity))
 	}

@@ -8,5 +8,13 @@ poolfx:
       keep-alive: 60s
       rejection: abort
       thread-name-format: consumer-queue-thread-%d
+    OrderPool:
+      core-size: 10
+      queue-capacity: 10
+  commands:
+    GetOrder:
+      timeout: 500ms # an order takes 100 ms: try 50ms
+      breaker:
+        force-open: false
   shutdown:
     await-termination: 10s

@@ -3,6 +3,7 @@ package config
 import (
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -20,6 +21,9 @@ const (
 
 	tooDeep = "keys are nested too deeply, or an alias contains itself"
 )
+
+// commentedRoot is how YAML reads a JavaScript comment in JSON, with the key after it.
+var commentedRoot = regexp.MustCompile(`(?s)^/[/*].*"` + root + `"$`)
 
 // flatten returns the values under the poolfx key of each document in a file,
 // and whether the file is empty but for comments.
@@ -89,6 +93,8 @@ func (w *walker) mapping(p path, n *yaml.Node, merges, depth int, taken map[stri
 				w.report.add(w.at(pair[0]), "the key is longer than %d bytes", maxKey)
 			}
 		case taken[k.Value]:
+		case k.Style == 0 && commentedRoot.MatchString(k.Value):
+			w.report.add(w.at(k), "a comment starts with #: this one has become part of the key %s", root)
 		case len(p) == 0 && fold(strings.SplitN(k.Value, ".", 2)[0]) != root: // the application's own
 		case k.Kind != yaml.ScalarNode:
 			w.report.add(w.at(k), "a key must be text; if this is {{ a template }}, it was not rendered")
