@@ -43,13 +43,18 @@ func Feed[H Handler](cfg Config) fx.Option {
 		// An fx.Module would move this ahead of the app's earlier Invokes, one
 		// of which may create the stream.
 		fx.Invoke(func(handler H, app appParams) error {
-			if err := app.Feeds.find(cfg).wire(handler, app); err != nil {
+			f, err := app.Feeds.find(cfg)
+			if err != nil {
+				return err
+			}
+			if err := f.wire(handler, app); err != nil {
 				return cfg.wrap(err)
 			}
 			return nil
 		}),
-		poolfx.HealthIndicator(func(all feeds) actuator.HealthIndicator {
-			return actuator.HealthIndicator{Name: "nats." + cfg.Stream + "." + cfg.Consumer, Check: all.find(cfg).health}
+		poolfx.HealthIndicator(func(all feeds) (actuator.HealthIndicator, error) {
+			f, err := all.find(cfg)
+			return actuator.HealthIndicator{Name: "nats." + cfg.Stream + "." + cfg.Consumer, Check: f.health}, err
 		}),
 	)
 }
@@ -60,8 +65,12 @@ type feeds struct {
 	All []*feed `group:"natsfx.feeds"`
 }
 
-func (all feeds) find(cfg Config) *feed {
-	return all.All[slices.IndexFunc(all.All, func(f *feed) bool { return f.cfg.name() == cfg.name() })]
+func (all feeds) find(cfg Config) (*feed, error) {
+	same := slices.DeleteFunc(slices.Clone(all.All), func(f *feed) bool { return f.cfg.name() != cfg.name() })
+	if len(same) > 1 {
+		return nil, cfg.wrap(errors.New("it is declared twice: one feed can fill a pool of any size"))
+	}
+	return same[0], nil
 }
 
 func requirePoolfx(in struct {
@@ -90,12 +99,9 @@ type appParams struct {
 // wire completes the feed. Its hook comes after those of the handler, the
 // connection and the pools, whatever the order of options, and so stops first.
 func (f *feed) wire(handler Handler, app appParams) (err error) {
-	sameConsumer := func(other *feed) bool { return other != f && other.cfg.name() == f.cfg.name() }
 	switch {
 	case f.pool == nil:
 		return fmt.Errorf("there is no pool %q: declare it with poolfx.Pool (this app has %q)", f.cfg.Pool, poolNames(app.Registry))
-	case slices.ContainsFunc(app.Feeds.All, sameConsumer):
-		return errors.New("it is declared twice: one feed can fill a pool of any size")
 	case app.JetStream != nil:
 		f.js = app.JetStream
 	case app.Conn != nil:

@@ -172,7 +172,7 @@ func (p *pump) receive(msg jetstream.Msg) {
 	if err != nil {
 		return // not from a stream; the pull ends with this error
 	}
-	p.lapsesAt = time.Time{}
+	p.lapsesAt, p.confirmed = time.Time{}, p.answersAhead
 	d := newDelivery(p.feed, msg, meta)
 	if d.count > 1 {
 		p.meters.redeliveries.Inc()
