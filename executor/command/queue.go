@@ -2,7 +2,7 @@ package command
 
 import (
 	"context"
-	"runtime"
+	"sync"
 	"sync/atomic"
 
 	"github.com/threadpool/threadpool/executor"
@@ -39,15 +39,16 @@ func Queue[T any](ctx context.Context, c *Command, run func(context.Context) (T,
 	if ctx.Done() != nil {
 		q.unwatch = context.AfterFunc(ctx, func() { q.abandon(ctx.Err(), context.Cause(ctx)) })
 	}
-	q.wake()
-	c.announce()
-
-	// A refusal is cheaper than the goroutine for its fallback, so a loop of
-	// them would pile those up. Taking the fallback's slot here instead would
-	// refuse instant fallbacks only because they had not been scheduled.
-	if c.unstarted.Load() > maxUnstarted {
-		runtime.Gosched()
+	if q.awaiting.Add(-1) == 0 {
+		q.proceed()
+		// A refusal is cheaper than the goroutine for its fallback, so a loop of
+		// them would pile those up. Taking the fallback's slot here instead would
+		// refuse instant fallbacks only because they had not been scheduled.
+		if c.unstarted.Load() > maxUnstarted {
+			q.starting.Wait()
+		}
 	}
+	c.announce()
 	return &q.future
 }
 
@@ -65,6 +66,8 @@ type queued[T any] struct {
 	// The outcome can come before Queue has set the fields above and the
 	// ticket. This counts the two down, and the later one carries on.
 	awaiting atomic.Int32
+
+	starting sync.WaitGroup // until conclude's goroutine is about to run user code
 }
 
 // start reports whether the call was admitted. If not, it has its outcome.
@@ -109,14 +112,21 @@ func (q *queued[T]) abandon(err, cause error) {
 }
 
 func (q *queued[T]) wake() {
-	switch {
-	case q.awaiting.Add(-1) > 0:
-	case q.wantsFallback() || q.mayBeQueued() || q.ctx.cmd.breaker.moved.Load():
-		q.ctx.cmd.unstarted.Add(1)
-		go q.conclude()
-	default:
-		q.complete(resultOf(&q.call, &q.value), q.err)
+	if q.awaiting.Add(-1) == 0 {
+		q.proceed()
 	}
+}
+
+// proceed acts on the outcome, without blocking or calling user code.
+func (q *queued[T]) proceed() {
+	c := q.ctx.cmd
+	if !q.wantsFallback() && !q.mayBeQueued() && !c.breaker.moved.Load() {
+		q.complete(resultOf(&q.call, &q.value), q.err)
+		return
+	}
+	c.unstarted.Add(1)
+	q.starting.Add(1)
+	go q.conclude()
 }
 
 func (q *queued[T]) wantsFallback() bool {
@@ -132,6 +142,7 @@ func (q *queued[T]) conclude() {
 		q.hold.Bind()
 	}
 	c.unstarted.Add(-1)
+	q.starting.Done()
 	q.withdraw()
 	c.announce()
 	if q.wantsFallback() {
