@@ -220,3 +220,22 @@ func TestStressNoTaskIsStrandedInTheQueue(t *testing.T) {
 		}
 	})
 }
+
+// Workers wake one at a time, so a burst depends on each waking the next.
+func TestStressABurstReachesEveryIdleWorker(t *testing.T) {
+	seeded(t, 100, func(t *testing.T, r *rand.Rand) {
+		workers := 2 + r.IntN(8)
+		p, err := executor.New("stress", executor.Config{CorePoolSize: workers, QueueCapacity: r.IntN(2) * 100})
+		require.NoError(t, err)
+		defer p.ShutdownNow()
+		p.Prestart()
+		synctest.Wait()
+
+		var started atomic.Int32
+		for range workers {
+			require.NoError(t, p.Execute(bg, func(ctx context.Context) error { started.Add(1); <-ctx.Done(); return nil }))
+		}
+		synctest.Wait()
+		require.EqualValues(t, workers, started.Load())
+	})
+}
