@@ -91,9 +91,9 @@ func newActuator(in actuatorParams) (*actuator.Handler, error) {
 		actuator.WithEndpoints(in.Endpoints...),
 	)
 	if err != nil {
-		return nil, err
+		return nil, locateExpose(err, in.Ledger)
 	}
-	*access.Open(h) = host.App{Ledger: in.Ledger, Started: in.Drain.started}
+	*access.Open(h) = host.App{Ledger: in.Ledger, Started: in.Drain.started, AwaitTermination: in.Drain.currentBudget}
 	return h, nil
 }
 

@@ -1,8 +1,12 @@
 package poolfx
 
 import (
+	"fmt"
+	"strings"
+
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/internal/config"
+	"github.com/threadpool/threadpool/internal/provenance"
 )
 
 // declaredActuator is what [Actuator] was given, or the zero value.
@@ -13,4 +17,14 @@ type actuatorSettings actuator.Config
 
 func newActuatorSettings(c *config.Configuration) actuatorSettings {
 	return actuatorSettings(c.Actuator.AtStart(""))
+}
+
+// locateExpose adds the file and line, or the variable, to an error about
+// Expose. Its names cannot be checked on loading: the app's own endpoints may
+// inject pools, and so are built later.
+func locateExpose(err error, ledger *provenance.Ledger) error {
+	if origin, ok := ledger.Origins(provenance.Actuator, "")["expose"]; ok && strings.HasPrefix(err.Error(), "actuator: Expose") {
+		return fmt.Errorf("%s: poolfx.actuator.expose: %w", origin.Detail, err)
+	}
+	return err
 }

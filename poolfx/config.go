@@ -142,12 +142,16 @@ func (w *watcher) stop(context.Context) error {
 	return nil
 }
 
+func (d *drain) currentBudget() time.Duration {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return time.Duration(d.budget)
+}
+
 // reconfigure changes the budget of a drain that has yet to begin. Only the
 // watcher calls it, so edit needs no lock.
 func (d *drain) reconfigure(edit func(*config.Shutdown)) error {
-	d.mu.Lock()
-	settings := config.Shutdown{AwaitTermination: time.Duration(d.budget)}
-	d.mu.Unlock()
+	settings := config.Shutdown{AwaitTermination: d.currentBudget()}
 	edit(&settings)
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -219,6 +219,8 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		"{\n// pools\n\"poolfx\": {}}":                         `:2: .*comment starts with #`,
 		orderPool("name-format: " + strings.Repeat("w", 9000)): `:4: .*longer than 8 KiB`,
 		orderPool("? " + strings.Repeat("w.", 900)):            `:4: the key is longer`,
+		"poolfx.actuator.addr: 8081":                           `:1: .*addr = "8081": it must be a host and a port`,
+		"poolfx.actuator.addr: http://localhost:8081/":         `:1: .*a host and a port`,
 		"poolfx: on": `:1: poolfx takes keys under it`,
 		"poolfx:\n  executors:\n    - name: orderPool":    `:2: .*takes keys under it`,
 		"poolfx:\n  executors:\n    mail:":                `:3: .*no pool named "mail".*applicationTaskExecutor, orderPool`,
@@ -287,7 +289,7 @@ func TestVariablesThatAreNotSettingsDoNotFailTheApp(t *testing.T) {
 
 func TestNoMistakeShowsTheToken(t *testing.T) {
 	for _, lines := range []string{
-		"tokn: hunter2", "token: [hunter2]", "token: {hunter2}", "token: *hunter2", "token: !hunter2", "token: !hunter2!x y",
+		"tokn: hunter2", "token: hunter2 x", "token: [hunter2]", "token: {hunter2}", "token: *hunter2", "token: !hunter2", "token: !hunter2!x y",
 		"token: ${hunter2}", "token: 'hunter2", "token: @hunter2", "token:hunter2", "token=hunter2", "{token:hunter2}", "{token:hunter2.hunter2}",
 		"token: hunter2\n    token: hunter2", "- token: hunter2", "hunter2", "\n  token: hunter2",
 		"\n  executors:\n    orderPool:\n      token: hunter2", "\n  executors:\n    orderPool:\n      core-size: 1\n        token=hunter2",

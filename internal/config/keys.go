@@ -73,8 +73,8 @@ func breaker(names ...string) (all string) {
 func actuatorKeys() []binding[actuator.Config] {
 	type C = actuator.Config
 	return []binding[C]{
-		bind("addr address", "Addr", restart, text, func(c *C) *string { return &c.Addr }),
-		bind("token", "Token", restart|secret, text, func(c *C) *string { return &c.Token }),
+		bind("addr address", "Addr", restart, hostPort, func(c *C) *string { return &c.Addr }),
+		bind("token", "Token", restart|secret, token, func(c *C) *string { return &c.Token }),
 		bind("expose", "Expose", restart|many, list, func(c *C) *[]string { return &c.Expose }),
 	}
 }

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
 )
@@ -23,6 +25,8 @@ type syntax[V any] struct {
 
 var (
 	text      = syntax[string]{func(s string) (string, error) { return s, nil }, func(s string) string { return s }}
+	hostPort  = syntax[string]{parseHostPort, text.format}
+	token     = syntax[string]{parseToken, text.format}
 	list      = syntax[[]string]{parseList, func(items []string) string { return strings.Join(items, ",") }}
 	boolean   = syntax[bool]{parseBool, strconv.FormatBool}
 	count     = syntax[int]{parseCount, strconv.Itoa}
@@ -43,6 +47,21 @@ func positive[V int | time.Duration](s syntax[V]) syntax[V] {
 		}
 		return v, err
 	}}
+}
+
+func parseHostPort(s string) (string, error) {
+	_, port, _ := net.SplitHostPort(s) // on an error, the port is empty
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil && s != "" {
+		return "", errors.New(`it must be a host and a port, such as "127.0.0.1:8081", or ":8081" for every interface`)
+	}
+	return s, nil
+}
+
+func parseToken(s string) (string, error) {
+	if _, err := actuator.New(executor.NewRegistry(), actuator.Config{Token: s}); err != nil {
+		return "", errors.New("it must be printable ASCII with no spaces")
+	}
+	return s, nil
 }
 
 func parseList(s string) ([]string, error) {
