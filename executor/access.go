@@ -35,7 +35,6 @@ func (a poolAccess) Room() (tasks, workers int) {
 }
 
 func (a poolAccess) Unflushed() int { return a.p.unflushed() }
-func (a poolAccess) Forsake()       { a.p.forsake() }
 
 // registryAccess implements [access.Registry].
 type registryAccess struct{ r *Registry }
@@ -44,6 +43,13 @@ func (a registryAccess) ReportTo(report func(access.Failure)) { a.r.family.repor
 func (a registryAccess) Report(f access.Failure)              { a.r.holds.report(f) }
 func (a registryAccess) Stopping() context.Context            { return a.r.stopping }
 func (a registryAccess) Own(hook uint32)                      { a.r.family.owner.Store(hook) }
+
+func (a registryAccess) Forsake(pool string) {
+	if p, ok := a.r.Get(pool); ok {
+		p.forsake()
+		a.r.holds.forsake()
+	}
+}
 
 func (a registryAccess) Close(ctx, grace context.Context) error { return a.r.close(ctx, grace) }
 

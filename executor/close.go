@@ -93,7 +93,7 @@ func (p *Pool) trace() {
 }
 
 // quiet reports whether the pool has no task. It needs take.
-func (p *Pool) quiet() bool { return p.busy == 0 && len(p.guests) == 0 && p.queue.len() == 0 }
+func (p *Pool) quiet() bool { return p.busy == 0 && p.guests.Len() == 0 && p.queue.len() == 0 }
 
 // notify wakes those in settle, if they may have what they wait for. Whatever
 // ends or starts a task calls it. It needs take.

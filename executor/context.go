@@ -3,6 +3,8 @@ package executor
 import (
 	"context"
 	"time"
+
+	"github.com/threadpool/threadpool/internal/access"
 )
 
 // Info describes a running task.
@@ -137,6 +139,8 @@ func valuesOf(ctx context.Context) context.Context {
 			ctx = c.parent
 		case *drainContext:
 			ctx = c.parent
+		case access.Wrapper:
+			ctx = c.ValuesFrom()
 		default:
 			if ctx == context.TODO() {
 				return nil

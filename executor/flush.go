@@ -141,7 +141,7 @@ func (p *Pool) unflushed() int {
 	return p.flush.awaitedQueued + p.flush.awaitedRunning
 }
 
-// forsake implements [access.Pool.Forsake].
+// forsake lets the current flush end without p.
 func (p *Pool) forsake() {
 	p.take.Lock()
 	defer p.take.Unlock()

@@ -10,7 +10,7 @@ import (
 // It needs both locks.
 func (p *Pool) admitGuest(e *entry, name string) *runner {
 	r := &runner{pool: p, name: name, scope: p.hardStop, task: *e}
-	p.guests[r] = struct{}{}
+	r.place = p.guests.PushBack(r)
 	p.live++
 	r.begin(p.stamp())
 	return r
@@ -20,7 +20,7 @@ func (p *Pool) admitGuest(e *entry, name string) *runner {
 // the pool. It needs take.
 func (p *Pool) dismissGuest(r *runner) {
 	r.end()
-	delete(p.guests, r)
+	p.guests.Remove(r.place)
 	p.notify()
 }
 

@@ -69,12 +69,12 @@ type Pool struct {
 	completed uint64
 	failed    uint64
 	dropped   uint64
-	helping   int       // accepted tasks that run inside another task
-	idle      []*worker // parked, the longest idle first
-	waking    *worker   // woken, and has yet to look at the queue
-	blocked   list.List // of *waiter, the longest blocked first
-	nudged    *waiter   // woken, and has yet to retry; one slot is kept for it
-	guests    map[*runner]struct{}
+	helping   int           // accepted tasks that run inside another task
+	idle      []*worker     // parked, the longest idle first
+	waking    *worker       // woken, and has yet to look at the queue
+	blocked   list.List     // of *waiter, the longest blocked first
+	nudged    *waiter       // woken, and has yet to retry; one slot is kept for it
+	guests    list.List     // of *runner
 	live      int           // workers' goroutines, guests and drops in progress; delays termination
 	watch     chan struct{} // closed when the pool may be idle or flushed
 	flush     flushCounts
@@ -121,7 +121,6 @@ func newPool(f *family, name string, cfg Config, opts []Option) (*Pool, error) {
 		born:       time.Now(),
 		errShut:    poolError(name, ErrShutdown),
 		terminated: make(chan struct{}),
-		guests:     make(map[*runner]struct{}),
 		cfg:        s,
 	}
 	for _, opt := range opts {

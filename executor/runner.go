@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"container/list"
 	"context"
 	"sync/atomic"
 	"time"
@@ -24,6 +25,7 @@ type runner struct {
 
 	// Guarded by take. The runner's own goroutine may read running, serial,
 	// shares, started, wait, and the task's task, job and values without it.
+	place     *list.Element // of a guest, in Pool.guests
 	task      entry
 	running   bool
 	serial    uint64 // counts tasks, to tell whether a context is the current one's

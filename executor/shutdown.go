@@ -169,8 +169,8 @@ func (p *Pool) running() iter.Seq[*runner] {
 				return
 			}
 		}
-		for r := range p.guests {
-			if !yield(r) {
+		for at := p.guests.Front(); at != nil; at = at.Next() {
+			if !yield(at.Value.(*runner)) {
 				return
 			}
 		}

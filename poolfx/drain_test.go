@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/poolfx"
 )
 
@@ -183,6 +184,20 @@ func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
 		app.requireStopWithin(t, time.Second)
 		db.requireNothingLost(t)
 	})
+	bubble(t, "nor are the annotations of two constructors", func(t *testing.T) {
+		type warmer struct{}
+		db := new(database)
+		var pools *executor.Registry
+		app := startApp(t, poolfx.Module, twoPools, fx.Populate(&pools),
+			fx.Provide(
+				fx.Annotate(func() warmer { return warmer{} },
+					fx.OnStart(func() { db.accept(pools.Pools()[0].Execute(bg, db.order(time.Second))) })),
+				fx.Annotate(func() *database { return db }, fx.OnStop(func() { db.closed.Store(true) })),
+			),
+			fx.Invoke(func(warmer) {}, func(*database) {}))
+		app.requireStopWithin(t, time.Second)
+		db.requireNothingLost(t)
+	})
 	bubble(t, "the context of a task that has ended does not disown a loop", func(t *testing.T) {
 		var stale context.Context
 		quit := make(chan struct{})
@@ -339,6 +354,23 @@ func TestOverload(t *testing.T) {
 	})
 	bubble(t, "a flush that would make things worse is cut short, and says so", func(t *testing.T) {
 		db, err := overload(t, 4*time.Second)
+		require.ErrorContains(t, err, "backlog was growing")
+		db.requireNothingLost(t)
+	})
+	bubble(t, "also if the work is queued commands", func(t *testing.T) {
+		var db *database
+		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), poolfx.Command("a", command.Config{Timeout: time.Hour}),
+			fx.Invoke(fx.Annotate(func(lc fx.Lifecycle, c *command.Command) {
+				db = newDatabase(lc)
+				s := newServer(lc)
+				s.interval = 5 * time.Millisecond
+				s.handler = func() {
+					command.Queue(bg, c, func(ctx context.Context) (int, error) { return 0, db.order(10 * time.Millisecond)(ctx) }, nil)
+					db.accept(nil)
+				}
+			}, fx.ParamTags("", `name:"a"`))))
+		time.Sleep(4 * time.Second)
+		_, err := app.stop()
 		require.ErrorContains(t, err, "backlog was growing")
 		db.requireNothingLost(t)
 	})

@@ -3,8 +3,6 @@ package poolfx
 import (
 	"context"
 	"reflect"
-	"runtime"
-	"strings"
 	"sync/atomic"
 
 	"go.uber.org/fx"
@@ -28,7 +26,7 @@ type lifecycle struct {
 	unstarted atomic.Int32  // OnStart hooks that have yet to succeed
 
 	// The owner of the tasks that the last hook starts, if that hook came from
-	// an fx.OnStart annotation and so may get its OnStop as the next hook.
+	// an fx.OnStart annotation that another annotation follows.
 	unpaired atomic.Pointer[atomic.Uint32]
 }
 
@@ -36,7 +34,7 @@ func (l *lifecycle) Append(h fx.Hook) {
 	n, d := l.hooks.Add(1), l.drain
 	onStart, onStop := h.OnStart, h.OnStop
 	h = withNames(h)
-	owner := l.ownerOf(n, onStop != nil, calledByAnnotation())
+	owner := l.ownerOf(n, onStop != nil)
 
 	if onStart != nil {
 		l.unstarted.Add(1)
@@ -67,23 +65,17 @@ func (l *lifecycle) Append(h fx.Hook) {
 // ownerOf returns the number of the hook that will own what hook n submits as
 // it starts, which is 0 unless it stops too. The annotations fx.OnStart and
 // fx.OnStop append a hook each, and count as one.
-func (l *lifecycle) ownerOf(n uint32, stops, annotation bool) *atomic.Uint32 {
+func (l *lifecycle) ownerOf(n uint32, stops bool) *atomic.Uint32 {
 	owner, previous := new(atomic.Uint32), l.unpaired.Swap(nil)
 	switch {
-	case stops && annotation && previous != nil:
+	case stops && previous != nil:
 		previous.Store(n)
 	case stops:
 		owner.Store(n)
-	case annotation:
+	case hookAnnotationsLeft() > 1:
 		l.unpaired.Store(owner)
 	}
 	return owner
-}
-
-// calledByAnnotation reports whether fx.Annotate is what called Append.
-func calledByAnnotation() bool {
-	pc, _, _, _ := runtime.Caller(2)
-	return strings.HasPrefix(runtime.FuncForPC(pc).Name(), "go.uber.org/fx.(*lifecycleHookAnnotation)")
 }
 
 // withNames records the names of h's functions in h, where fx looks for them

@@ -2,8 +2,6 @@ package poolfx
 
 import (
 	"errors"
-	"runtime"
-	"strings"
 
 	"go.uber.org/fx"
 	"go.uber.org/zap"
@@ -101,25 +99,6 @@ func newRegistry(in registryParams) (*executor.Registry, error) {
 // build makes the registry exist whether or not anything injects it.
 func build(_ *executor.Registry, d *drain) {
 	d.nested = d.flushes() && moduleDepth() > 1
-}
-
-// moduleDepth counts the fx.Modules around the Invoke that calls it. fx has no
-// API for that, but walks its modules recursively, from the root.
-func moduleDepth() int {
-	pcs := make([]uintptr, 256)
-	frames := runtime.CallersFrames(pcs[:runtime.Callers(0, pcs)])
-	depth := -1
-	for more := true; more; {
-		var frame runtime.Frame
-		frame, more = frames.Next()
-		if frame.Function == "go.uber.org/fx.New" {
-			break // what is further out belongs to another app
-		}
-		if strings.HasSuffix(frame.Function, "fx.(*module).invokeAll") {
-			depth++
-		}
-	}
-	return depth
 }
 
 func warnNested(log *zap.Logger) {

@@ -185,6 +185,19 @@ func TestProbeThatProvesNothingLeavesRoomForTheNext(t *testing.T) {
 	})
 }
 
+func TestCancelledProbeThatCarriesOnLeavesRoomForTheNext(t *testing.T) {
+	inModes(t, modes, func(t *testing.T, m mode) {
+		f := m.build(t, touchy)
+		f.awaitProbe(t)
+		ctx, cancel := context.WithCancel(bg)
+		wait := f.begin(ctx, deaf(time.Hour), nil)
+		cancel()
+		synctest.Wait()
+		require.NoError(t, f.try(healthy))
+		assert.Equal(t, context.Canceled, wait())
+	})
+}
+
 func TestHungProbeReopensTheBreakerAtItsTimeout(t *testing.T) {
 	inModes(t, modes, func(t *testing.T, m mode) {
 		var j journal

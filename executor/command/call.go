@@ -50,6 +50,7 @@ type call struct {
 	waiter  waiter // nil if the caller is busy running run
 	started time.Duration
 	epoch   uint64
+	probe   bool // the breaker admits no other call until this one has its outcome
 
 	// Guarded by Command.mu, and constant once outcome is set.
 	prev, next *call
@@ -89,7 +90,7 @@ func (c *Command) admit(ctx context.Context, k *call, now time.Duration) bool {
 		c.outcomes[shortCircuited].Add(1)
 		return false
 	}
-	k.epoch = c.breaker.epoch
+	k.epoch, k.probe = c.breaker.epoch, c.breaker.state == HalfOpen
 	if c.pool == nil && c.inFlight >= s.MaxConcurrent {
 		k.record(rejected, s.errFull, now)
 		return false

@@ -134,6 +134,9 @@ func (x *callContext) Err() error {
 	return in.Err()
 }
 
+// ValuesFrom implements access.Wrapper.
+func (x *callContext) ValuesFrom() context.Context { return x.parent }
+
 func (x *callContext) Value(key any) any {
 	if in := x.inner.Load(); in != nil {
 		return in.Value(key)

@@ -168,14 +168,50 @@ func TestOuterTimeoutIsNoFaultOfTheInnerCommand(t *testing.T) {
 	})
 }
 
+func heap() int64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return int64(stats.HeapAlloc)
+}
+
+func TestResubmittingFromRunGrowsNoChainOfContexts(t *testing.T) {
+	for _, m := range []mode{modes[0], modes[2]} {
+		f := m.build(t, command.Config{Timeout: time.Hour})
+		loop, err := f.pools.New("loop", executor.Single())
+		require.NoError(t, err)
+		before, left, grown := heap(), 5000, make(chan int64)
+		var step executor.Task
+		step = func(ctx context.Context) error {
+			if left--; left == 0 {
+				grown <- heap() - before
+				return ctx.Err()
+			}
+			_, err := f.call(ctx, func(ctx context.Context) (string, error) { return "", loop.Execute(ctx, step) }, nil)
+			return err
+		}
+		require.NoError(t, loop.Execute(bg, step))
+		assert.Less(t, <-grown, int64(256<<10), m.name)
+	}
+}
+
+func TestADrainedBacklogOfCallsKeepsNoPeak(t *testing.T) {
+	pools := newRegistry(t)
+	_, err := pools.New("orders", executor.Single())
+	require.NoError(t, err)
+	f := modes[1].buildOn(t, pools, command.Config{Timeout: time.Hour})
+	before := heap()
+	first := command.Queue(bg, f.Command, patient, nil)
+	for range 50_000 {
+		command.Queue(bg, f.Command, healthy, nil)
+	}
+	first.Cancel()
+	require.NoError(t, f.try(healthy))
+	assert.Less(t, heap()-before, int64(512<<10))
+}
+
 func TestCallsUnderOneLongLivedContextLeaveNothingBehind(t *testing.T) {
 	const calls = 5000 // each would keep several hundred bytes
-	heap := func() int64 {
-		var stats runtime.MemStats
-		runtime.GC()
-		runtime.ReadMemStats(&stats)
-		return int64(stats.HeapAlloc)
-	}
 	for _, m := range modes {
 		f := m.build(t, command.Config{Timeout: time.Hour, Breaker: command.BreakerConfig{ForceClosed: true}})
 		ctx, cancel := context.WithTimeout(bg, 2*time.Hour)

@@ -57,6 +57,9 @@ func executeHere[T any](ctx context.Context, c *Command, run func(context.Contex
 	k := new(call)
 	k.ctx.parent = ctx
 	if c.admit(ctx, k, now) {
+		if k.probe { // other calls can wait for run to notice, and save the cost
+			defer context.AfterFunc(ctx, func() { k.interrupt(canceled, ctx.Err()); c.announce() })()
+		}
 		runHere(k, run, &value)
 	}
 	c.announce()

@@ -91,6 +91,26 @@ func TestCallThatEndsInTheQueueNeverRunsAndFreesItsPlace(t *testing.T) {
 	})
 }
 
+func TestCancelCompletesAQueuedCallAndFreesItsPlaceBeforeItReturns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pools := newRegistry(t)
+		_, err := pools.New("orders", executor.Config{CorePoolSize: 1, QueueCapacity: 1})
+		require.NoError(t, err)
+		f := modes[1].buildOn(t, pools, command.Config{})
+		command.Queue(bg, f.Command, deaf(time.Millisecond), nil)
+		future := command.Queue(bg, f.Command, healthy, nil)
+
+		future.Cancel()
+		select {
+		case <-future.Done():
+		default:
+			assert.Fail(t, "the future is not complete")
+		}
+		require.NoError(t, f.try(healthy))
+		assert.Equal(t, command.Stats{Succeeded: 2, Canceled: 1}, f.counts())
+	})
+}
+
 func TestCallOnItsOwnPoolTimesOutRatherThanRunInline(t *testing.T) {
 	inModes(t, threadModes, func(t *testing.T, m mode) {
 		f, _ := m.onBusyPool(t, 0, executor.Config{QueueCapacity: 1})

@@ -104,7 +104,12 @@ func (q *queued[T]) start(ctx context.Context, c *Command) bool {
 }
 
 // Cancel implements [promise.Source].
-func (q *queued[T]) Cancel() { q.abandon(context.Canceled, context.Canceled) }
+func (q *queued[T]) Cancel() {
+	if q.ticket != nil {
+		q.ticket.Withdraw(context.Canceled) // first, so that the future completes here and now
+	}
+	q.abandon(context.Canceled, context.Canceled)
+}
 
 func (q *queued[T]) abandon(err, cause error) {
 	q.cancel(err, cause)

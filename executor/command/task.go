@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
@@ -13,6 +14,7 @@ import (
 type task[T any] struct {
 	call
 	ticket access.Ticket // nil unless a pool accepted the task
+	left   atomic.Bool   // it is no longer in the queue
 
 	// These belong to the goroutine that runs the task. Others may read value
 	// once the call has succeeded.
@@ -32,7 +34,7 @@ func (t *task[T]) offer(ctx context.Context) {
 
 // mayBeQueued is for a task that has its outcome.
 func (t *task[T]) mayBeQueued() bool {
-	return t.ticket != nil && (t.outcome == timedOut || t.outcome == canceled)
+	return t.ticket != nil && !t.left.Load() && (t.outcome == timedOut || t.outcome == canceled)
 }
 
 // withdraw frees the place in the queue of a task whose outcome came first. It
@@ -45,6 +47,7 @@ func (t *task[T]) withdraw() {
 
 // Run implements [access.Work]. The pool recovers and logs a panic.
 func (t *task[T]) Run(ctx context.Context) error {
+	t.left.Store(true)
 	t.ctx.parent, t.verdict = ctx, panicked
 	err := t.ctx.Err() // a call that ended in the queue is not worth starting
 	if err == nil {
@@ -57,6 +60,7 @@ func (t *task[T]) Run(ctx context.Context) error {
 // Finish implements [access.Work]. The outcome waits until now, when the worker
 // is free, so that the caller's next call is not refused for want of it.
 func (t *task[T]) Finish(err error) {
+	t.left.Store(true)
 	t.run = nil
 	switch {
 	case t.verdict == panicked:
@@ -67,7 +71,7 @@ func (t *task[T]) Finish(err error) {
 		t.finish(rejected, err)
 	case errors.Is(err, executor.ErrDiscarded): // evicted by another user of the pool
 		t.finish(rejected, fmt.Errorf("%w: %w", executor.ErrSaturated, err))
-	case errors.Is(err, context.Canceled): // withdrawn, so it has its outcome
+	case errors.Is(err, context.Canceled): // withdrawn
 		t.finish(canceled, err)
 	default:
 		t.finish(stopped, err)

@@ -17,10 +17,6 @@ type Pool interface {
 	// Unflushed returns how many of the pool's tasks the current Flush still
 	// waits for.
 	Unflushed() int
-
-	// Forsake has the current Flush wait for the other pools only, and report
-	// what this one has left.
-	Forsake()
 }
 
 // Work is a task that wants to know how it ended.
@@ -34,6 +30,12 @@ type Work interface {
 	// before Offer returns. The worker may already hold its next task, so
 	// Finish must not block, panic or call user code.
 	Finish(err error)
+}
+
+// A Wrapper is a context of ours that adds no values to the one it wraps. A
+// pool keeps only that one, so that resubmitting grows no chain of wrappers.
+type Wrapper interface {
+	ValuesFrom() context.Context
 }
 
 // A Ticket stands for Work that a pool has accepted.
@@ -65,6 +67,10 @@ type Registry interface {
 	// *DrainError and, if that was by deadline, later flushes skip the tasks
 	// that were running. Only one Flush may run at a time.
 	Flush(ctx context.Context, unstopped uint32) error
+
+	// Forsake has the current Flush wait no longer for the named pool, nor for
+	// holds, which may be waiting for that pool. Flush reports what is left.
+	Forsake(pool string)
 
 	// Close is executor.Registry.Close, except that after a hard stop it waits
 	// for the Dropped hooks only until grace ends.
