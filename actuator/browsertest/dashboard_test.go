@@ -1,0 +1,183 @@
+package browsertest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/fx"
+	"go.uber.org/fx/fxtest"
+	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/actuator"
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/command"
+	"github.com/threadpool/threadpool/poolfx"
+)
+
+const token = "open-sesame"
+
+var withToken = poolfx.Actuator(actuator.Config{Addr: "127.0.0.1:0", Token: token})
+
+type app struct {
+	pools     *executor.Registry
+	handler   *actuator.Handler
+	dashboard string
+}
+
+func startApp(t *testing.T, opts ...fx.Option) *app {
+	a := new(app)
+	running := fxtest.New(t, fx.NopLogger, fx.Supply(zap.NewNop()), poolfx.Module, fx.Options(opts...), fx.Populate(&a.pools, &a.handler))
+	t.Cleanup(running.RequireStart().RequireStop)
+	a.dashboard = "http://" + a.handler.Addr() + "/actuator/dashboard"
+	return a
+}
+
+func (a *app) pool(name string) *executor.Pool {
+	p, _ := a.pools.Get(name)
+	return p
+}
+
+// hold submits n tasks that last until the test ends, and ignores rejections.
+func hold(t *testing.T, p *executor.Pool, n int) {
+	for range n {
+		_ = p.Execute(t.Context(), func(context.Context) error { <-t.Context().Done(); return nil })
+	}
+}
+
+func TestNumbersMoveAndTheFormResizesThePool(t *testing.T) {
+	a := startApp(t, withToken, poolfx.Pool("orders", executor.Config{CorePoolSize: 2, MaxPoolSize: 2, QueueCapacity: 3, KeepAlive: time.Hour}))
+	orders := a.pool("orders")
+	p := openPage(t, a.dashboard)
+	p.awaitText("#headline", "All clear")
+	p.awaitText("[data-part=workers]", "^0 busy of 2$")
+
+	hold(t, orders, 9)
+	p.awaitText("[data-part=workers]", "^2 busy of 2$")
+	p.awaitText("[data-part=queue]", "^3 of 3$")
+	p.awaitText("#problems", `orders\s+rejecting\s+4 of 9 tasks \(44%\) rejected`)
+	p.await("a line in the chart of rejections", func() bool {
+		return eval[bool](p, `document.querySelector(".line[data-tone=bad]")?.getBBox().height > 0`)
+	})
+
+	p.enter("[name=corePoolSize]", "5"+kb.Enter)
+	p.awaitText(".result", "Enter the token")
+	p.do(chromedp.KeyEvent(token)) // the page has moved the focus there
+	p.awaitText("#token-state", "Token accepted")
+
+	p.click("#pools .primary")
+	p.awaitText(".result", "Not applied: .*MaxPoolSize is 2, below CorePoolSize 5")
+	assert.Equal(t, 2, orders.Config().CorePoolSize)
+
+	p.enter("[name=maxPoolSize]", "6")
+	require.NoError(t, orders.Reconfigure(func(c *executor.Config) { c.QueueCapacity = 4 }))
+	p.awaitText("[data-part=queue]", "^3 of 4$")
+	p.do(chromedp.KeyEvent(kb.Enter)) // the poll has kept both the edit and the focus
+	p.awaitText(".result", "^Applied")
+	p.awaitText("[data-part=workers]", "^5 busy of 6$")
+	p.awaitText("[data-part=settings]", `core pool size\s+5\s+actuator.*\smax pool size\s+6\s+actuator.*\squeue capacity\s+4\s+code`)
+	cfg := orders.Config()
+	assert.Equal(t, []int{5, 6, 4}, []int{cfg.CorePoolSize, cfg.MaxPoolSize, cfg.QueueCapacity})
+	assert.Equal(t, time.Hour, cfg.KeepAlive)
+
+	require.NotEmpty(t, p.requested())
+	for _, url := range p.requested() {
+		assert.Regexp(t, `^(data:|http://`+a.handler.Addr()+`/actuator/)`, url)
+		assert.NotContains(t, url, token)
+	}
+}
+
+func TestNamesStayTextAndStacksNeedTheToken(t *testing.T) {
+	const name = `<img src=x onerror="document.title='x'">/ü &amp;?#`
+	var in struct {
+		fx.In
+		*command.Command `name:"<b>pay</b>"`
+	}
+	a := startApp(t, withToken,
+		poolfx.Command("<b>pay</b>", command.Config{Isolation: command.Semaphore}), fx.Populate(&in),
+		poolfx.HealthIndicator(func() actuator.HealthIndicator {
+			return actuator.HealthIndicator{Name: "<b>db</b>", Check: func(context.Context) error { return errors.New("refused") }}
+		}),
+	)
+	pool, err := a.pools.New(name, executor.Config{CorePoolSize: 2, StuckAfter: time.Millisecond})
+	require.NoError(t, err)
+	hold(t, pool, 1)
+
+	p := openPage(t, a.dashboard)
+	p.awaitText("#problems", `(?s)<b>db</b>\s+down.*stuck`)
+	assert.Equal(t, name, p.text("#pools [data-part=name]"))
+	p.click(".task summary")
+	p.awaitText(".task pre", "Enter the token")
+	p.enter("#token", token)
+	p.awaitText(".task pre", `browsertest\.hold`)
+
+	p.enter("[name=corePoolSize]", "3"+kb.Enter)
+	p.awaitText("#pools .result", "^Applied")
+	assert.Equal(t, 3, pool.Config().CorePoolSize)
+
+	p.do(chromedp.Focus(chromedp.CSS("#commands summary")), chromedp.KeyEvent(kb.Enter))
+	p.do(chromedp.Focus(chromedp.CSS("[name=breaker]")), chromedp.KeyEvent(kb.ArrowDown))
+	p.click("#commands .primary")
+	p.awaitText("#commands summary", `<b>pay</b>\s+breaker forced open`)
+	_, err = command.Execute(t.Context(), in.Command, func(context.Context) (int, error) { return 1, nil }, nil)
+	require.ErrorIs(t, err, command.ErrOpen)
+	p.awaitText("#commands summary", "1 short circuited")
+
+	assert.Zero(t, eval[int](p, `document.querySelectorAll("img, b:not(.key b)").length`))
+	p.do(chromedp.EmulateViewport(360, 700))
+	assert.False(t, p.scrollsSideways())
+}
+
+func TestTwoHundredPoolsUnderAPrefixAndALostConnection(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "pools.yaml")
+	require.NoError(t, os.WriteFile(file, []byte("poolfx:\n  executors:\n    pool-150:\n      core-size: 2\n"), 0o600))
+	opts := []fx.Option{poolfx.Actuator(actuator.Config{Expose: []string{"dashboard"}}), poolfx.ConfigFile(file)}
+	for i := range 200 {
+		opts = append(opts, poolfx.Pool(fmt.Sprintf("pool-%03d", i), executor.Config{CorePoolSize: 1}))
+	}
+	a := startApp(t, opts...)
+	hold(t, a.pool("pool-150"), 2)
+
+	var offline atomic.Bool
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if offline.Load() {
+			panic(http.ErrAbortHandler)
+		}
+		http.StripPrefix("/ops", a.handler).ServeHTTP(w, r)
+	}))
+	t.Cleanup(server.Close)
+
+	p := openPage(t, server.URL+"/ops/dashboard")
+	p.awaitText("#pool-count", "^200$")
+	p.awaitText("#pools > :first-child", `(?s)^pool-150\s+saturated.*Read-only.*core pool size\s+2\s+pools\.yaml:4`)
+	assert.Equal(t, 1, eval[int](p, `document.querySelectorAll(".body").length`), "only the troubled pool is unfolded")
+
+	p.do(chromedp.KeyEvent("/"))
+	assert.Equal(t, "filter", eval[string](p, `document.activeElement.id`))
+	p.enter("#filter", "l-04")
+	p.awaitText("#pool-count", "^10 of 200$")
+	assert.Equal(t, 10, strings.Count(p.text("#pools"), "pool-04"))
+	p.click("#problems .link")
+	p.awaitText("#pool-count", "^200$")
+
+	require.NoError(t, os.WriteFile(file, []byte("poolfx:\n  executors:\n    pool-150:\n      core-size: many\n"), 0o600))
+	p.awaitText("#problems", `(?s)Configuration file\s+not applied.*many`)
+
+	offline.Store(true)
+	p.awaitText("#lost", "Connection lost. These figures are from")
+	offline.Store(false)
+	p.awaitText("#link", "Live")
+	assert.Empty(t, p.text("#lost"))
+}
