@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -102,9 +103,8 @@ func (h *Handler) dashboardData(w http.ResponseWriter, r *http.Request, item str
 		fail(w, r, http.StatusNotFound, "no such endpoint")
 		return
 	}
-	build := readInfo().Build
 	view := dashboardView{
-		App: build.Name, Version: build.Version, Starting: !h.app().Started(), Stopping: h.stopping(),
+		App: filepath.Base(os.Args[0]), Version: readInfo().Build.Version, Starting: !h.app().Started(), Stopping: h.stopping(),
 		Exposed: slices.Sorted(maps.Keys(h.routes)), HasToken: h.policy.token != nil, Unlocked: h.policy.hasToken(r),
 		Executors: []chartedPool{}, Commands: h.commandViews(), ConfigFile: h.configFile(),
 	}

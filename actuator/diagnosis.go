@@ -201,11 +201,11 @@ func (r *reading) sizing() sizing {
 	}
 	s.MeanBusyWorkers = s.ArrivalsPerSecond * s.MeanRunSeconds
 	s.SuggestedPoolSize = max(1, int(math.Ceil(s.MeanBusyWorkers/targetUtilization-1e-6))) + s.LongLivedWorkers
-	s.Message = fmt.Sprintf("%s: %.1f tasks a second × %v each keep %.1f busy, which is at most %.0f%% of them",
+	s.Message = fmt.Sprintf("%s: %.1f tasks a second × %v each = %.1f busy on average, sized for %.0f%% use",
 		count(s.SuggestedPoolSize, "worker", "workers"), s.ArrivalsPerSecond,
 		rounded(time.Duration(s.MeanRunSeconds*float64(time.Second))), s.MeanBusyWorkers, 100*targetUtilization)
 	if s.LongLivedWorkers > 0 {
-		s.Message += fmt.Sprintf(" apart from %d held by long-lived tasks", s.LongLivedWorkers)
+		s.Message += fmt.Sprintf(", plus %d held by long-lived tasks", s.LongLivedWorkers)
 	}
 	if r.now.Blocked > 0 || r.cfg.Rejection == executor.CallerRuns && now.refused > from.refused {
 		s.Message += "; submitters are being slowed down, so demand may be higher"

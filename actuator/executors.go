@@ -16,9 +16,9 @@ type poolView struct {
 	Counts    poolCounts   `json:"counts"`
 	Recent    poolRecent   `json:"recent"`
 	Diagnosis []finding    `json:"diagnosis"`
+	Sizing    sizing       `json:"sizing"`
 
 	// Left out for a pool that is folded on the dashboard.
-	Sizing      sizing            `json:"sizing,omitzero"`
 	WaitSeconds *latency          `json:"waitSeconds,omitempty"`
 	RunSeconds  *latency          `json:"runSeconds,omitempty"`
 	BusyWorkers []workerView      `json:"busyWorkers,omitzero"`
@@ -118,12 +118,13 @@ func (r *reading) summary() poolView {
 			RunSeconds:         latencyOf(&runs),
 		},
 		Diagnosis: r.findings(),
+		Sizing:    r.sizing(),
 	}
 }
 
 func (h *Handler) poolView(req *http.Request, r *reading) poolView {
 	v := r.summary()
-	v.Sizing, v.Origins = r.sizing(), h.origins(provenance.Executors, r.name, flatten(v.Settings))
+	v.Origins = h.origins(provenance.Executors, r.name, flatten(v.Settings))
 	v.WaitSeconds, v.RunSeconds = lifetimeLatencyOf(&r.now.QueueWait), lifetimeLatencyOf(&r.now.RunTime)
 	v.BusyWorkers = make([]workerView, len(r.busy))
 	for i, w := range r.busy {

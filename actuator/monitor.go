@@ -104,10 +104,10 @@ func (m *monitor) sweep(unlessWithin time.Duration) {
 		s, next := m.of(p), &sample{now, p.Stats()}
 		s.points = append(s.points, next.pointAfter(s.samples[len(s.samples)-1]))
 		s.points = covering(s.points, func(p point) bool { return now.Sub(p.at) < chartWindow })
-		s.samples = covering(append(s.samples, next), func(s *sample) bool { return now.Sub(s.at) < recentWindow })
+		s.samples = recent(append(s.samples, next), now)
 	}
 	for c, samples := range m.calls {
-		m.calls[c] = covering(append(samples, &callSample{now, c.Stats()}), func(s *callSample) bool { return now.Sub(s.at) < recentWindow })
+		m.calls[c] = recent(append(samples, &callSample{now, c.Stats()}), now)
 	}
 	m.swept = now
 }
@@ -122,6 +122,14 @@ func covering[T any](items []T, within func(T) bool) []T {
 	return items[max(0, first-1):]
 }
 
+// recent trims samples to the nearest that they come to the recent window.
+func recent[S interface{ taken() time.Time }](samples []S, now time.Time) []S {
+	return covering(samples, func(s S) bool { return now.Sub(s.taken()) < recentWindow-sampleEvery/2 })
+}
+
+func (s *sample) taken() time.Time     { return s.at }
+func (s *callSample) taken() time.Time { return s.at }
+
 // catchUp samples if nothing else does, as in a handler that was not started.
 func (m *monitor) catchUp() { m.sweep(sampleEvery * 3 / 2) }
 
@@ -130,7 +138,8 @@ func (m *monitor) readCalls(c *command.Command) (then, now *callSample) {
 	m.catchUp()
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.calls[c][0], &callSample{time.Now(), c.Stats()}
+	now = &callSample{time.Now(), c.Stats()}
+	return recent(m.calls[c], now.at)[0], now
 }
 
 // A reading is a pool as it is now, with its past.
@@ -149,6 +158,7 @@ func (m *monitor) read(p *executor.Pool) *reading {
 	m.mu.Unlock()
 
 	r.cfg, r.now = p.Config(), &sample{time.Now(), p.Stats()} // after the series, so that no count goes down
+	r.samples = recent(r.samples, r.now.at)
 	if r.now.Active > 0 {
 		r.busy = slices.DeleteFunc(p.Workers(), func(w executor.Worker) bool { return !w.Busy })
 	}

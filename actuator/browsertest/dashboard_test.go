@@ -133,7 +133,7 @@ func TestNamesStayTextAndStacksNeedTheToken(t *testing.T) {
 	p.awaitText("#commands summary", `<b>pay</b>\s+breaker forced open`)
 	_, err = command.Execute(t.Context(), in.Command, func(context.Context) (int, error) { return 1, nil }, nil)
 	require.ErrorIs(t, err, command.ErrOpen)
-	p.awaitText("#commands summary", "1 short circuited")
+	p.awaitText("#commands summary", "1 short-circuited")
 
 	assert.Zero(t, eval[int](p, `document.querySelectorAll("img, b:not(.key b)").length`))
 	p.do(chromedp.EmulateViewport(360, 700))

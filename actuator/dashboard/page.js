@@ -46,7 +46,8 @@ const toneOf = (kind) => (["saturated", "backlog", "restart"].includes(kind) ? "
 const severity = (item) => Math.max(0, ...item.diagnosis.map((f) => (toneOf(f.kind) === "bad" ? 2 : 1)));
 const worstFirst = (items) => [...items].sort((a, b) => severity(b) - severity(a));
 const has = (item, ...kinds) => item.diagnosis.some((f) => kinds.includes(f.kind));
-const words = (name) => name.replace(/[._]|(?=[A-Z])/g, " ").toLowerCase();
+const overloaded = (pool) => has(pool, "saturated", "backlog", "rejecting");
+const words = (name) => name.replace(/\.|(?=[A-Z])/g, " ").toLowerCase();
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
 function showFindings(parent, findings) {
@@ -111,8 +112,9 @@ function showPool(node, pool) {
 
   const limited = settings.maxPoolSize < NO_MAXIMUM;
   const workers = limited ? settings.maxPoolSize : counts.poolSize;
-  const pressure = has(pool, "saturated", "backlog", "rejecting") ? "warn" : "accent";
+  const pressure = overloaded(pool) ? "warn" : "accent";
   text(parts.workers, `${whole(counts.active)} busy of ${limited ? whole(workers) : "∞"}`);
+  parts.workers.parentNode.title = `${plural(counts.poolSize, "worker")} started, core size ${whole(settings.corePoolSize)}`;
   fill(parts.startedBar, counts.poolSize, workers, pressure);
   fill(parts.busyBar, counts.active, workers, pressure);
 
@@ -143,7 +145,7 @@ function showPoolBody(body, pool) {
   text(parts.advice, size ? `Suggested: ${advice}.` : "No suggested size: not enough data.");
   text(parts.reason, `${reason[0].toUpperCase()}${reason.slice(1)}.`);
   text(parts.adopt, `Use ${size}`);
-  parts.adopt.hidden = !size || Boolean(readOnly);
+  parts.adopt.hidden = !size || size === settings.corePoolSize || Boolean(readOnly);
   parts.adopt.onclick = () => body.editor.propose({
     corePoolSize: size,
     maxPoolSize: settings.queueCapacity === UNBOUNDED ? size : Math.max(size, settings.maxPoolSize),
@@ -158,13 +160,19 @@ function showPoolBody(body, pool) {
   text(parts.moreBusy, busy.length === 0 ? "None at the moment." : more > 0 ? `and ${whole(more)} more` : "");
 
   const totals = ["accepted", "completed", "failed", "dropped", "rejected"].map((what) => `${whole(counts[what])} ${what}`);
-  text(parts.lifetime, `Since the start: ${totals.join(" · ")} · at most ${plural(counts.largestPoolSize, "worker")}`);
+  text(parts.lifetime, `Since the start: ${totals.map(unbroken).join(" · ")} · at most ${plural(counts.largestPoolSize, "worker")}`);
 }
 
 const OUTCOME_TONES = {
   success: "good", failure: "bad", panic: "bad", timeout: "warn", rejected: "warn",
   short_circuited: "other", bad_request: "quiet", canceled: "quiet", stopped: "quiet",
 };
+
+const OUTCOME_LABELS = {
+  success: "succeeded", failure: "failed", panic: "panicked", timeout: "timed out",
+  short_circuited: "short-circuited", bad_request: "bad requests",
+};
+const outcomeLabel = (kind) => OUTCOME_LABELS[kind] ?? kind;
 
 const breakerMode = ({ forceOpen, forceClosed }) => (forceOpen ? "forced open" : forceClosed ? "forced closed" : "automatic");
 
@@ -192,7 +200,7 @@ function showCommand(node, command) {
   const calls = sum(Object.values(outcomes));
   const errors = outcomes.failure + outcomes.panic + outcomes.timeout + outcomes.rejected;
   const commonest = kinds.filter((kind) => outcomes[kind]).sort((a, b) => outcomes[b] - outcomes[a]).slice(0, 2);
-  text(parts.mix, commonest.map((kind) => `${whole(outcomes[kind])} ${words(kind)}`).join(", ") || "no calls");
+  text(parts.mix, commonest.map((kind) => `${whole(outcomes[kind])} ${outcomeLabel(kind)}`).join(", ") || "no calls");
   sync(parts.bar, kinds, String, () => element("span"), (bar, kind) => fill(bar, outcomes[kind], calls, OUTCOME_TONES[kind]));
   text(parts.calls, rate(calls / windowSeconds));
   text(parts.errors, errors + outcomes.success ? `${rate((100 * errors) / (errors + outcomes.success))}%` : "–");
@@ -211,8 +219,8 @@ function showCommand(node, command) {
     tone: command.recent[group][kind] > 0 && OUTCOME_TONES[kind],
   });
   rows(body.parts.outcomes, [
-    ...kinds.map((kind) => counted(words(kind), "outcomes", kind)),
-    ...["success", "failure", "rejected"].map((kind) => counted(`fallback ${kind}`, "fallbacks", kind)),
+    ...kinds.map((kind) => counted(outcomeLabel(kind), "outcomes", kind)),
+    ...["success", "failure", "rejected"].map((kind) => counted(`fallback ${outcomeLabel(kind)}`, "fallbacks", kind)),
   ]);
 }
 
@@ -224,11 +232,13 @@ function problems() {
     if (component.status === "DOWN") add(name, "down", component.details?.error ?? "This health indicator is down.");
   }
   const file = app.configFile;
-  if (file?.problem) add("Configuration file", "not applied", `${file.problem} The last good settings are in force.`);
+  if (file?.problem) add("Configuration file", "not applied", `${file.problem}\nThe last good settings are in force.`);
   if (file?.needsRestart) add("Configuration file", "restart", `These changes need a restart: ${file.needsRestart.join(", ")}.`);
   for (const [list, items] of [["pools", app.executors], ["commands", app.commands]]) {
-    for (const { name, diagnosis } of worstFirst(items).filter(severity)) {
-      add(name, diagnosis[0].kind, diagnosis.map((f) => f.message).join(" "), list);
+    for (const item of worstFirst(items).filter(severity)) {
+      const size = overloaded(item) && item.sizing.suggestedPoolSize;
+      const advice = size > item.counts?.poolSize ? ` This load needs about ${plural(size, "worker")}.` : "";
+      add(item.name, item.diagnosis[0].kind, item.diagnosis.map((f) => f.message).join(" ") + advice, list);
     }
   }
   return found.sort((a, b) => (toneOf(b.kind) === "bad") - (toneOf(a.kind) === "bad"));
@@ -259,7 +269,7 @@ function showVerdict() {
     `${whole(total((p) => p.counts.queued))} queued`,
     `${rate(total((p) => p.recent.completedPerSecond))} done/s`,
     `${rate(total((p) => p.recent.rejectedPerSecond))} rejected/s`,
-  ].join(" · "));
+  ].map(unbroken).join(" · "));
 
   const shown = found.slice(0, PROBLEMS_SHOWN);
   if (found.length > shown.length) shown.push({ key: "more", name: `${found.length - shown.length} more`, message: "They are first in the lists below." });

@@ -47,6 +47,7 @@ const whole = new Intl.NumberFormat("en").format;
 const threeDigits = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, notation: "compact" }).format;
 const rate = (n) => (n > 0 && n < 0.1 ? "<0.1" : threeDigits(Math.round(n * 10) / 10));
 const plural = (n, noun) => `${whole(n)} ${noun}${n === 1 ? "" : "s"}`;
+const unbroken = (phrase) => phrase.replaceAll(" ", "\u00a0");
 const clock = (time) => new Date(time).toLocaleTimeString();
 
 function span(seconds) {
@@ -124,6 +125,7 @@ function chart(title, format, least, series) {
         return l.read(p) === null ? "" : `${joined ? "L" : "M"}${x(p)} ${(100 - (100 * l.read(p)) / height).toFixed(2)}${joined ? "" : "h0"}`;
       }).join("");
       l.line.setAttribute("d", d);
+      tone(l.line, shown.some(l.read) ? l.tone : "quiet"); // no red line for no rejections
       if (l.area) l.area.setAttribute("d", d && `${d}V100H${x(shown[0])}Z`);
       text(l.value, picked && l.read(picked) !== null ? format(l.read(picked)) : "–");
     }

@@ -1,0 +1,55 @@
+package actuator_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+
+	"github.com/threadpool/threadpool/actuator"
+	"github.com/threadpool/threadpool/executor"
+)
+
+// Without fx, on a port of its own.
+func Example() {
+	ctx := context.Background()
+
+	pools := executor.NewRegistry()
+	h, err := actuator.New(pools, actuator.Config{Addr: "127.0.0.1:0", Token: "change-me"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := h.Start(ctx); err != nil {
+		log.Fatal(err)
+	}
+	defer h.Stop(ctx) // last, so that probes and scrapes see the drain
+	defer pools.Close(ctx)
+
+	orders, _ := pools.New("orders", executor.Fixed(4))
+	resize, _ := http.NewRequest(http.MethodPost, "http://"+h.Addr()+"/actuator/executors/orders", strings.NewReader(`{"corePoolSize": 16}`))
+	resize.Header.Set("Authorization", "Bearer change-me")
+	response, err := http.DefaultClient.Do(resize)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer response.Body.Close()
+	fmt.Println(response.Status, orders.Config().CorePoolSize)
+	// Output: 200 OK 16
+}
+
+// On any router, under any path.
+func ExampleHandler_ServeHTTP() {
+	h, err := actuator.New(executor.NewRegistry(), actuator.Config{Expose: []string{"health", "prometheus"}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	router := http.NewServeMux()
+	router.Handle("/manage/", http.StripPrefix("/manage", h))
+
+	w := httptest.NewRecorder()
+	router.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/manage/health/readiness", nil))
+	fmt.Print(w.Body)
+	// Output: {"status":"UP"}
+}

@@ -1,0 +1,92 @@
+package actuator_test
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"runtime"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/threadpool/threadpool/actuator"
+	"github.com/threadpool/threadpool/executor"
+)
+
+func (r *rig) probes() (codes []int) {
+	for _, path := range []string{"/health", "/health/liveness", "/health/readiness"} {
+		codes = append(codes, r.get(path).Code)
+	}
+	return codes
+}
+
+func TestHealth(t *testing.T) {
+	bubble(t, "follows the indicators", func(t *testing.T) {
+		var dbErr, cacheErr error
+		r := newRig(t, everything, actuator.WithHealth(
+			actuator.HealthIndicator{Name: "db", Readiness: true, Check: func(context.Context) error { return dbErr }},
+			actuator.HealthIndicator{Name: "cache", Check: func(context.Context) error { return cacheErr }},
+		))
+		assert.JSONEq(t, `{"status":"UP","components":{"db":{"status":"UP"},"cache":{"status":"UP"}},"groups":["liveness","readiness"]}`, r.get("/health").String())
+
+		cacheErr = errors.New("no route")
+		assert.Equal(t, []int{503, 200, 200}, r.probes())
+		assert.JSONEq(t, `{"status":"DOWN"}`, r.get("/health/cache").String())
+		assert.JSONEq(t, `{"status":"DOWN","details":{"error":"no route"}}`, r.get("/health/cache", bearer...).String())
+		assert.Equal(t, 1, r.logs.FilterMessage("health indicator is down").Len())
+
+		dbErr, cacheErr = cacheErr, nil
+		assert.Equal(t, []int{503, 200, 503}, r.probes())
+		assert.JSONEq(t, `{"status":"DOWN"}`, r.get("/health/readiness", bearer...).String())
+		assert.Equal(t, 1, r.logs.FilterMessage("health indicator is up again").Len())
+		assert.Equal(t, http.StatusNotFound, r.get("/health/disk").Code)
+	})
+
+	bubble(t, "tells a stranger only the status by default", func(t *testing.T) {
+		r := newRig(t, actuator.Config{Token: token}, actuator.WithHealth(
+			actuator.HealthIndicator{Name: "db", Check: func(context.Context) error { return errors.New("password rejected") }}))
+		assert.JSONEq(t, `{"status":"DOWN","groups":["liveness","readiness"]}`, r.get("/health").String())
+		assert.Equal(t, http.StatusNotFound, r.get("/health/db").Code)
+		assert.Equal(t, "password rejected", r.get("/health", bearer...).text("components/db/details/error"))
+	})
+
+	bubble(t, "survives checks that hang, panic or exit", func(t *testing.T) {
+		var calls atomic.Int32
+		release := make(chan struct{})
+		r := newRig(t, everything, actuator.WithHealth(
+			actuator.HealthIndicator{Name: "hangs", Check: func(context.Context) error { calls.Add(1); <-release; return nil }},
+			actuator.HealthIndicator{Name: "slow", Check: func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }},
+			actuator.HealthIndicator{Name: "panics", Check: func(context.Context) error { panic("boom") }},
+			actuator.HealthIndicator{Name: "exits", Check: func(context.Context) error { runtime.Goexit(); return nil }},
+		))
+		start := time.Now()
+		health := r.get("/health", bearer...)
+		assert.Equal(t, 3*time.Second, time.Since(start))
+		for name, want := range map[string]string{"hangs": "no answer within 3s", "slow": "no answer within 3s", "panics": "boom", "exits": "Goexit"} {
+			assert.Contains(t, health.text("components/"+name+"/details/error"), want)
+		}
+		assert.Equal(t, []int{503, 200, 200}, r.probes())
+		assert.EqualValues(t, 1, calls.Load(), "a check that hangs is not started again")
+
+		close(release)
+		synctest.Wait()
+		assert.Equal(t, "UP", r.get("/health/hangs").text("status"))
+	})
+
+	bubble(t, "ignores saturation, and leaves service when stopping begins", func(t *testing.T) {
+		r := newRig(t, everything)
+		feed(t, r.pool("orders", executor.Config{CorePoolSize: 1}), 10, time.Second, sleeper(t, time.Minute))
+		assert.Equal(t, []int{200, 200, 200}, r.probes())
+
+		go func() { require.NoError(t, r.pools.Close(context.Background())) }()
+		synctest.Wait()
+		assert.Equal(t, []int{503, 200, 503}, r.probes())
+		assert.JSONEq(t, `{"status":"OUT_OF_SERVICE"}`, r.get("/health/readiness").String())
+		assert.Equal(t, "SHUTDOWN", r.get("/executors/orders").text("state"))
+		assert.Equal(t, "[]", r.get("/executors/orders").at("diagnosis"))
+	})
+}

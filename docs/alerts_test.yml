@@ -1,0 +1,122 @@
+# Each rule gets series that must fire it and series that must not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - interval: 1m
+    input_series:
+      - {series: 'executor_rejected_tasks_total{instance="shop",name="steady"}', values: 0+120x15}
+      - {series: 'executor_rejected_tasks_total{instance="shop",name="burst"}', values: 0+0x12 500+0x2}
+    alert_rule_test:
+      - alertname: PoolRejectingTasks
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: steady, severity: critical}
+            exp_annotations: {summary: "Pool steady on shop rejects 2 tasks a second."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'executor_dropped_tasks_total{instance="shop",name="steady"}', values: 0+120x15}
+      - {series: 'executor_dropped_tasks_total{instance="shop",name="burst"}', values: 0+0x12 500+0x2}
+    alert_rule_test:
+      - alertname: PoolDroppingTasks
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: steady, severity: warning}
+            exp_annotations: {summary: "Pool steady on shop drops 2 accepted tasks a second."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'executor_active_threads{instance="shop",name="full"}', values: 8+0x15}
+      - {series: 'executor_pool_max_threads{instance="shop",name="full"}', values: 8+0x15}
+      - {series: 'executor_queued_tasks{instance="shop",name="full"}', values: 95+0x15}
+      - {series: 'executor_queue_remaining_tasks{instance="shop",name="full"}', values: 5+0x15}
+      - {series: 'executor_active_threads{instance="shop",name="roomy"}', values: 8+0x15}
+      - {series: 'executor_pool_max_threads{instance="shop",name="roomy"}', values: 8+0x15}
+      - {series: 'executor_queued_tasks{instance="shop",name="roomy"}', values: 50+0x15}
+      - {series: 'executor_queue_remaining_tasks{instance="shop",name="roomy"}', values: 50+0x15}
+      - {series: 'executor_active_threads{instance="shop",name="loops"}', values: 8+0x15}
+      - {series: 'executor_pool_max_threads{instance="shop",name="loops"}', values: 8+0x15}
+      - {series: 'executor_queued_tasks{instance="shop",name="loops"}', values: 0+0x15}
+      - {series: 'executor_queue_remaining_tasks{instance="shop",name="loops"}', values: 0+0x15}
+      - {series: 'executor_active_threads{instance="shop",name="growing"}', values: 4+0x15}
+      - {series: 'executor_pool_max_threads{instance="shop",name="growing"}', values: 8+0x15}
+      - {series: 'executor_queued_tasks{instance="shop",name="growing"}', values: 100+0x15}
+      - {series: 'executor_queue_remaining_tasks{instance="shop",name="growing"}', values: 0+0x15}
+      - {series: 'executor_blocked_submitters{instance="shop",name="blocked"}', values: 3+0x15}
+    alert_rule_test:
+      - alertname: PoolSaturated
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: full, severity: warning}
+            exp_annotations: {summary: "Pool full on shop has no room."}
+          - exp_labels: {instance: shop, name: blocked, severity: warning}
+            exp_annotations: {summary: "Pool blocked on shop has no room."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'executor_idle_seconds_bucket{instance="shop",name="slow",le="10"}', values: 0+50x15}
+      - {series: 'executor_idle_seconds_bucket{instance="shop",name="slow",le="25"}', values: 0+100x15}
+      - {series: 'executor_idle_seconds_bucket{instance="shop",name="slow",le="+Inf"}', values: 0+100x15}
+      - {series: 'executor_idle_seconds_bucket{instance="shop",name="quick",le="10"}', values: 0+100x15}
+      - {series: 'executor_idle_seconds_bucket{instance="shop",name="quick",le="25"}', values: 0+100x15}
+      - {series: 'executor_idle_seconds_bucket{instance="shop",name="quick",le="+Inf"}', values: 0+100x15}
+    alert_rule_test:
+      - alertname: PoolQueueWaitHigh
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: slow, severity: warning}
+            exp_annotations: {summary: "Tasks of pool slow on shop wait over 10 s for a worker."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'executor_stuck_tasks{instance="shop",name="hung"}', values: 2+0x15}
+      - {series: 'executor_stuck_tasks{instance="shop",name="briefly"}', values: 0+0x14 1}
+    alert_rule_test:
+      - alertname: PoolTaskStuck
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: hung, severity: warning}
+            exp_annotations: {summary: "Pool hung on shop has 2 stuck. The actuator shows their stacks."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'executor_failed_tasks_total{instance="shop",name="broken"}', values: 0+25x15}
+      - {series: 'executor_completed_tasks_total{instance="shop",name="broken"}', values: 0+100x15}
+      - {series: 'executor_failed_tasks_total{instance="shop",name="fine"}', values: 0+5x15}
+      - {series: 'executor_completed_tasks_total{instance="shop",name="fine"}', values: 0+100x15}
+      - {series: 'executor_failed_tasks_total{instance="shop",name="idle"}', values: 0+0x15}
+      - {series: 'executor_completed_tasks_total{instance="shop",name="idle"}', values: 0+0x15}
+    alert_rule_test:
+      - alertname: PoolTasksFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: broken, severity: warning}
+            exp_annotations: {summary: "25% of the tasks of pool broken on shop fail."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'command_breaker_state{instance="shop",name="down",state="closed"}', values: 1+0x9 0+0x5}
+      - {series: 'command_breaker_state{instance="shop",name="recovered",state="closed"}', values: 0+0x9 1+0x5}
+      - {series: 'command_breaker_state{instance="shop",name="recovered",state="open"}', values: 1+0x9 0+0x5}
+    alert_rule_test:
+      - alertname: CommandBreakerOpen
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: down, severity: critical}
+            exp_annotations: {summary: "The breaker of command down on shop is open."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'command_calls_total{instance="shop",name="flaky",outcome="success"}', values: 0+60x15}
+      - {series: 'command_calls_total{instance="shop",name="flaky",outcome="timeout"}', values: 0+30x15}
+      - {series: 'command_calls_total{instance="shop",name="flaky",outcome="failure"}', values: 0+30x15}
+      - {series: 'command_calls_total{instance="shop",name="misused",outcome="success"}', values: 0+60x15}
+      - {series: 'command_calls_total{instance="shop",name="misused",outcome="failure"}', values: 0+0x15}
+      - {series: 'command_calls_total{instance="shop",name="misused",outcome="bad_request"}', values: 0+60x15}
+    alert_rule_test:
+      - alertname: CommandErrors
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: flaky, severity: warning}
+            exp_annotations: {summary: "50% of the calls of command flaky on shop are errors."}
