@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -57,9 +56,10 @@ type dashboardView struct {
 	HasToken bool     `json:"hasToken"`
 	Unlocked bool     `json:"unlocked"` // the request had the token
 
-	Executors  []chartedPool `json:"executors"`
-	Commands   []commandView `json:"commands"`
-	ConfigFile *fileView     `json:"configFile,omitempty"`
+	Executors   []chartedPool   `json:"executors"`
+	Commands    []commandView   `json:"commands"`
+	Application applicationView `json:"application"`
+	ConfigFile  *fileView       `json:"configFile,omitempty"`
 }
 
 type chartedPool struct {
@@ -105,8 +105,8 @@ func (h *Handler) dashboardData(w http.ResponseWriter, r *http.Request, item str
 	}
 	view := dashboardView{
 		App: filepath.Base(os.Args[0]), Version: readInfo().Build.Version, Starting: !h.app().Started(), Stopping: h.stopping(),
-		Exposed: slices.Sorted(maps.Keys(h.routes)), HasToken: h.policy.token != nil, Unlocked: h.policy.hasToken(r),
-		Executors: []chartedPool{}, Commands: h.commandViews(), ConfigFile: h.configFile(),
+		Exposed: h.exposed(), HasToken: h.policy.token != nil, Unlocked: h.policy.hasToken(r),
+		Executors: []chartedPool{}, Commands: h.commandViews(), Application: h.application(), ConfigFile: h.configFile(),
 	}
 	view.Host, _ = os.Hostname() // the page does without
 	open := r.URL.Query()["open"]

@@ -207,10 +207,23 @@ func (r *reading) sizing() sizing {
 	if s.LongLivedWorkers > 0 {
 		s.Message += fmt.Sprintf(", plus %d held by long-lived tasks", s.LongLivedWorkers)
 	}
-	if r.now.Blocked > 0 || r.cfg.Rejection == executor.CallerRuns && now.refused > from.refused {
-		s.Message += "; submitters are being slowed down, so demand may be higher"
-	}
+	s.Message += r.caveat(s.SuggestedPoolSize)
 	return s
+}
+
+// caveat says what an average of finished tasks hides, lest someone shrink a
+// pool that is in trouble.
+func (r *reading) caveat(suggested int) string {
+	rejects := r.rejecting() != ""
+	switch {
+	case len(stuckWorkers(r.cfg, r.busy)) > 0:
+		return "; stuck tasks are not counted"
+	case r.now.Blocked > 0 || rejects && r.cfg.Rejection == executor.CallerRuns:
+		return "; submitters are being slowed down, so demand may be higher"
+	case rejects && suggested <= r.cfg.MaxPoolSize:
+		return "; the pool may already have that many, so if it keeps rejecting, the load comes in bursts and needs a longer queue"
+	}
+	return ""
 }
 
 func count[N int | uint64](n N, one, many string) string {

@@ -194,10 +194,24 @@ func TestSizing(t *testing.T) {
 
 	bubble(t, "looks further back for slow tasks", func(t *testing.T) {
 		r := newRig(t, everything).start()
+		time.Sleep(time.Millisecond) // so that no task ties with a sample
 		feed(t, r.pool("exports", executor.Fixed(30)), 1, time.Minute, sleeper(t, 14500*time.Millisecond))
 		sized := r.get("/executors/exports")
 		assert.EqualValues(t, 19, sized.number("sizing/suggestedPoolSize"))
-		assert.EqualValues(t, 30, sized.number("sizing/windowSeconds"))
+		assert.EqualValues(t, 30.001, sized.number("sizing/windowSeconds"))
+	})
+
+	bubble(t, "warns of what the average hides", func(t *testing.T) {
+		r := newRig(t, everything).start()
+		p := r.pool("bursty", executor.Config{CorePoolSize: 10, StuckAfter: time.Second})
+		for range 5 {
+			feed(t, p, 1000, 20*time.Millisecond, sleeper(t, 50*time.Millisecond))
+			time.Sleep(time.Second)
+		}
+		assert.Regexp(t, "^2 workers: .* bursts", r.get("/executors/bursty").text("sizing/message"))
+		hold(t, p, 1)
+		time.Sleep(2 * time.Second)
+		assert.Contains(t, r.get("/executors/bursty").text("sizing/message"), "stuck tasks are not counted")
 	})
 
 	bubble(t, "says when it cannot know", func(t *testing.T) {

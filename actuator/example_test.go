@@ -24,7 +24,7 @@ func Example() {
 	if err := h.Start(ctx); err != nil {
 		log.Fatal(err)
 	}
-	defer h.Stop(ctx) // last, so that probes and scrapes see the drain
+	defer func() { _ = h.Stop(ctx) }() // last, so that probes and scrapes see the drain
 	defer pools.Close(ctx)
 
 	orders, _ := pools.New("orders", executor.Fixed(4))

@@ -137,12 +137,13 @@ func (h *Handler) poolView(req *http.Request, r *reading) poolView {
 }
 
 type poolList struct {
-	Executors  []poolView `json:"executors"`
-	ConfigFile *fileView  `json:"configFile,omitempty"`
+	Executors   []poolView      `json:"executors"`
+	Application applicationView `json:"application"`
+	ConfigFile  *fileView       `json:"configFile,omitempty"`
 }
 
 func (h *Handler) listPools(w http.ResponseWriter, r *http.Request) {
-	list := poolList{Executors: []poolView{}, ConfigFile: h.configFile()}
+	list := poolList{Executors: []poolView{}, Application: h.application(), ConfigFile: h.configFile()}
 	for _, p := range h.pools.Pools() {
 		list.Executors = append(list.Executors, h.poolView(r, h.monitor.read(p)))
 	}

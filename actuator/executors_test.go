@@ -21,7 +21,7 @@ import (
 func TestExecutorShowsSettingsCountsAndWorkers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, everything)
-		assert.JSONEq(t, `{"executors":[]}`, r.get("/executors").String())
+		assert.Equal(t, "[]", r.get("/executors").at("executors"))
 		p := r.pool("orders", executor.Config{CorePoolSize: 1, QueueCapacity: 2, KeepAlive: time.Minute})
 		for _, task := range []executor.Task{sleeper(t, 2*time.Second), func(context.Context) error { return errors.New("no") }} {
 			require.NoError(t, p.Execute(t.Context(), task))

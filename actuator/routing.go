@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -137,7 +136,7 @@ func (h *Handler) Mount(mux *http.ServeMux) error {
 		}
 	}
 	add(http.MethodGet, "", true)
-	for _, name := range slices.Sorted(maps.Keys(h.routes)) {
+	for _, name := range h.exposed() {
 		route := h.routes[name]
 		add(http.MethodGet, "/"+name, route.read != nil)
 		add(http.MethodPost, "/"+name, route.write != nil)

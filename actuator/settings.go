@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -27,7 +28,8 @@ func flatten[T any](from T) settings {
 	var walk func(prefix string, v reflect.Value)
 	walk = func(prefix string, v reflect.Value) {
 		for f, value := range v.Fields() {
-			switch path, value := prefix+f.Tag.Get("json"), reflect.Indirect(value); value.Kind() {
+			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+			switch path, value := prefix+name, reflect.Indirect(value); value.Kind() {
 			case reflect.Invalid:
 			case reflect.Struct:
 				walk(path+".", value)

@@ -99,6 +99,20 @@ func TestNumbersMoveAndTheFormResizesThePool(t *testing.T) {
 	}
 }
 
+func TestTheSuggestedSizeFillsTheForm(t *testing.T) {
+	a := startApp(t, withToken, poolfx.Pool("orders", executor.Fixed(50)))
+	for range 40 {
+		require.NoError(t, a.pool("orders").Execute(t.Context(), func(context.Context) error { return nil }))
+	}
+	p := openPage(t, a.dashboard)
+	p.enter("#token", token)
+	p.awaitText(".advice", "Suggested: 1 worker")
+	p.click(".advice button")
+	assert.Equal(t, 50, a.pool("orders").Config().CorePoolSize, "it only proposes")
+	p.do(chromedp.KeyEvent(kb.Enter))
+	p.awaitText("[data-part=workers]", "^0 busy of 1$")
+}
+
 func TestNamesStayTextAndStacksNeedTheToken(t *testing.T) {
 	const name = `<img src=x onerror="document.title='x'">/ü &amp;?#`
 	var in struct {

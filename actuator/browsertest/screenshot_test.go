@@ -24,7 +24,10 @@ import (
 
 var screenshots = flag.String("screenshots", "", "a directory for pictures of a healthy and an overloaded app")
 
-// TestScreenshots makes docs/dashboard.png, as overloaded-light.png.
+// TestScreenshots makes docs/dashboard.png, as overloaded-light.png. The page
+// shows the program's name, hence:
+//
+//	go test -c -o shop . && ./shop -test.run Screenshots -screenshots .
 func TestScreenshots(t *testing.T) {
 	if *screenshots == "" {
 		t.Skip("needs -screenshots")
@@ -37,7 +40,7 @@ func TestScreenshots(t *testing.T) {
 		withToken,
 		poolfx.Pool("orders", executor.Config{CorePoolSize: 4, MaxPoolSize: 8, QueueCapacity: 100, KeepAlive: time.Minute}),
 		poolfx.Pool("emails", executor.Fixed(6)),
-		poolfx.Pool("payments", executor.Config{CorePoolSize: 10}),
+		poolfx.Pool("payments", executor.Config{CorePoolSize: 16}),
 		poolfx.Command("ChargeCard", command.Config{Pool: "payments", Timeout: 250 * time.Millisecond}),
 		fx.Populate(&charge),
 	)
@@ -93,6 +96,8 @@ func TestScreenshots(t *testing.T) {
 	}
 	outage.Store(true)
 	time.Sleep(12 * time.Second)
+	p.do(chromedp.Reload())
 	p.awaitText("#problems", "tripped")
+	p.awaitText("#pools .advice", "Suggested")
 	shoot("overloaded")
 }

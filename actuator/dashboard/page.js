@@ -68,7 +68,7 @@ function showSettings(tbody, item) {
   rows(tbody, inOrder.map(([path, value]) => {
     const { source, detail } = item.origins[path];
     const from = source === "actuator" ? `actuator, ${clock(detail)}` : detail?.replace(/^.*[/\\]/, "") ?? source;
-    const shown = path === "queueCapacity" && value === UNBOUNDED ? "no limit" : value;
+    const shown = path === "queueCapacity" && value === UNBOUNDED ? "no limit" : value === "" ? "none" : value;
     return { cells: [words(path), shown, from], tone: source === "code" ? "" : "accent", hint: detail && `${source}: ${detail}` };
   }));
 }
@@ -145,7 +145,8 @@ function showPoolBody(body, pool) {
   text(parts.advice, size ? `Suggested: ${advice}.` : "No suggested size: not enough data.");
   text(parts.reason, `${reason[0].toUpperCase()}${reason.slice(1)}.`);
   text(parts.adopt, `Use ${size}`);
-  parts.adopt.hidden = !size || size === settings.corePoolSize || Boolean(readOnly);
+  const shrinksInTrouble = severity(pool) > 0 && size < settings.corePoolSize;
+  parts.adopt.hidden = !size || size === settings.corePoolSize || shrinksInTrouble || Boolean(readOnly);
   parts.adopt.onclick = () => body.editor.propose({
     corePoolSize: size,
     maxPoolSize: settings.queueCapacity === UNBOUNDED ? size : Math.max(size, settings.maxPoolSize),
@@ -294,8 +295,11 @@ function showHeader() {
   byId("unlock").hidden = !app.hasToken;
   text(byId("token-state"), app.unlocked ? "Token accepted" : token() ? "Wrong token" : "Token");
   tone(byId("token-state"), app.unlocked ? "good" : token() && "bad");
+}
 
+function showFooter() {
   const file = app.configFile;
+  showSettings(byId("app-settings"), app.application);
   text(byId("file"), file ? `Settings from ${file.path}${file.appliedAt ? `, applied ${new Date(file.appliedAt).toLocaleString()}` : ""}` : "");
   sync(byId("endpoints"), app.exposed.filter((name) => name !== "dashboard"), String, () => element("a"), (link, name) => {
     link.href = `${base}/${name}`;
@@ -322,6 +326,7 @@ function showList(id, items, template, show) {
 function render() {
   byId("main").hidden = false;
   showHeader();
+  showFooter();
   showVerdict();
   byId("no-pools").hidden = showList("pools", app.executors, "pool", showPool) > 0;
   text(byId("no-pools"), app.executors.length ? "No pool matches." : "This app has no pools.");
