@@ -1,13 +1,11 @@
 package poolfx
 
 import (
-	"os"
-
 	"go.uber.org/fx"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/applog"
 )
 
 // logger is the app's logger or, if it has none, one for warnings and worse on
@@ -19,14 +17,7 @@ type loggerParams struct {
 	Log *zap.Logger `optional:"true"`
 }
 
-func newLogger(in loggerParams) logger {
-	if in.Log == nil {
-		encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
-		in.Log = zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.WarnLevel))
-	}
-	// A stack of our own logging call would only hide the stack that matters.
-	return logger{in.Log.Named("poolfx").WithOptions(zap.AddStacktrace(zap.DPanicLevel))}
-}
+func newLogger(in loggerParams) logger { return logger{applog.Named(in.Log, "poolfx")} }
 
 func (l logger) failure(f access.Failure) {
 	fields := []zap.Field{zap.String("pool", f.Pool), zap.String("worker", f.Worker), zap.Error(f.Err)}

@@ -3,18 +3,17 @@ package natsfx
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/fx"
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/applog"
 	"github.com/threadpool/threadpool/internal/metrics"
 	"github.com/threadpool/threadpool/poolfx"
 )
@@ -113,7 +112,7 @@ func (f *feed) wire(handler Handler, app appParams) (err error) {
 	}
 
 	f.handler, f.peers, f.registry, f.cutoff = handler, app.Feeds.All, access.RegistryOf(app.Registry), app.Cutoff
-	f.log = newLogger(app.Log).With(zap.String("feed", f.cfg.name()), zap.String("pool", f.cfg.Pool))
+	f.log = applog.Named(app.Log, "natsfx").With(zap.String("feed", f.cfg.name()), zap.String("pool", f.cfg.Pool))
 	if err := f.meters.register(app.Metrics); err != nil {
 		return fmt.Errorf("registering its metrics: %w", err)
 	}
@@ -126,14 +125,4 @@ func poolNames(registry *executor.Registry) (names []string) {
 		names = append(names, p.Name())
 	}
 	return names
-}
-
-// newLogger returns the app's logger or, if it has none, one for warnings and
-// worse on standard error.
-func newLogger(log *zap.Logger) *zap.Logger {
-	if log == nil {
-		encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
-		log = zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.WarnLevel))
-	}
-	return log.Named("natsfx").WithOptions(zap.AddStacktrace(zap.DPanicLevel))
 }
