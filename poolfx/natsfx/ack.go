@@ -33,10 +33,10 @@ func (p *pump) settle(d *delivery) {
 	case limit > 0 && d.count >= limit:
 		result, err = exhausted, d.latest.Nak()
 		p.log.Error("message has used up MaxDeliver and will not be delivered again", about()...)
-	case !d.ran && p.batch != nil:
+	case d.blameless() && p.batch != nil:
 		// Or the open pull would bring it straight back, and use up its deliveries.
 		result, err = returned, d.latest.NakWithDelay(2*pullExpiry)
-	case !d.ran:
+	case d.blameless():
 		result, err = returned, d.latest.Nak()
 	default:
 		delay := p.cfg.retryDelay(d.count)
@@ -46,7 +46,7 @@ func (p *pump) settle(d *delivery) {
 
 	p.answers++
 	p.meters.outcomes[result].Inc()
-	if d.err != nil && !d.ran && p.cancelling.taken() {
+	if d.err != nil && d.blameless() && p.cancelling.taken() {
 		p.cutShort++
 	}
 	if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"strings"
+	"sync/atomic"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -30,10 +31,15 @@ type delivery struct {
 	ticket access.Ticket // nil until the pool has accepted it
 	aged   bool          // it was already held at the last keep-alive
 
-	// The pool's, until Finish.
-	ran    bool
-	poison string // the reason, if the handler gave ErrPoison
-	err    error
+	// Whoever takes the claim has the delivery settled: Run, Finish if the pool
+	// dropped it, or the pump if a stop ran out of time first.
+	claimed atomic.Bool
+
+	// The claimant's, until it is settled.
+	started     bool
+	interrupted bool   // the handler failed during a hard stop
+	poison      string // the reason, if the handler gave ErrPoison
+	err         error
 }
 
 func newDelivery(f *feed, msg jetstream.Msg, meta *jetstream.MsgMetadata) *delivery {
@@ -48,31 +54,59 @@ func newDelivery(f *feed, msg jetstream.Msg, meta *jetstream.MsgMetadata) *deliv
 	}
 }
 
+func (d *delivery) claim() bool { return d.claimed.CompareAndSwap(false, true) }
+
+// blameless reports whether d.err is no fault of the message.
+func (d *delivery) blameless() bool { return !d.started || d.interrupted }
+
 // Run implements [access.Work].
-func (d *delivery) Run(ctx context.Context) error {
-	if d.feed.cancelling.taken() { // a worker got here before the pump could withdraw it
+func (d *delivery) Run(task context.Context) error {
+	if d.feed.cancelling.taken() || !d.claim() { // a worker got here before it was withdrawn
 		return executor.ErrStopped
 	}
-	d.ran = true
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(d.feed.cancelling, func() { cancel(executor.ErrStopped) })()
+	d.started = true
+	ctx, release := handlerContext(task, d.feed.cancelling)
+	defer release()
 
 	err := d.feed.handler.Handle(ctx, d.message)
 	// Here and not in the pump, because an error's methods may panic.
 	switch {
 	case errors.Is(err, ErrPoison):
 		d.poison = reason(err)
-	case err != nil && ctx.Err() != nil:
-		d.ran = false // the stop's fault, not the message's
+	case err != nil:
+		// A context may also end by a hook's timeout, which is a failure like any other.
+		d.interrupted = d.feed.cancelling.taken() || errors.Is(context.Cause(task), executor.ErrStopped)
 	}
 	return err
 }
 
+// handlerContext returns a context that ends with task or stop. release lets go
+// of those without cancelling it, because work that the handler began may
+// still use it.
+func handlerContext(task, stop context.Context) (ctx context.Context, release func()) {
+	// A child stays in its parent until one of them is cancelled. Only under a
+	// deadline, which the handler must see, is that sure to happen.
+	var cancel context.CancelCauseFunc
+	unlinkTask := func() bool { return false }
+	if _, ok := task.Deadline(); ok || task.Err() != nil {
+		ctx, cancel = context.WithCancelCause(task)
+	} else {
+		ctx, cancel = context.WithCancelCause(context.WithoutCancel(task))
+		unlinkTask = context.AfterFunc(task, func() { cancel(context.Cause(task)) })
+	}
+	unlinkStop := context.AfterFunc(stop, func() { cancel(executor.ErrStopped) })
+	return ctx, func() {
+		unlinkTask()
+		unlinkStop()
+	}
+}
+
 // Finish implements [access.Work].
 func (d *delivery) Finish(err error) {
-	d.err = err
-	d.feed.finish(d)
+	if d.started || d.claim() {
+		d.err = err
+		d.feed.finish(d)
+	}
 }
 
 // reason returns err's text, cut so that the ack is never too large to send.

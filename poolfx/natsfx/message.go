@@ -12,7 +12,8 @@ import (
 // concurrently and in no fixed order.
 type Handler interface {
 	// Handle returns nil once the message needs no more work. ctx is cancelled,
-	// with the cause executor.ErrStopped, only if a stop runs out of time.
+	// with the cause executor.ErrStopped, if a stop runs out of time while Handle
+	// runs. Otherwise only the pool's hooks can end it: returning does not.
 	Handle(ctx context.Context, msg Message) error
 }
 

@@ -43,7 +43,7 @@ func newMeters(f *feed) *meters {
 	}
 
 	m.redeliveries = counter("redeliveries_total", "Messages received that the broker had delivered before.")
-	m.pullErrors = counter("pull_errors_total", "Pulls that failed.")
+	m.pullErrors = counter("pull_errors_total", "Pulls that failed or were cut short.")
 	m.ackErrors = counter("ack_errors_total", "Acks of any kind that the connection refused.")
 	m.held = gauge("held_messages", "Messages that this process has received and not yet answered.")
 	m.backlog = gauge("backlog_messages", "Messages that the broker has yet to deliver to any process.")

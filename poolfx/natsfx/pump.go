@@ -43,6 +43,7 @@ type pump struct {
 	batch    jetstream.MessageBatch // the one open pull, or nil
 	lapsesAt time.Time              // when the client gives up on it; zero once it has brought a message
 	nextPull time.Time
+	strays   strayWatch
 	aliveAt  time.Time // of the last keep-alive
 
 	answers      int // acks, naks and terms so far
@@ -131,6 +132,7 @@ func (p *pump) pull() {
 	if limits.MaxRequestExpires > 0 {
 		expiry = min(expiry, limits.MaxRequestExpires)
 	}
+	n = p.strays.begin(n, expiry)
 	p.lapsesAt = time.Now().Add(expiry + pullGrace)
 	batch, err := p.consumer.Fetch(n, jetstream.FetchMaxWait(expiry))
 	if err != nil {
@@ -144,6 +146,14 @@ func (p *pump) endPull(err error) {
 	p.batch = nil
 	// The client ends a pull that got no reply as it does an empty one, only later.
 	unanswered := err == nil && !p.lapsesAt.IsZero() && !time.Now().Before(p.lapsesAt)
+	switch p.strays.end(err, unanswered, p.js.Conn().Stats().Reconnects) {
+	case strayPossible:
+		return // the next pull tells
+	case strayFound:
+		p.pullSingly()
+		err = nil
+	case strayNone:
+	}
 	if unanswered || errors.Is(err, nats.ErrNoResponders) {
 		err = errors.New("the consumer does not answer: it was deleted, its server is down, or this user may not pull from it")
 	}
@@ -172,6 +182,7 @@ func (p *pump) receive(msg jetstream.Msg) {
 	if err != nil {
 		return // not from a stream; the pull ends with this error
 	}
+	p.strays.missing--
 	p.lapsesAt, p.confirmed = time.Time{}, p.answersAhead
 	d := newDelivery(p.feed, msg, meta)
 	if d.count > 1 {
@@ -206,11 +217,14 @@ func (p *pump) dispatch() {
 	}
 }
 
-// withdraw takes back from the pool what has not started.
+// withdraw gives back to the broker what has not started.
 func (p *pump) withdraw() {
 	for _, d := range p.held {
-		if d.ticket != nil {
-			d.ticket.Withdraw(executor.ErrStopped)
+		if d.ticket != nil && d.claim() {
+			d.err = executor.ErrStopped
+			p.settle(d)
+			// This runs the Dropped hooks, which the pool's close waits for. No answer may.
+			go d.ticket.Withdraw(executor.ErrStopped)
 		}
 	}
 }
