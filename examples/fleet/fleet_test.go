@@ -158,6 +158,7 @@ func TestSIGKILLLosesNone(t *testing.T) {
 }
 
 func TestBrokerRestartLosesNone(t *testing.T) {
+	t.Parallel()
 	for name, stop := range map[string]func(*process){"SIGTERM": (*process).terminate, "SIGKILL": (*process).kill} {
 		t.Run(name, func(t *testing.T) {
 			f := busyFleet(t)

@@ -134,6 +134,7 @@ func TestTheLastDeliveryIsReported(t *testing.T) {
 }
 
 func TestRunningAndQueuedWorkOutlastsTheAckWait(t *testing.T) {
+	t.Parallel()
 	const wait = 2 * time.Second
 	for name, settings := range map[string]jetstream.ConsumerConfig{
 		"AckWait": {AckWait: wait},
@@ -157,6 +158,7 @@ func TestRunningAndQueuedWorkOutlastsTheAckWait(t *testing.T) {
 }
 
 func TestWhatThePoolDropsIsGivenBack(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		drop     func(*executor.Pool)
 		returned int

@@ -2,6 +2,7 @@ package feedtest
 
 import (
 	"context"
+	"flag"
 	"net"
 	"strconv"
 	"sync"
@@ -26,7 +27,13 @@ import (
 	"github.com/threadpool/threadpool/poolfx/natsfx"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) {
+	// These tests mostly wait, so one for each core is too few. -parallel still wins.
+	if err := flag.Set("test.parallel", "10"); err != nil {
+		panic(err)
+	}
+	goleak.VerifyTestMain(m)
+}
 
 var bg = context.Background()
 
@@ -53,7 +60,7 @@ func newRig(t *testing.T) *rig {
 	conn, err := r.connect()
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
-	r.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(patience))
+	r.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(patience), jetstream.WithPublishAsyncTimeout(patience))
 	require.NoError(t, err)
 	_, err = r.js.CreateStream(bg, jetstream.StreamConfig{Name: "S", Subjects: []string{"s.>"}})
 	require.NoError(t, err)
@@ -83,10 +90,20 @@ func (r *rig) connection(lc fx.Lifecycle) (*nats.Conn, error) {
 	return conn, err
 }
 
+// publish returns once the broker has stored n more messages.
 func (r *rig) publish(n int) {
-	for i := range n {
-		_, err := r.js.Publish(bg, "s.x", []byte(strconv.Itoa(i)))
+	acks := make([]jetstream.PubAckFuture, n)
+	for i := range acks {
+		var err error
+		acks[i], err = r.js.PublishAsync("s.x", []byte(strconv.Itoa(i)))
 		require.NoError(r.t, err)
+	}
+	for _, ack := range acks {
+		select {
+		case <-ack.Ok():
+		case err := <-ack.Err():
+			require.NoError(r.t, err)
+		}
 	}
 }
 

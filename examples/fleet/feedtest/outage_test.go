@@ -46,6 +46,7 @@ func TestAFeedReportsADeletedConsumerAndResumesWhenItIsBack(t *testing.T) {
 	r.publish(1)
 	r.awaitSettled()
 	r.until(func() bool { return a.metric("natsfx_up") == 1 })
+	assert.Zero(t, a.logs.FilterMessageSnippet("a Status header").Len(), "no message is blamed")
 }
 
 func TestTheBacklogMetricFollowsTheBroker(t *testing.T) {

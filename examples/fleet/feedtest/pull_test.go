@@ -2,9 +2,12 @@ package feedtest
 
 import (
 	"context"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -14,6 +17,7 @@ import (
 )
 
 func TestTheBacklogStaysInTheBroker(t *testing.T) {
+	t.Parallel()
 	for name, test := range map[string]struct {
 		pool          executor.Config
 		held, running int
@@ -119,4 +123,50 @@ func TestPullsKeepToTheConsumersLimits(t *testing.T) {
 	a := r.start(executor.Fixed(8), cfg, succeed)
 	r.awaitSettled()
 	assert.Zero(t, a.metric("natsfx_pull_errors_total"))
+}
+
+func TestAMessageThatLooksLikeAStatusDoesNotStarveOthers(t *testing.T) {
+	t.Parallel()
+	for name, header := range map[string]nats.Header{
+		"unknown":       {"Status": {"shipped"}},
+		"described":     {"Status": {"shipped"}, "Description": {"by air"}},
+		"bad request":   {"Status": {"400"}},
+		"no messages":   {"Status": {"404"}},
+		"no responders": {"Status": {"503"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			_, err := r.js.PublishMsg(bg, &nats.Msg{Subject: "s.x", Header: header})
+			require.NoError(t, err)
+			r.publish(5)
+			cfg := config()
+			cfg.Settings.AckWait = time.Second
+			var handled sync.Map
+			a := r.start(executor.Fixed(4), cfg, func(_ context.Context, msg natsfx.Message) error {
+				handled.Store(msg.Sequence, true)
+				return nil
+			})
+
+			for sequence := uint64(2); sequence <= 6; sequence++ {
+				r.until(func() bool { _, ok := handled.Load(sequence); return ok })
+			}
+			assert.Positive(t, a.logs.FilterMessageSnippet("a Status header").Len())
+			assert.Positive(t, a.metric("natsfx_pull_errors_total"))
+		})
+	}
+}
+
+func TestBatchesResumeOnceSuchAMessageIsGone(t *testing.T) {
+	r := newRig(t)
+	cfg := config()
+	cfg.Settings.AckWait, cfg.Settings.MaxDeliver = 200*time.Millisecond, 1
+	a := r.start(executor.Fixed(4), cfg, succeed)
+	pulls := r.subscribe("$JS.API.CONSUMER.MSG.NEXT.S.c")
+	_, err := r.js.PublishMsg(bg, &nats.Msg{Subject: "s.x", Header: nats.Header{"Status": {"shipped"}}})
+	require.NoError(t, err)
+
+	for _, batch := range []string{`"batch":1`, `"batch":8`} {
+		r.until(func() bool { return strings.Contains(r.next(pulls), batch) })
+	}
+	assert.Equal(t, 1, a.logs.FilterMessageSnippet("a Status header").Len())
 }

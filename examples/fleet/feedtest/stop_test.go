@@ -68,6 +68,7 @@ func (r *rig) requireCleanStop(a *app, db *database) {
 }
 
 func TestStopOrderHoldsInEveryWiring(t *testing.T) {
+	t.Parallel()
 	dependencies := map[string]fx.Option{
 		"alone":                fx.Options(),
 		"DependsOn database":   poolfx.DependsOn[*database](),
@@ -125,6 +126,7 @@ func TestUnderModuleEvenALaterHookMayCloseTheConnection(t *testing.T) {
 }
 
 func TestStopPullsNoMoreAndFinishesWhatIsHeld(t *testing.T) {
+	t.Parallel()
 	for name, module := range modules {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -148,6 +150,7 @@ func TestStopPullsNoMoreAndFinishesWhatIsHeld(t *testing.T) {
 }
 
 func TestAStopOutOfTimeGivesMessagesBackBeforeTheConnectionCloses(t *testing.T) {
+	t.Parallel()
 	for name, module := range modules {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -189,6 +192,29 @@ func TestAHandlerThatIgnoresTheStopDoesNotHoldUpLaterHooks(t *testing.T) {
 	assert.True(t, conn.IsClosed())
 	r.start(executor.Single(), config(), succeed)
 	r.requireDeliveriesStopAt(3) // not the one that still runs
+}
+
+func TestAnswersDoNotWaitForDroppedHooks(t *testing.T) {
+	r := newRig(t)
+	r.publish(4)
+	acks, running, finishing, dropped := r.acks(), newGate(), newGate(), newGate()
+	defer finishing.open()
+	defer dropped.open()
+	a := r.start(executor.Config{CorePoolSize: 2, QueueCapacity: 2}, config(), func(ctx context.Context, msg natsfx.Message) error {
+		_ = running.Handle(ctx, msg) // until the stop runs out of time
+		return finishing.Handle(bg, msg)
+	}, poolfx.AwaitTermination(5*time.Second), hooks(executor.Hooks{Dropped: func(context.Context, error) {
+		_ = dropped.Handle(bg, natsfx.Message{})
+	}}))
+	r.until(func() bool { return running.has(2)() && a.pool().Stats().Queued == 2 })
+
+	stopped := a.stopInBackground()
+	r.until(dropped.has(2))
+	finishing.open()
+	answers := []string{r.next(acks), r.next(acks), r.next(acks), r.next(acks)}
+	assert.ElementsMatch(t, []string{"+ACK", "+ACK", "-NAK", "-NAK"}, answers)
+	dropped.open()
+	assert.ErrorContains(t, <-stopped, "2 messages given back to the broker and 0 still being handled")
 }
 
 func TestAnIdleFeedStopsWithoutItsBroker(t *testing.T) {
