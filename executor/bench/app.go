@@ -24,10 +24,16 @@ func startApp(opts ...fx.Option) (_ *prometheus.Registry, stop func()) {
 	return registry, func() { must(app.Stop(context.Background())) }
 }
 
+// Metrics that prove a scrape to be reading what is measured.
+const (
+	poolMetric    = "executor_completed_tasks_total"
+	commandMetric = "command_calls_total"
+)
+
 // startScrapedApp is startApp with a scrape running.
-func startScrapedApp(opts ...fx.Option) (stop func()) {
+func startScrapedApp(metric string, opts ...fx.Option) (stop func()) {
 	registry, stopApp := startApp(opts...)
-	stopScraping := scrape(registry, "")
+	stopScraping := scrape(registry, metric)
 	return func() { stopScraping(); stopApp() }
 }
 
@@ -37,7 +43,7 @@ func managedPool(cfg executor.Config) (_ *executor.Pool, stop func()) {
 		fx.In
 		Pool *executor.Pool `name:"bench"`
 	}
-	stop = startScrapedApp(poolfx.Pool("bench", cfg), fx.Populate(&in))
+	stop = startScrapedApp(poolMetric, poolfx.Pool("bench", cfg), fx.Populate(&in))
 	return in.Pool, stop
 }
 
@@ -47,7 +53,7 @@ func scrape(registry *prometheus.Registry, want string) (stop func()) {
 	gather := func() {
 		families, err := registry.Gather()
 		must(err)
-		if want != "" && !slices.ContainsFunc(families, func(f *dto.MetricFamily) bool { return f.GetName() == want }) {
+		if !slices.ContainsFunc(families, func(f *dto.MetricFamily) bool { return f.GetName() == want }) {
 			must(fmt.Errorf("the scrape has no %s", want))
 		}
 	}

@@ -112,7 +112,7 @@ func newGuard(contender string, run func() (int, error)) (call func() (int, erro
 		fx.In
 		Command *command.Command `name:"bench"`
 	}
-	stop = startScrapedApp(poolfx.Command("bench", cfg), fx.Populate(&in))
+	stop = startScrapedApp(commandMetric, poolfx.Command("bench", cfg), fx.Populate(&in))
 	primary := func(context.Context) (int, error) { return run() }
 	otherwise := func(context.Context, error) (int, error) { return fromFallback, nil }
 	return func() (int, error) { return command.Execute(context.Background(), in.Command, primary, otherwise) }, stop

@@ -103,7 +103,7 @@ func submitWhileWatched(contender string, workers int) figures {
 	}
 	parked.wait()
 	if contender == watched {
-		defer scrape(gatherer, "")()
+		defer scrape(gatherer, poolMetric)()
 		defer keepDoing(time.Millisecond, func() { p.Stats() })()
 	}
 
