@@ -36,11 +36,13 @@ func (j *job) help(ctx context.Context) {
 	}
 	// Finding out which goroutine this is takes microseconds, and a free worker
 	// usually has the job sooner.
-	if j.prospect() == expected {
+	prospect := j.prospect()
+	if prospect == expected {
 		runtime.Gosched()
+		prospect = j.prospect()
 	}
 	p := j.pool
-	if j.prospect() == gone || !p.family.onWorkerOf(p) {
+	if prospect == assured || !p.family.onWorkerOf(p) {
 		return
 	}
 	// A free worker should have the job, so that jobs run side by side. It may
@@ -62,7 +64,7 @@ func (j *job) help(ctx context.Context) {
 type prospect int
 
 const (
-	gone     prospect = iota // it has left the queue
+	assured  prospect = iota // it has left the queue, or no task is running that could wait for it
 	expected                 // a free worker is on its way to the queue
 	stranded                 // it may have to wait for a task to end
 )
@@ -72,8 +74,8 @@ func (j *job) prospect() prospect {
 	p.take.Lock()
 	defer p.take.Unlock()
 	switch {
-	case j.slot == nil:
-		return gone
+	case j.slot == nil || p.busy == 0:
+		return assured
 	case p.backlog() > 0:
 		return stranded
 	}
