@@ -92,7 +92,8 @@ type Pool struct {
 	spawned int
 	lost    *Undrained // what ShutdownNow cut off, if anything
 
-	reconfiguring sync.Mutex // held around Reconfigure's edit
+	reconfiguring sync.Mutex   // held around Reconfigure's edit
+	unpacedUntil  atomic.Int64 // on the pool's clock; see paceGrowth
 	spareWaiters  sync.Pool
 	errorGate     throttle.Gate
 	panicGate     throttle.Gate

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"time"
 )
@@ -85,6 +86,26 @@ func (p *Pool) spawn(first *entry) {
 		p.assign(w, first.at)
 	}
 	go w.work(false)
+}
+
+const (
+	pacedSize = 512                   // fewer workers take too little memory to pay a yield for
+	slowYield = 20 * time.Millisecond // two of the scheduler's time slices
+)
+
+// paceGrowth yields, for a submitter that has grown a large pool beyond its
+// core. Many busy workers may only lack a processor to finish, and a submitter
+// that kept its own would start thousands more than the load needs.
+func (p *Pool) paceGrowth() {
+	start := p.now()
+	if int64(start) < p.unpacedUntil.Load() {
+		return
+	}
+	runtime.Gosched()
+	// Behind tasks that compute, a yield is a wait, which Execute must not be.
+	if took := p.now() - start; took > slowYield {
+		p.unpacedUntil.Store(int64(start + 10*took))
+	}
 }
 
 // unwanted reports whether a worker with no task should leave rather than

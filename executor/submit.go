@@ -60,8 +60,12 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 		p.unlock()
 		return p.errShut
 	}
-	if p.admit(e) {
+	if size := len(p.workers); p.admit(e) {
+		grew := len(p.workers) > max(size, p.cfg.CorePoolSize, pacedSize)
 		p.unlock()
+		if grew {
+			p.paceGrowth()
+		}
 		return nil
 	}
 
