@@ -54,9 +54,11 @@ type needsModule struct {
 }
 
 // requireModule fails fx.New, naming the option, if Module is missing. It
-// builds nothing, so it leaves the order of construction alone.
+// builds nothing, so it leaves the order of construction alone. In an fx.Module
+// it would run sooner, but each of those holds a copy of the whole graph, which
+// would make memory grow with the square of the pools.
 func requireModule(option string) fx.Option {
-	return fx.Module("poolfx", fx.Invoke(func(in struct {
+	return fx.Invoke(func(in struct {
 		fx.In
 		Drain *drain `optional:"true"`
 	},
@@ -65,7 +67,7 @@ func requireModule(option string) fx.Option {
 			return errors.New(option + " needs poolfx.Module: add it to fx.New")
 		}
 		return nil
-	}))
+	})
 }
 
 type registryParams struct {
