@@ -99,7 +99,7 @@ func TestMount(t *testing.T) {
 		for _, pattern := range patterns {
 			mux.Handle(pattern, teapot)
 		}
-		r := newRig(t, cfg, actuator.WithHealth(actuator.HealthIndicator{Name: "my {db}", Check: func(context.Context) error { return nil }}))
+		r := newRig(t, cfg, actuator.WithHealthIndicators(actuator.HealthIndicator{Name: "my {db}", Check: func(context.Context) error { return nil }}))
 		r.pool("a/b c", executor.Single())
 		return mux, r.Mount(mux)
 	}
@@ -129,9 +129,9 @@ func TestNewRefusesMistakes(t *testing.T) {
 	newRig(t, actuator.Config{}, actuator.WithPrometheus(used, used))
 
 	for want, opt := range map[string]actuator.Option{
-		`indicator "": give it a name`:            actuator.WithHealth(actuator.HealthIndicator{Check: healthy}),
-		`indicator "liveness": the name is taken`: actuator.WithHealth(actuator.HealthIndicator{Name: "liveness", Check: healthy}),
-		`indicator "db": Check is nil`:            actuator.WithHealth(actuator.HealthIndicator{Name: "db"}),
+		`indicator "": give it a name`:            actuator.WithHealthIndicators(actuator.HealthIndicator{Check: healthy}),
+		`indicator "liveness": the name is taken`: actuator.WithHealthIndicators(actuator.HealthIndicator{Name: "liveness", Check: healthy}),
+		`indicator "db": Check is nil`:            actuator.WithHealthIndicators(actuator.HealthIndicator{Name: "db"}),
 		`endpoint "a/b": the name must be`:        actuator.WithEndpoints(actuator.Endpoint{Name: "a/b", Read: http.NotFoundHandler()}),
 		`endpoint "info": the name is taken`:      actuator.WithEndpoints(actuator.Endpoint{Name: "info", Read: http.NotFoundHandler()}),
 		`endpoint "flags": set Read`:              actuator.WithEndpoints(actuator.Endpoint{Name: "flags"}),

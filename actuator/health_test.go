@@ -27,7 +27,7 @@ func (r *rig) probes() (codes []int) {
 func TestHealth(t *testing.T) {
 	bubble(t, "follows the indicators", func(t *testing.T) {
 		var dbErr, cacheErr error
-		r := newRig(t, everything, actuator.WithHealth(
+		r := newRig(t, everything, actuator.WithHealthIndicators(
 			actuator.HealthIndicator{Name: "db", Readiness: true, Check: func(context.Context) error { return dbErr }},
 			actuator.HealthIndicator{Name: "cache", Check: func(context.Context) error { return cacheErr }},
 		))
@@ -47,7 +47,7 @@ func TestHealth(t *testing.T) {
 	})
 
 	bubble(t, "tells a stranger only the status by default", func(t *testing.T) {
-		r := newRig(t, actuator.Config{Token: token}, actuator.WithHealth(
+		r := newRig(t, actuator.Config{Token: token}, actuator.WithHealthIndicators(
 			actuator.HealthIndicator{Name: "db", Check: func(context.Context) error { return errors.New("password rejected") }}))
 		assert.JSONEq(t, `{"status":"DOWN","groups":["liveness","readiness"]}`, r.get("/health").String())
 		assert.Equal(t, http.StatusNotFound, r.get("/health/db").Code)
@@ -57,7 +57,7 @@ func TestHealth(t *testing.T) {
 	bubble(t, "survives checks that hang, panic or exit", func(t *testing.T) {
 		var calls atomic.Int32
 		release := make(chan struct{})
-		r := newRig(t, everything, actuator.WithHealth(
+		r := newRig(t, everything, actuator.WithHealthIndicators(
 			actuator.HealthIndicator{Name: "hangs", Check: func(context.Context) error { calls.Add(1); <-release; return nil }},
 			actuator.HealthIndicator{Name: "slow", Check: func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }},
 			actuator.HealthIndicator{Name: "panics", Check: func(context.Context) error { panic("boom") }},

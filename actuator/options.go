@@ -39,8 +39,8 @@ func WithPrometheus(registerer prometheus.Registerer, gatherer prometheus.Gather
 	return func(o *options) { o.registerer, o.gatherer = registerer, gatherer }
 }
 
-// WithHealth adds health indicators to those already given.
-func WithHealth(indicators ...HealthIndicator) Option {
+// WithHealthIndicators adds health indicators to those already given.
+func WithHealthIndicators(indicators ...HealthIndicator) Option {
 	return func(o *options) { o.indicators = append(o.indicators, indicators...) }
 }
 

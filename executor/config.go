@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/threadpool/threadpool/naming"
@@ -81,21 +82,21 @@ type settings struct {
 }
 
 func newSettings(pool string, declared Config) (settings, error) {
-	s := settings{Config: declared, declared: declared, format: naming.Prefixed(pool)}
+	s := settings{Config: declared, declared: declared}
 	if s.MaxPoolSize == 0 {
 		s.MaxPoolSize = s.CorePoolSize
 	}
 	problems := s.problems()
-	if s.ThreadNameFormat != "" {
-		var err error
-		if s.format, err = naming.Parse(s.ThreadNameFormat); err != nil {
-			problems = append(problems, fmt.Errorf("ThreadNameFormat: %w", err))
-		}
+	if s.ThreadNameFormat == "" {
+		s.ThreadNameFormat = strings.ReplaceAll(pool, "%", "%%") + "-%d"
+	}
+	var err error
+	if s.format, err = naming.Parse(s.ThreadNameFormat); err != nil {
+		problems = append(problems, fmt.Errorf("ThreadNameFormat: %w", err))
 	}
 	if len(problems) > 0 {
 		return settings{}, poolError(pool, errors.Join(problems...))
 	}
-	s.ThreadNameFormat = s.format.String()
 
 	hint := ""
 	if s.QueueCapacity == 0 {

@@ -6,7 +6,6 @@ package naming
 import (
 	"fmt"
 	"regexp"
-	"strings"
 	"unicode/utf8"
 )
 
@@ -42,12 +41,6 @@ var (
 	anyVerb    = regexp.MustCompile(`(?s)%[-+# .0-9]*.?`)
 	numberVerb = regexp.MustCompile(`^%0?[0-9]{0,2}d$`)
 )
-
-// Prefixed returns the format that puts a dash and the number after prefix,
-// which is taken literally.
-func Prefixed(prefix string) Format {
-	return Format{strings.ReplaceAll(prefix, "%", "%%") + "-%d"}
-}
 
 // Name returns the name with the given index.
 func (f Format) Name(index int) string {

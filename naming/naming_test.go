@@ -33,7 +33,6 @@ func TestValidFormats(t *testing.T) {
 		assert.Equal(t, want, format.Name(7))
 	}
 	assert.Equal(t, "7", naming.Format{}.Name(7))
-	assert.Equal(t, "5%d-7", naming.Prefixed("5%d").Name(7))
 }
 
 func TestInvalidFormatsSayWhy(t *testing.T) {

@@ -87,7 +87,7 @@ func newActuator(in actuatorParams) (*actuator.Handler, error) {
 		actuator.WithLogger(in.Log.Logger),
 		actuator.WithLevel(in.Level),
 		actuator.WithPrometheus(in.Metrics, in.Metrics.Gatherer),
-		actuator.WithHealth(in.Indicators...),
+		actuator.WithHealthIndicators(in.Indicators...),
 		actuator.WithEndpoints(in.Endpoints...),
 	)
 	if err != nil {

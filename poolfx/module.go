@@ -27,22 +27,26 @@ var Module = fx.Options(fx.Decorate(decorateLifecycle), PlainModule)
 // PlainModule is [Module] for an application that decorates fx.Lifecycle
 // itself, which fx allows only once. It does not flush before each stop hook,
 // so name the resources that tasks use with [DependsOn].
-var PlainModule = fx.Module("poolfx",
-	fx.Provide(
-		newDrain,
-		newLogger,
-		func() *provenance.Ledger { return new(provenance.Ledger) },
-		newConfiguration,
-		newRegistry,
-		newCutoff,
-		fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *installed { return new(installed) }},
-		fx.Annotated{Name: defaultPoolName, Target: newDefaultPool},
-	),
-	fx.Invoke(build, watchConfigFile),
-	commandWiring,
-	actuatorWiring,
-	fx.ErrorHook(nameHint{kind: "*executor.Pool", declared: defaultPoolName}),
-)
+var PlainModule = wiring()
+
+func wiring() fx.Option {
+	return fx.Module("poolfx",
+		fx.Provide(
+			newDrain,
+			newLogger,
+			func() *provenance.Ledger { return new(provenance.Ledger) },
+			newConfiguration,
+			newRegistry,
+			newCutoff,
+			fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *installed { return new(installed) }},
+			fx.Annotated{Name: defaultPoolName, Target: newDefaultPool},
+		),
+		fx.Invoke(build, watchConfigFile),
+		commandWiring,
+		actuatorWiring,
+		fx.ErrorHook(nameHint{kind: "*executor.Pool", declared: defaultPoolName}),
+	)
+}
 
 // installed is in the graph if Module is. Its name is the remedy, because fx
 // prints the name of what is missing.
