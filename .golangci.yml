@@ -40,7 +40,11 @@ linters:
           allow:
             - $gostd
             - github.com/threadpool/threadpool/naming$
-            - github.com/threadpool/threadpool/internal/
+            - github.com/threadpool/threadpool/internal/access$
+            - github.com/threadpool/threadpool/internal/goid$
+            - github.com/threadpool/threadpool/internal/histogram$
+            - github.com/threadpool/threadpool/internal/promise$
+            - github.com/threadpool/threadpool/internal/throttle$
         executortest:
           list-mode: strict
           files: ["**/executor/executortest/*.go", "!$test"]
@@ -53,11 +57,13 @@ linters:
           allow:
             - $gostd
             - github.com/threadpool/threadpool/executor$
-            - github.com/threadpool/threadpool/internal/
+            - github.com/threadpool/threadpool/internal/access$
+            - github.com/threadpool/threadpool/internal/histogram$
+            - github.com/threadpool/threadpool/internal/promise$
             - github.com/sony/gobreaker/v2
         actuator:
           list-mode: strict
-          files: ["**/actuator/*.go", "!$test"]
+          files: ["**/actuator/*.go", "**/internal/{host,metrics,provenance,traceback}/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/threadpool/threadpool/executor$
@@ -65,9 +71,12 @@ linters:
             - github.com/threadpool/threadpool/internal/
             - github.com/prometheus/
             - go.uber.org/zap
+          deny:
+            - pkg: github.com/threadpool/threadpool/internal/config
+              desc: only poolfx links YAML
         poolfx:
           list-mode: strict
-          files: ["**/poolfx/*.go", "!$test"]
+          files: ["**/poolfx/*.go", "**/internal/{applog,config}/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/threadpool/threadpool/actuator$
@@ -78,6 +87,16 @@ linters:
             - go.uber.org/fx
             - go.uber.org/zap
             - go.yaml.in/yaml/v4
+        natsfx:
+          list-mode: strict
+          files: ["**/poolfx/natsfx/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/threadpool/threadpool/
+            - github.com/nats-io/nats.go
+            - github.com/prometheus/
+            - go.uber.org/fx
+            - go.uber.org/zap
         nats:
           files: ["$all", "!**/poolfx/natsfx/**", "!**/examples/fleet/**"]
           deny:

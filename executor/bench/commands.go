@@ -63,7 +63,7 @@ func guardedCalls(want int) func(string, int) figures {
 		runs = 0
 		f := repeated(n, func() {
 			if got, err := call(); got != want || err != nil {
-				must(fmt.Errorf("a call returned %d and %v, not %d", got, err, want))
+				must(errors.Join(err, fmt.Errorf("a call returned %d, not %d", got, want)))
 			}
 		})
 		if want == fromRun && runs != n || want == fromFallback && runs != 0 {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -33,14 +34,14 @@ func spinsPerMicrosecond() int {
 }
 
 //go:noinline
-func spin(n int) uint64 {
+func spin(n int) {
 	x := uint64(n)
 	for range n {
 		x ^= x << 13
 		x ^= x >> 7
 		x ^= x << 17
 	}
-	return x
+	runtime.KeepAlive(x)
 }
 
 type requestKey struct{}
