@@ -4,10 +4,12 @@ MODULES := $(dir $(shell find . -name go.mod -not -path './.*'))
 BIN           := $(CURDIR)/.bin
 LINT_VERSION  := v2.15.0
 GOLANGCI_LINT := $(BIN)/golangci-lint-$(LINT_VERSION)
+EXP_VERSION   := v0.0.0-20261121134650-e1094eeca1b5
+APIDIFF       := $(BIN)/apidiff-$(EXP_VERSION)
 
 in_each_module = @set -e; for dir in $(MODULES); do echo "== $$dir"; (cd $$dir && $(1)); done
 
-.PHONY: test vet lint soak bench run
+.PHONY: test vet lint tidy apicheck apibaseline soak bench run
 
 test:
 	$(call in_each_module,go test -race ./...)
@@ -21,6 +23,27 @@ lint: $(GOLANGCI_LINT)
 $(GOLANGCI_LINT):
 	GOBIN=$(BIN) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 	mv $(BIN)/golangci-lint $@
+
+tidy:
+	$(call in_each_module,go mod tidy)
+
+# The baseline is the released API, as apidiff's export data. apidiff exits with
+# 0 whatever it finds, so any output is a failure.
+BASELINE := .ci/api.baseline
+api_changes = @changes=$$($(APIDIFF) -m $(1) $(BASELINE) $$(go list -m) 2>$(BIN)/apidiff.log) || \
+	{ cat $(BIN)/apidiff.log; exit 1; }; \
+	test -z "$$changes" || { echo "$$changes"; echo $(2); exit 1; }
+
+apicheck: $(APIDIFF)
+	$(call api_changes,,"The API differs from the baseline. Record additions with make apibaseline.")
+
+apibaseline: $(APIDIFF)
+	$(call api_changes,-incompatible,"A released API can only grow.")
+	GOFLAGS=-trimpath $(APIDIFF) -m -w $(BASELINE) $$(go list -m)
+
+$(APIDIFF):
+	GOBIN=$(BIN) go install golang.org/x/exp/cmd/apidiff@$(EXP_VERSION)
+	mv $(BIN)/apidiff $@
 
 # The randomized tests, with new seeds, for SOAK each.
 SOAK ?= 1m
