@@ -1,6 +1,7 @@
 package executor_test
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -164,4 +165,22 @@ func TestASlotIsFreeBeforeItsFutureCompletes(t *testing.T) {
 			require.NoError(t, err)
 		}
 	}
+}
+
+func TestALargePoolGivesEveryWaitingTaskAWorker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const tasks = 2000
+		p := executortest.New(t, executor.Cached())
+		for range 2 { // the second wave reuses the workers of the first
+			for range tasks {
+				require.NoError(t, p.Execute(bg, func(context.Context) error { time.Sleep(time.Second); return nil }))
+			}
+			synctest.Wait()
+			assert.Equal(t, tasks, p.Stats().Active)
+			time.Sleep(time.Second)
+			synctest.Wait()
+		}
+		requireCounts(t, p, counts{Accepted: 2 * tasks, Completed: 2 * tasks})
+		assert.Equal(t, tasks, p.Stats().LargestPoolSize)
+	})
 }
