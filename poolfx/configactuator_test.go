@@ -12,6 +12,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/actuator"
+	"github.com/threadpool/threadpool/poolfx"
 )
 
 func TestTheActuatorIsConfiguredAndShowsOrigins(t *testing.T) {
@@ -38,6 +39,14 @@ func TestTheActuatorIsConfiguredAndShowsOrigins(t *testing.T) {
 		c.edit(orderPool("core-size: 2.7"))
 		assert.Contains(t, request("GET", "executors", ""), "it must be a whole number")
 	})
+}
+
+func TestAnEmptyExposeIsRefused(t *testing.T) {
+	declared := poolfx.Actuator(actuator.Config{Addr: "127.0.0.1:0", Expose: []string{"health"}})
+	for _, none := range []string{`[]`, `""`, `[""]`, `","`} {
+		c := newConfigured(t, "poolfx.actuator.expose: "+none, declared)
+		assert.Regexp(t, `^app.yaml:1: poolfx.actuator.expose.*at least one endpoint`, c.mistakes()[0], none)
+	}
 }
 
 func TestAnUnknownEndpointNamesItsLine(t *testing.T) {

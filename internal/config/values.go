@@ -64,12 +64,17 @@ func parseToken(s string) (string, error) {
 	return s, nil
 }
 
+// parseList refuses an empty list, which the actuator takes for its default:
+// whoever asks for no endpoint could get them all.
 func parseList(s string) ([]string, error) {
 	var items []string
 	for item := range strings.SplitSeq(s, ",") {
 		if item = strings.TrimSpace(item); item != "" {
 			items = append(items, item)
 		}
+	}
+	if len(items) == 0 {
+		return nil, errors.New("it must name at least one endpoint, such as health: to use the code's value, remove the key")
 	}
 	return items, nil
 }
