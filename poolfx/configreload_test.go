@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -197,6 +198,26 @@ func TestAReloadAndTheActuatorCombineKeyByKey(t *testing.T) {
 		assert.Equal(t, 5, c.orders().CorePoolSize)
 		assert.Empty(t, c.ledger.File().Problem)
 	})
+}
+
+func TestAFileThatSetsNothingGetsAWarning(t *testing.T) {
+	good := orderPool("core-size: 4")
+	for name, content := range map[string]string{
+		"a lost indent":   strings.ReplaceAll(good, "\n  ", "\n"),
+		"a misspelt root": strings.Replace(good, "poolfx", "polfx", 1),
+		"only headings":   orderPool("# core-size: 4"),
+	} {
+		bubble(t, name, func(t *testing.T) {
+			warnings := func(c *configured) int { return c.logs.FilterMessageSnippet("nothing under the key poolfx").Len() }
+			assert.Equal(t, 1, warnings(newConfigured(t, content)), "at start")
+
+			c := newConfigured(t, good).run()
+			c.edit(orderPool("core-size: 5"))
+			assert.Zero(t, warnings(c))
+			c.edit(content)
+			assert.Equal(t, 1, warnings(c), "after an edit")
+		})
+	}
 }
 
 func TestTheDrainsBudgetIsConfigurable(t *testing.T) {

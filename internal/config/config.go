@@ -10,6 +10,7 @@ package config
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -58,7 +59,7 @@ type version struct {
 	overrides overrides
 	pools     map[string]executor.Config // as the code has them, with those that commands create
 	hidden    overrides                  // the file's values that a variable overrides
-	entries   int                        // in the file
+	hasValues bool                       // the file sets something
 	empty     bool                       // the file has nothing but comments
 	foreign   []string                   // variables that were ignored
 }
@@ -101,13 +102,19 @@ func Load(from Sources, declared Declared, ledger *provenance.Ledger, log *zap.L
 	if from.File != "" {
 		c.status.AppliedAt = time.Now()
 		ledger.SetFile(c.status)
-		if v.entries == 0 {
-			log.Warn("the configuration file has nothing under the key poolfx", zap.String("file", from.File))
-		} else {
+		if v.hasValues {
 			log.Info("configuration loaded", zap.String("file", from.File))
+		} else {
+			c.warnNoValues()
 		}
 	}
 	return c, nil
+}
+
+// warnNoValues is the only sign of a lost indent or a misspelt poolfx, which make
+// every key the application's own.
+func (c *Configuration) warnNoValues() {
+	c.log.Warn("the configuration file has nothing under the key poolfx", zap.String("file", c.status.Path))
 }
 
 // interpret fails exactly when the application could not start with this file.
@@ -117,7 +124,8 @@ func (c *Configuration) interpret(file reading) (version, error) {
 		r.add(place{file: c.status.Path}, "%s", file.problem)
 	}
 	entries, empty := flatten(c.status.Path, file.content, &r)
-	v := version{overrides: make(overrides), pools: maps.Clone(c.declared.Pools), entries: len(entries), empty: empty}
+	v := version{overrides: make(overrides), pools: maps.Clone(c.declared.Pools), empty: empty}
+	v.hasValues = slices.ContainsFunc(entries, func(e entry) bool { return e.shape != blank })
 	s := resolution{layers: [][]entry{entries, c.variables}, overrides: v.overrides, hidden: make(overrides), report: &r}
 	s.partial = len(entries) == 0 && len(r.problems) > 0
 

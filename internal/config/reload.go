@@ -93,6 +93,9 @@ func (c *Configuration) apply(v version) error {
 				zap.Stringer("key", a), zap.Stringer("variable", v.overrides[a].at))
 		}
 	}
+	if !v.hasValues {
+		c.warnNoValues()
+	}
 	c.log.Info("configuration reloaded", zap.String("file", c.status.Path), zap.Int("changes", r.changes))
 	c.applied, c.status.AppliedAt, c.status.Problem = v, time.Now(), ""
 	return nil
