@@ -16,6 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/fx"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/provenance"
@@ -180,6 +182,25 @@ func TestAReloadAndTheActuatorCombineKeyByKey(t *testing.T) {
 		c.edit(orderPool("queue-capacity: 30", "core-size: 5"))
 		assert.Contains(t, c.changes("setting changed"), "poolfx.executors.orderPool.core-size 9 5")
 		assert.Equal(t, "file", c.ledger.Origins(provenance.Executors, "orderPool")["core-size"].Source)
+	})
+
+	bubble(t, "undoing an edit that a POST cut short restores what it had changed", func(t *testing.T) {
+		var c *configured
+		postMidway := zap.Hooks(func(e zapcore.Entry) error {
+			if e.Message == "setting changed" {
+				c.post("max-size", func(cfg *executor.Config) { cfg.MaxPoolSize = 3 })
+			}
+			return nil
+		})
+		const good = "poolfx.executors.a.keep-alive: 1h"
+		c = newConfigured(t, good, twoPools, fx.Decorate(func(log *zap.Logger) *zap.Logger { return log.WithOptions(postMidway) }))
+		c.run().edit(orderPool("core-size: 5") + "    a: {keep-alive: 7h}")
+		require.Contains(t, c.ledger.File().Problem, "conflicts with a change made while running")
+
+		c.edit(good)
+		assert.Empty(t, c.ledger.File().Problem)
+		assert.Equal(t, time.Hour, c.pool("a").Config().KeepAlive)
+		assert.Equal(t, c.path+":1", c.ledger.Origins(provenance.Executors, "a")["keep-alive"].Detail)
 	})
 
 	bubble(t, "a conflict holds back the whole file until it is gone", func(t *testing.T) {

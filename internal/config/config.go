@@ -89,6 +89,7 @@ func Load(from Sources, declared Declared, ledger *provenance.Ledger, log *zap.L
 		return nil, fmt.Errorf("poolfx: invalid configuration:\n%w", err)
 	}
 	c.applied, c.judged = v, c.previous
+	c.applied.overrides = maps.Clone(v.overrides) // a reload writes to it
 	c.Pools.code = v.pools
 	c.Pools.atStart, c.Commands.atStart = v.overrides, v.overrides
 	c.Actuator.atStart, c.Shutdown.atStart = v.overrides, v.overrides

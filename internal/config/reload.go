@@ -176,7 +176,9 @@ func (s *Section[C]) planEdit(r *reload, name string, edited []binding[C], wante
 			}
 			*c = after
 			for _, b := range edited {
-				r.ledger.Set(s.name, name, b.name, r.to[address{s.name, name, b.key}].at.origin())
+				a := address{s.name, name, b.key}
+				r.ledger.Set(s.name, name, b.name, r.to[a].at.origin())
+				r.from[a] = r.to[a] // in force even if a later step fails, so the next reload compares with it
 			}
 		})
 		before, _ = s.complete(name, before)
