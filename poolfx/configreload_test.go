@@ -78,6 +78,14 @@ func TestReload(t *testing.T) {
 		assert.Empty(t, c.ledger.Origins(provenance.Executors, "orderPool"))
 	})
 
+	bubble(t, "does not log a default as zero", func(t *testing.T) {
+		c := newConfigured(t, "poolfx.shutdown.await-termination: 3s").run()
+		c.edit(orderPool("stuck-after: 5s"))
+		assert.Equal(t, []string{
+			"poolfx.executors.orderPool.stuck-after default 5s", "poolfx.shutdown.await-termination 3s default",
+		}, c.changes("setting changed"))
+	})
+
 	bubble(t, "follows an editor's rename", func(t *testing.T) {
 		c := newConfigured(t, orderPool("core-size: 4")).run()
 		require.NoError(t, os.Rename(c.path, c.path+"~"))

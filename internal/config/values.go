@@ -40,13 +40,20 @@ var (
 // positive is s for a field whose zero stands for a default. Whoever writes 0
 // in a file means zero, and would silently get something else.
 func positive[V int | time.Duration](s syntax[V]) syntax[V] {
-	return syntax[V]{format: s.format, parse: func(text string) (V, error) {
+	parse := func(text string) (V, error) {
 		v, err := s.parse(text)
 		if err == nil && v == 0 {
 			err = errors.New("it must be more than 0: to use the code's value, remove the key")
 		}
 		return v, err
-	}}
+	}
+	format := func(v V) string {
+		if v == 0 {
+			return "default" // only ever logged: no override is zero
+		}
+		return s.format(v)
+	}
+	return syntax[V]{parse, format}
 }
 
 func parseHostPort(s string) (string, error) {
