@@ -196,7 +196,7 @@ func reportSyntax(file, content string, err error, r *report) {
 	// A mistake in one line is often noticed in the next.
 	lines := strings.Split(content, "\n")
 	for n := min(at.line, len(lines)); n > 0 && n >= at.line-1; n-- {
-		if cause := usualCause(lines[n-1]); cause != "" {
+		if cause := usualCause(lines[n-1], message); cause != "" {
 			r.add(place{file: file, line: n}, "not valid YAML: %s (%s)", cause, message)
 			return
 		}
@@ -204,10 +204,11 @@ func reportSyntax(file, content string, err error, r *report) {
 	r.add(at, "not valid YAML: %s", message)
 }
 
-func usualCause(line string) string {
+func usualCause(line, message string) string {
 	trimmed := strings.TrimSpace(line)
+	inFlow := strings.Contains(message, "expected ','") // as in JSON, which may be indented with tabs
 	switch {
-	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+	case !inFlow && strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
 		return "indent with spaces, not tabs"
 	case strings.HasPrefix(trimmed, "```"):
 		return "remove the Markdown code fence"
