@@ -53,7 +53,8 @@ func contribute[T any](option, group string, constructor any) fx.Option {
 
 // actuatorWiring is the part of Module that serves the actuator.
 var actuatorWiring = fx.Options(
-	fx.Provide(newActuatorSettings, newRegisterer, newActuator),
+	fx.Provide(newActuatorSettings, newRegisterer, newActuator, func() *earlyStart { return new(earlyStart) }),
+	fx.Module("actuator", fx.Invoke(startEarly)), // a child's Invokes run before its parent's
 	fx.Invoke(serveActuator),
 )
 
@@ -97,8 +98,26 @@ func newActuator(in actuatorParams) (*actuator.Handler, error) {
 	return h, nil
 }
 
+// An earlyStart lets the handler's start hook be appended before the handler is
+// built. The hooks of what it injects would otherwise run first, and liveness
+// would go unanswered for as long as a database takes to migrate.
+type earlyStart struct {
+	handler *actuator.Handler // set during fx.New
+}
+
+// startEarly does nothing under PlainModule, where a handler that has started
+// is taken to be ready.
+func startEarly(lc fx.Lifecycle, d *drain, early *earlyStart) {
+	if d.flushes() {
+		lc.Append(fx.StartHook(early.start))
+	}
+}
+
+func (e *earlyStart) start(ctx context.Context) error { return e.handler.Start(ctx) }
+
 type serveParams struct {
 	fx.In
+	Early     *earlyStart
 	Lifecycle fx.Lifecycle
 	Drain     *drain
 	Settings  actuatorSettings
@@ -109,11 +128,15 @@ type serveParams struct {
 // serveActuator mounts at start, when the app has added its routes: a conflict
 // is then our error, and not a panic in the app's code.
 func serveActuator(in serveParams) {
+	in.Early.handler = in.Handler
 	in.Lifecycle.Append(fx.StartHook(func(ctx context.Context) error {
 		if in.Mux != nil && in.Settings.Addr == "" {
 			if err := in.Handler.Mount(in.Mux); err != nil {
 				return err
 			}
+		}
+		if in.Drain.flushes() {
+			return nil // startEarly's hook has started it
 		}
 		return in.Handler.Start(ctx)
 	}))

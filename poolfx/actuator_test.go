@@ -65,20 +65,25 @@ func TestModuleMountsOnTheAppsMux(t *testing.T) {
 	})
 }
 
+// probe returns the status that h's own server gives for a health group.
+func probe(h *actuator.Handler, group string) string {
+	if h.Addr() == "" {
+		return "not listening"
+	}
+	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
+	response, err := client.Get("http://" + h.Addr() + "/actuator/health/" + group)
+	if err != nil {
+		return "unreachable"
+	}
+	defer response.Body.Close()
+	body, _ := io.ReadAll(response.Body)
+	return strings.TrimPrefix(strings.TrimSuffix(string(body), "\"}\n"), `{"status":"`)
+}
+
 func TestOwnServerAnswersFromBeforeTheStartUntilAfterTheDrain(t *testing.T) {
 	var h *actuator.Handler
-	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
-	status := func(probe string) string {
-		response, err := client.Get("http://" + h.Addr() + "/actuator/health/" + probe)
-		if err != nil {
-			return "unreachable"
-		}
-		defer response.Body.Close()
-		body, _ := io.ReadAll(response.Body)
-		return strings.TrimPrefix(strings.TrimSuffix(string(body), "\"}\n"), `{"status":"`)
-	}
 	var seen []string
-	look := func(when string) { seen = append(seen, when+": "+status("liveness")+" "+status("readiness")) }
+	look := func(when string) { seen = append(seen, when+": "+probe(h, "liveness")+" "+probe(h, "readiness")) }
 
 	app := startApp(t, poolfx.Module, poolfx.Actuator(actuator.Config{Addr: "127.0.0.1:0"}), fx.Populate(&h),
 		poolfx.Pool("a", executor.Single(), executor.WithHooks(executor.Hooks{Terminated: func() { look("pool closing") }})),
@@ -92,6 +97,30 @@ func TestOwnServerAnswersFromBeforeTheStartUntilAfterTheDrain(t *testing.T) {
 		"starting: UP OUT_OF_SERVICE", "running: UP UP", "stopping: UP OUT_OF_SERVICE",
 		"pool closing: UP OUT_OF_SERVICE", "stopped: unreachable unreachable",
 	}, seen)
+}
+
+func TestOwnServerAnswersWhileWhatItInjectsIsStarting(t *testing.T) {
+	type database struct{}
+	for name, user := range map[string]fx.Option{
+		"the mux": fx.Provide(func(*database) *http.ServeMux { return http.NewServeMux() }),
+		"an indicator": poolfx.HealthIndicator(func(*database) actuator.HealthIndicator {
+			return actuator.HealthIndicator{Name: "db", Check: func(context.Context) error { return nil }}
+		}),
+		"DependsOn": poolfx.DependsOn[*database](),
+	} {
+		t.Run(name, func(t *testing.T) {
+			var h *actuator.Handler
+			var seen []string
+			migrate := func() { seen = []string{probe(h, "liveness"), probe(h, "readiness")} }
+			app := startApp(t, poolfx.Module, poolfx.Actuator(actuator.Config{Addr: "127.0.0.1:0"}), fx.Populate(&h), user,
+				fx.Provide(func(lc fx.Lifecycle) *database {
+					lc.Append(fx.StartHook(migrate))
+					return new(database)
+				}))
+			require.NoError(t, app.Stop(bg))
+			assert.Equal(t, []string{"UP", "OUT_OF_SERVICE"}, seen)
+		})
+	}
 }
 
 func TestOwnServerAndAFailedStart(t *testing.T) {
