@@ -74,10 +74,8 @@ func (h *Handler) inService() bool { return h.app().Started() && !h.stopping() }
 // aggregate runs the checks side by side. As in Spring, DOWN outranks OUT_OF_SERVICE.
 func (h *Handler) aggregate(r *http.Request, checks []*check) health {
 	all := health{Status: up, Components: make(map[string]health)}
-	if !h.inService() {
-		all.Status = outOfService
-	}
 	if !h.app().Started() {
+		all.Status = outOfService
 		for _, c := range checks {
 			all.Components[c.Name] = health{Status: outOfService} // what it checks may not be open yet
 		}
@@ -87,15 +85,23 @@ func (h *Handler) aggregate(r *http.Request, checks []*check) health {
 	for i, c := range checks {
 		calls[i] = c.begin()
 	}
+	abandoned := false
 	for i, c := range checks {
 		component := health{Status: up}
-		if err := calls[i].wait(); err != nil {
+		switch err := calls[i].wait(); err {
+		case nil:
+		case errAbandoned:
+			component.Status, abandoned = outOfService, true
+		default:
 			all.Status, component.Status = down, down
 			if h.policy.trusts(r) {
 				component.Details = map[string]string{"error": err.Error()}
 			}
 		}
 		all.Components[c.Name] = component
+	}
+	if all.Status == up && (abandoned || h.stopping()) { // which may have begun during the checks
+		all.Status = outOfService
 	}
 	return all
 }
@@ -120,11 +126,15 @@ type check struct {
 }
 
 // A call is one run of an indicator. Its result is the cause of its context.
-type call struct{ ctx context.Context }
+type call struct {
+	ctx    context.Context
+	finish context.CancelCauseFunc
+}
 
 var (
-	errHealthy = errors.New("healthy")
-	errNoReply = fmt.Errorf("the check gave no answer within %v", checkTimeout)
+	errHealthy   = errors.New("healthy")
+	errAbandoned = errors.New("the actuator has stopped")
+	errNoReply   = fmt.Errorf("the check gave no answer within %v", checkTimeout)
 )
 
 func newChecks(indicators []HealthIndicator, log *zap.Logger) (checks []*check, _ error) {
@@ -153,14 +163,14 @@ func (c *check) begin() *call {
 	limited, release := context.WithTimeoutCause(context.Background(), checkTimeout, errNoReply)
 	ctx, finish := context.WithCancelCause(limited)
 	stopAlarm := context.AfterFunc(limited, func() { c.note(errNoReply) })
-	c.current = &call{ctx}
+	c.current = &call{ctx, finish}
 	go func() {
 		result := errors.New("the check called runtime.Goexit")
 		defer func() {
 			if v := recover(); v != nil {
 				result = fmt.Errorf("the check panicked: %v", v)
 			}
-			if stopAlarm() {
+			if stopAlarm() && context.Cause(ctx) != errAbandoned {
 				c.note(result)
 			}
 			c.mu.Lock()
@@ -176,6 +186,15 @@ func (c *check) begin() *call {
 		}
 	}()
 	return c.current
+}
+
+// abandon ends the context of the call in progress, and frees those who wait for it.
+func (c *check) abandon() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != nil {
+		c.current.finish(errAbandoned)
+	}
 }
 
 // note logs a change, because a probe's reply does not say why it failed.

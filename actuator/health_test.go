@@ -24,6 +24,15 @@ func (r *rig) probes() (codes []int) {
 	return codes
 }
 
+func sleepOrCancel(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 func TestHealth(t *testing.T) {
 	bubble(t, "follows the indicators", func(t *testing.T) {
 		var dbErr, cacheErr error
@@ -75,6 +84,34 @@ func TestHealth(t *testing.T) {
 		close(release)
 		synctest.Wait()
 		assert.Equal(t, "UP", r.get("/health/hangs").text("status"))
+	})
+
+	bubble(t, "is not ready if stopping began during a check", func(t *testing.T) {
+		r := newRig(t, everything, actuator.WithHealthIndicators(
+			actuator.HealthIndicator{Name: "db", Readiness: true, Check: sleeper(t, 2*time.Second)}))
+		time.AfterFunc(time.Second, func() { assert.NoError(t, r.pools.Close(context.Background())) })
+		assert.JSONEq(t, `{"status":"OUT_OF_SERVICE"}`, r.get("/health/readiness").String())
+	})
+
+	bubble(t, "ends a check in progress at Stop", func(t *testing.T) {
+		var running atomic.Int32
+		r := newRig(t, everything, actuator.WithHealthIndicators(actuator.HealthIndicator{Name: "db", Check: func(ctx context.Context) error {
+			running.Add(1)
+			defer running.Add(-1)
+			return sleepOrCancel(ctx, 2*time.Second)
+		}})).start()
+		answer := make(chan reply, 1)
+		go func() { answer <- r.get("/health") }()
+		synctest.Wait()
+		require.EqualValues(t, 1, running.Load())
+
+		require.NoError(t, r.Stop(t.Context()))
+		synctest.Wait()
+		assert.Zero(t, running.Load())
+		assert.Len(t, answer, 1, "the request has ended too")
+		assert.Equal(t, "OUT_OF_SERVICE", (<-answer).text("status"))
+		assert.Zero(t, r.logs.Len(), "the database is not to blame")
+		assert.Equal(t, "UP", r.get("/health/db").text("status"), "a mounted handler still answers")
 	})
 
 	bubble(t, "ignores saturation, and leaves service when stopping begins", func(t *testing.T) {

@@ -84,8 +84,9 @@ func (h *Handler) Addr() string {
 }
 
 // Stop ends what Start started. Requests in progress get a second, or until ctx
-// ends, and are then cut off, which is not an error. Call it after the pools
-// have closed, so that probes and scrapes see the drain.
+// ends, and are then cut off, which is not an error; health checks that are still
+// running have their contexts cancelled. Call it after the pools have closed, so
+// that probes and scrapes see the drain.
 func (h *Handler) Stop(ctx context.Context) (err error) {
 	run := &h.running
 	run.mu.Lock()
@@ -102,6 +103,9 @@ func (h *Handler) Stop(ctx context.Context) (err error) {
 		if server.Shutdown(ctx) != nil {
 			err = server.Close()
 		}
+	}
+	for _, c := range h.checks {
+		c.abandon()
 	}
 	run.goroutines.Wait()
 	return err
