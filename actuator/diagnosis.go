@@ -155,17 +155,19 @@ func (r *reading) failing() string {
 
 // sizing applies Little's law: on average, busy workers = arrival rate × run time.
 type sizing struct {
-	Message string `json:"message"`
+	Message  string `json:"message"`
+	*figures        // nil without enough data
+}
 
-	// Absent without enough data.
-	SuggestedPoolSize int     `json:"suggestedPoolSize,omitempty"`
-	ArrivalsPerSecond float64 `json:"arrivalsPerSecond,omitempty"`
-	MeanRunSeconds    float64 `json:"meanRunSeconds,omitempty"`
-	MeanBusyWorkers   float64 `json:"meanBusyWorkers,omitempty"`
-	LongLivedWorkers  int     `json:"longLivedWorkers,omitempty"`
-	TargetUtilization float64 `json:"targetUtilization,omitempty"`
-	WindowSeconds     float64 `json:"windowSeconds,omitempty"`
-	Tasks             uint64  `json:"tasks,omitempty"`
+type figures struct {
+	SuggestedPoolSize int     `json:"suggestedPoolSize"`
+	ArrivalsPerSecond float64 `json:"arrivalsPerSecond"`
+	MeanRunSeconds    float64 `json:"meanRunSeconds"`
+	MeanBusyWorkers   float64 `json:"meanBusyWorkers"`
+	LongLivedWorkers  int     `json:"longLivedWorkers"`
+	TargetUtilization float64 `json:"targetUtilization"`
+	WindowSeconds     float64 `json:"windowSeconds"`
+	Tasks             uint64  `json:"tasks"`
 }
 
 const (
@@ -191,14 +193,14 @@ func (r *reading) sizing() sizing {
 			count(tasks, "task", "tasks"), window.Round(time.Second), tasksToSize, timeToSize)}
 	}
 
-	s := sizing{
+	s := sizing{figures: &figures{
 		ArrivalsPerSecond: float64(now.arrived-from.arrived) / window.Seconds(),
 		MeanRunSeconds:    (now.runSeconds - from.runSeconds) / float64(tasks),
 		LongLivedWorkers:  r.longLived(),
 		TargetUtilization: targetUtilization,
 		WindowSeconds:     window.Seconds(),
 		Tasks:             tasks,
-	}
+	}}
 	s.MeanBusyWorkers = s.ArrivalsPerSecond * s.MeanRunSeconds
 	s.SuggestedPoolSize = max(1, int(math.Ceil(s.MeanBusyWorkers/targetUtilization-1e-6))) + s.LongLivedWorkers
 	s.Message = fmt.Sprintf("%s: %.1f tasks a second × %v each = %.1f busy on average, sized for %.0f%% use",
@@ -222,6 +224,8 @@ func (r *reading) caveat(suggested int) string {
 		return "; submitters are being slowed down, so demand may be higher"
 	case rejects && suggested <= r.cfg.MaxPoolSize:
 		return "; the pool may already have that many, so if it keeps rejecting, the load comes in bursts and needs a longer queue"
+	case suggested < r.now.PoolSize && r.now.Queued > r.now.PoolSize:
+		return fmt.Sprintf("; the %d queued tasks are not counted, and fewer workers would take longer to clear them", r.now.Queued)
 	}
 	return ""
 }

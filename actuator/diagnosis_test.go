@@ -214,6 +214,18 @@ func TestSizing(t *testing.T) {
 		assert.Contains(t, r.get("/executors/bursty").text("sizing/message"), "stuck tasks are not counted")
 	})
 
+	bubble(t, "warns that a batch in the queue is not counted", func(t *testing.T) {
+		r := newRig(t, everything).start()
+		p := r.pool("import", executor.Fixed(10))
+		for range 1000 {
+			require.NoError(t, p.Execute(t.Context(), sleeper(t, time.Second)))
+		}
+		time.Sleep(30500 * time.Millisecond)
+		sized := r.get("/executors/import")
+		assert.Regexp(t, "^1 worker: .*; the 690 queued tasks are not counted", sized.text("sizing/message"))
+		assert.Equal(t, "0", sized.at("sizing/arrivalsPerSecond"))
+	})
+
 	bubble(t, "says when it cannot know", func(t *testing.T) {
 		r := newRig(t, everything).start()
 		feed(t, r.pool("untimed", executor.Config{CorePoolSize: 9, DisableTiming: true}), 50, 5*time.Second, sleeper(t, time.Millisecond))
