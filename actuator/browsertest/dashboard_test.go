@@ -105,12 +105,58 @@ func TestTheSuggestedSizeFillsTheForm(t *testing.T) {
 		require.NoError(t, a.pool("orders").Execute(t.Context(), func(context.Context) error { return nil }))
 	}
 	p := openPage(t, a.dashboard)
+	p.awaitText(".advice", "Suggested: 1 worker") // the field is hidden until the first data
 	p.enter("#token", token)
-	p.awaitText(".advice", "Suggested: 1 worker")
+	p.awaitText("#token-state", "Token accepted")
 	p.click(".advice button")
 	assert.Equal(t, 50, a.pool("orders").Config().CorePoolSize, "it only proposes")
 	p.do(chromedp.KeyEvent(kb.Enter))
 	p.awaitText("[data-part=workers]", "^0 busy of 1$")
+}
+
+func TestThePageDoesNotOfferToShrinkAPoolWithALongQueue(t *testing.T) {
+	a := startApp(t, withToken, poolfx.Pool("import", executor.Fixed(50)))
+	pool := a.pool("import")
+	for range 40 {
+		require.NoError(t, pool.Execute(t.Context(), func(context.Context) error { return nil }))
+	}
+	hold(t, pool, 150)
+	p := openPage(t, a.dashboard)
+	p.awaitText(".advice", "Suggested: 1 worker")
+	p.awaitText("#headline", "All clear") // a finding would hide the button too
+	assert.Empty(t, p.text(".advice button"))
+}
+
+func TestThePageSurvivesAProxy(t *testing.T) {
+	a := startApp(t, withToken, poolfx.Pool("orders", executor.Fixed(2)))
+	var refused atomic.Int32
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if strings.HasSuffix(r.URL.Path, "/health") {
+			refused.Add(1)
+			http.Error(w, `{"status":502,"error":"Bad Gateway"}`, http.StatusBadGateway)
+			return
+		}
+		a.handler.ServeHTTP(w, r)
+	}))
+	t.Cleanup(proxy.Close)
+
+	p := openPage(t, proxy.URL+"/actuator/dashboard")
+	p.await("a request for health", func() bool { return refused.Load() > 0 })
+	for _, want := range []string{"^1 busy", "^2 busy"} {
+		hold(t, a.pool("orders"), 1)
+		p.awaitText("[data-part=workers]", want)
+	}
+	assert.Empty(t, p.text("#health"))
+}
+
+func TestThePageWorksAtAPathThatBeginsWithTwoSlashes(t *testing.T) {
+	a := startApp(t, withToken)
+	// As a relative URL, such a path names a host: here, one with no actuator.
+	other := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(other.Close)
+	p := openPage(t, "http://"+a.handler.Addr()+"//"+other.Listener.Addr().String()+"/actuator/dashboard")
+	p.awaitText("#link", "Live|Offline")
+	assert.Equal(t, "Live", p.text("#link"))
 }
 
 func TestNamesStayTextAndStacksNeedTheToken(t *testing.T) {

@@ -1,6 +1,7 @@
 // The page: it polls once a second, and updates its elements in place.
 
-const base = location.pathname.replace(/\/dashboard\/*$/, "");
+// With the origin, since a path that begins with two slashes would name a host.
+const base = location.origin + location.pathname.replace(/\/dashboard\/*$/, "");
 const UNBOUNDED = -1;
 const NO_MAXIMUM = 2 ** 31 - 1;
 const PROBLEMS_SHOWN = 8;
@@ -145,7 +146,7 @@ function showPoolBody(body, pool) {
   text(parts.advice, size ? `Suggested: ${advice}.` : "No suggested size: not enough data.");
   text(parts.reason, `${reason[0].toUpperCase()}${reason.slice(1)}.`);
   text(parts.adopt, `Use ${size}`);
-  const shrinksInTrouble = severity(pool) > 0 && size < settings.corePoolSize;
+  const shrinksInTrouble = (severity(pool) > 0 || counts.queued > counts.poolSize) && size < settings.corePoolSize;
   parts.adopt.hidden = !size || size === settings.corePoolSize || shrinksInTrouble || Boolean(readOnly);
   parts.adopt.onclick = () => body.editor.propose({
     corePoolSize: size,
@@ -390,7 +391,9 @@ function refreshSoon() {
 
 // Health is asked for less often, because it runs the app's own checks.
 async function refreshHealth() {
-  if (app.exposed.includes("health")) health = await request("health").then((response) => response.json()).catch(() => null);
+  if (!app.exposed.includes("health")) return;
+  const answer = await request("health").then((response) => response.json()).catch(() => null);
+  health = typeof answer?.status === "string" ? answer : null; // a proxy's error may be JSON too
 }
 
 async function repeat(action, interval) {
