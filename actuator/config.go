@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -43,7 +44,7 @@ func newPolicy(cfg Config) (policy, error) {
 		if err != nil {
 			return p, fmt.Errorf("actuator: Addr must be a host and port, such as \"127.0.0.1:8081\": %w", err)
 		}
-		p.loopback = host == "localhost" || net.ParseIP(host).IsLoopback()
+		p.loopback = isLoopback(host)
 	}
 	if cfg.Token != "" {
 		if strings.ContainsFunc(cfg.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
@@ -53,6 +54,8 @@ func newPolicy(cfg Config) (policy, error) {
 	}
 	return p, nil
 }
+
+func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
 func (p policy) asksFor(endpoint string) bool {
 	return slices.Contains(p.expose, "*") || slices.Contains(p.expose, endpoint)
@@ -81,8 +84,10 @@ func (p policy) trusts(r *http.Request) bool {
 		return p.hasToken(r)
 	}
 	// The handler of a loopback server may be mounted on a public router too.
+	// And any web page can reach loopback, by a name of its own that resolves there.
 	local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	return p.asksFor("threaddump") || p.loopback && (!isTCP || local.IP.IsLoopback())
+	host := (&url.URL{Host: r.Host}).Hostname()
+	return p.asksFor("threaddump") || p.loopback && (!isTCP || local.IP.IsLoopback() && isLoopback(host))
 }
 
 // refuse answers a request that needed the token.
@@ -94,6 +99,6 @@ func (p policy) refuse(w http.ResponseWriter, r *http.Request) {
 	case r.Method == http.MethodPost:
 		fail(w, r, http.StatusForbidden, "writes are off: set the actuator's Token to allow them")
 	default:
-		fail(w, r, http.StatusForbidden, "stacks are served only on loopback: set the actuator's Token, or add threaddump to Expose")
+		fail(w, r, http.StatusForbidden, "stacks are served only on loopback, as localhost or its address: set the actuator's Token, or add threaddump to Expose")
 	}
 }

@@ -231,6 +231,21 @@ func TestLoopbackTrustDoesNotFollowTheHandlerToAPublicPort(t *testing.T) {
 	assert.Equal(t, http.StatusForbidden, w.Code)
 }
 
+func TestLoopbackTrustNeedsALoopbackHostName(t *testing.T) {
+	r := newRig(t, actuator.Config{Addr: "127.0.0.1:0"})
+	ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	for host, want := range map[string]int{
+		"127.0.0.1:8081":   http.StatusOK,
+		"[::1]:8081":       http.StatusOK,
+		"localhost":        http.StatusOK,
+		"example.com:8081": http.StatusForbidden,
+	} {
+		w := httptest.NewRecorder()
+		r.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "http://"+host+"/actuator/threaddump", nil))
+		assert.Equal(t, want, w.Code, host)
+	}
+}
+
 func TestLoggers(t *testing.T) {
 	level := zap.NewAtomicLevelAt(zap.WarnLevel)
 	r := newRig(t, everything, actuator.WithLevel(level))
