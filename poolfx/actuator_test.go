@@ -217,3 +217,12 @@ func TestActuatorOptionsRefuseMistakes(t *testing.T) {
 		assert.ErrorContains(t, newApp(option).Err(), want)
 	}
 }
+
+func TestAHookAppendedDuringTheStartDoesNotHoldBackReadiness(t *testing.T) {
+	var h *actuator.Handler
+	app := startApp(t, poolfx.Module, fx.Populate(&h), fx.Invoke(func(lc fx.Lifecycle) {
+		lc.Append(fx.StartHook(func() { lc.Append(fx.StartHook(func() { t.Error("fx ran a late hook") })) }))
+	}))
+	assert.Equal(t, http.StatusOK, ask(h, "health/readiness").Code)
+	require.NoError(t, app.Stop(bg))
+}

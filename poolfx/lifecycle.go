@@ -12,7 +12,7 @@ import (
 // as the logger: fx would run that constructor twice.
 func decorateLifecycle(inner fx.Lifecycle, d *drain) fx.Lifecycle {
 	d.lifecycle = &lifecycle{inner: inner, drain: d}
-	inner.Append(fx.Hook{OnStart: d.start, OnStop: d.finish}) // first, so it stops last
+	inner.Append(fx.Hook{OnStart: d.lifecycle.start, OnStop: d.finish}) // first, so it stops last
 	return d.lifecycle
 }
 
@@ -24,13 +24,23 @@ type lifecycle struct {
 	hooks     atomic.Uint32 // appended so far, and so the number of the last
 	firstStop atomic.Uint32 // the number of the hook whose OnStop runs last
 	unstarted atomic.Int32  // OnStart hooks that have yet to succeed
+	sealed    atomic.Bool   // the start has begun, so fx will run no hook appended from now on
 
 	// The owner of the tasks that the last hook starts, if that hook came from
 	// an fx.OnStart annotation that another annotation follows.
 	unpaired atomic.Pointer[atomic.Uint32]
 }
 
+func (l *lifecycle) start(ctx context.Context) error {
+	l.sealed.Store(true)
+	return l.drain.start(ctx)
+}
+
 func (l *lifecycle) Append(h fx.Hook) {
+	if l.sealed.Load() {
+		l.inner.Append(h)
+		return
+	}
 	n, d := l.hooks.Add(1), l.drain
 	onStart, onStop := h.OnStart, h.OnStop
 	h = withNames(h)
