@@ -182,7 +182,7 @@ func (p *pump) receive(msg jetstream.Msg) {
 	if err != nil {
 		return // not from a stream; the pull ends with this error
 	}
-	p.strays.missing--
+	p.strays.received(meta.Sequence.Consumer)
 	p.lapsesAt, p.confirmed = time.Time{}, p.answersAhead
 	d := newDelivery(p.feed, msg, meta)
 	if d.count > 1 {

@@ -23,6 +23,7 @@ const singlyFor = 4
 type strayWatch struct {
 	missing   int // messages that the open pull has yet to bring
 	expiresAt time.Time
+	latest    uint64 // the consumer's number for the last delivery received
 
 	failing     bool   // the last pull ended with an error that was not surely a stray
 	suspect     bool   // and it may have been one
@@ -46,6 +47,14 @@ func (w *strayWatch) begin(n int, expiry time.Duration) int {
 	}
 	w.missing, w.expiresAt = n, now.Add(expiry)
 	return n
+}
+
+// received notes a delivery by its number. A stray uses up a number too, so
+// with no gap the last error was the broker's own, as during an election.
+func (w *strayWatch) received(number uint64) {
+	w.missing--
+	w.suspect = w.suspect && number > w.latest+1
+	w.latest = number
 }
 
 // end judges a pull by the client's error.

@@ -3,12 +3,15 @@ package feedtest
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/fx"
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/threadpool/threadpool/executor"
@@ -65,6 +68,31 @@ func TestPullsThatGetNoReplyAreAFault(t *testing.T) {
 	require.NoError(t, r.js.DeleteConsumer(bg, "S", "c"))
 	r.until(func() bool { return a.logs.FilterMessageSnippet("pull failed").Filter(unanswered).Len() > 0 })
 	assert.Zero(t, a.metric("natsfx_up"))
+}
+
+// While a cluster elects a consumer's leader, a single pull may find nobody.
+func TestOnePullWithNoResponderIsNotBlamedOnAMessage(t *testing.T) {
+	r := newRig(t)
+	r.publish(3)
+	var pulls atomic.Int32
+	conn := r.js.Conn()
+	_, err := conn.Subscribe("relay.>", func(request *nats.Msg) {
+		if strings.Contains(request.Subject, "MSG.NEXT") && pulls.Add(1) == 2 {
+			assert.NoError(t, request.RespondMsg(&nats.Msg{Header: nats.Header{"Status": {"503"}}}))
+			return
+		}
+		assert.NoError(t, conn.PublishRequest(strings.Replace(request.Subject, "relay", "$JS.API", 1), request.Reply, request.Data))
+	})
+	require.NoError(t, err)
+	require.NoError(t, conn.Flush())
+
+	cfg := config()
+	cfg.Settings.MaxRequestBatch = 1
+	a := r.start(executor.Single(), cfg, succeed, fx.Provide(func(conn *nats.Conn) (jetstream.JetStream, error) {
+		return jetstream.NewWithAPIPrefix(conn, "relay")
+	}))
+	r.until(func() bool { return a.outcomes("acked") == 3 })
+	assert.Zero(t, a.logs.FilterMessageSnippet("a Status header").Len())
 }
 
 func unanswered(e observer.LoggedEntry) bool {
