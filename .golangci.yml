@@ -36,13 +36,14 @@ linters:
           allow: [$gostd]
         executor:
           list-mode: strict
-          files: ["**/executor/*.go", "**/internal/{access,goid,histogram,promise,throttle}/*.go", "!$test"]
+          files: ["**/executor/*.go", "**/internal/{access,goid,histogram,linked,promise,throttle}/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/threadpool/threadpool/naming$
             - github.com/threadpool/threadpool/internal/access$
             - github.com/threadpool/threadpool/internal/goid$
             - github.com/threadpool/threadpool/internal/histogram$
+            - github.com/threadpool/threadpool/internal/linked$
             - github.com/threadpool/threadpool/internal/promise$
             - github.com/threadpool/threadpool/internal/throttle$
         executortest:

@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/threadpool/threadpool/internal/linked"
 )
 
 // A futureContext adds Future.Cancel to a task's context.
@@ -17,32 +19,9 @@ type futureContext struct {
 
 	// abort and finish set their flag and then check inner; materialize sets
 	// inner and then checks the flags. So one side sees the other.
-	inner    atomic.Pointer[cancellation]
+	inner    atomic.Pointer[linked.Context]
 	aborted  atomic.Bool
 	finished atomic.Bool
-}
-
-type cancellation struct {
-	context.Context
-	cancel context.CancelCauseFunc
-	unlink func() bool // from the parent
-	direct bool        // it is the parent's child, and so ends with the parent's error
-}
-
-func newCancellation(parent context.Context) *cancellation {
-	in := new(cancellation)
-	// A deadline, which only a hook can have added, lets go of the child anyway.
-	if _, in.direct = parent.Deadline(); in.direct {
-		in.Context, in.cancel = context.WithCancelCause(parent)
-		in.unlink = func() bool { return false }
-		return in
-	}
-	in.Context, in.cancel = context.WithCancelCause(context.WithoutCancel(parent))
-	in.unlink = context.AfterFunc(parent, func() { in.cancel(context.Cause(parent)) })
-	if parent.Err() != nil {
-		in.cancel(context.Cause(parent))
-	}
-	return in
 }
 
 // abort cancels the context, which need not have started.
@@ -52,7 +31,7 @@ func (c *futureContext) abort() {
 	}
 	c.aborted.Store(true)
 	if in := c.inner.Load(); in != nil {
-		in.cancel(nil)
+		in.Cancel(nil)
 	}
 }
 
@@ -60,24 +39,24 @@ func (c *futureContext) abort() {
 func (c *futureContext) finish() {
 	c.finished.Store(true)
 	if in := c.inner.Load(); in != nil {
-		in.unlink()
+		in.Unlink()
 	}
 }
 
-func (c *futureContext) materialize() *cancellation {
+func (c *futureContext) materialize() *linked.Context {
 	if in := c.inner.Load(); in != nil {
 		return in
 	}
-	in := newCancellation(c.parent)
+	in := linked.To(c.parent)
 	if !c.inner.CompareAndSwap(nil, in) {
-		in.unlink()
+		in.Unlink()
 		return c.inner.Load()
 	}
 	if c.aborted.Load() {
-		in.cancel(nil)
+		in.Cancel(nil)
 	}
 	if c.finished.Load() {
-		in.unlink()
+		in.Unlink()
 	}
 	return in
 }
@@ -95,11 +74,11 @@ func (c *futureContext) Err() error {
 	in := c.materialize()
 	switch {
 	case c.aborted.Load():
-		in.cancel(nil)
-	case in.direct:
+		in.Cancel(nil)
+	case in.Direct:
 		<-in.Done()
 	default:
-		in.cancel(context.Cause(c.parent))
+		in.Cancel(context.Cause(c.parent))
 	}
 	return in.Err()
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/linked"
 )
 
 // A key tells a stream's messages apart, even from those of an earlier stream
@@ -65,10 +66,12 @@ func (d *delivery) Run(task context.Context) error {
 		return executor.ErrStopped
 	}
 	d.started = true
-	ctx, release := handlerContext(task, d.feed.cancelling)
-	defer release()
+	// Not cancelled on return, because work that the handler began may still use it.
+	ctx := linked.To(task)
+	defer ctx.Unlink()
+	defer context.AfterFunc(d.feed.cancelling, func() { ctx.Cancel(executor.ErrStopped) })()
 
-	err := d.feed.handler.Handle(ctx, d.message)
+	err := d.feed.handler.Handle(ctx.Context, d.message)
 	// Here and not in the pump, because an error's methods may panic.
 	switch {
 	case errors.Is(err, ErrPoison):
@@ -78,27 +81,6 @@ func (d *delivery) Run(task context.Context) error {
 		d.interrupted = d.feed.cancelling.taken() || errors.Is(context.Cause(task), executor.ErrStopped)
 	}
 	return err
-}
-
-// handlerContext returns a context that ends with task or stop. release lets go
-// of those without cancelling it, because work that the handler began may
-// still use it.
-func handlerContext(task, stop context.Context) (ctx context.Context, release func()) {
-	// A child stays in its parent until one of them is cancelled. Only under a
-	// deadline, which the handler must see, is that sure to happen.
-	var cancel context.CancelCauseFunc
-	unlinkTask := func() bool { return false }
-	if _, ok := task.Deadline(); ok || task.Err() != nil {
-		ctx, cancel = context.WithCancelCause(task)
-	} else {
-		ctx, cancel = context.WithCancelCause(context.WithoutCancel(task))
-		unlinkTask = context.AfterFunc(task, func() { cancel(context.Cause(task)) })
-	}
-	unlinkStop := context.AfterFunc(stop, func() { cancel(executor.ErrStopped) })
-	return ctx, func() {
-		unlinkTask()
-		unlinkStop()
-	}
 }
 
 // Finish implements [access.Work].
