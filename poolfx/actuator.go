@@ -3,8 +3,10 @@ package poolfx
 import (
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"reflect"
+	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
@@ -71,7 +73,7 @@ func newRegisterer(in registererParams) metrics.Registerer {
 type actuatorParams struct {
 	fx.In
 	Pools      *executor.Registry
-	Commands   *commandSet
+	Commands   commandSet
 	Drain      *drain
 	Settings   actuatorSettings
 	Log        logger
@@ -84,7 +86,7 @@ type actuatorParams struct {
 
 func newActuator(in actuatorParams) (*actuator.Handler, error) {
 	h, err := actuator.New(in.Pools, actuator.Config(in.Settings),
-		actuator.WithCommands(in.Commands.all()...),
+		actuator.WithCommands(slices.Collect(maps.Values(in.Commands))...),
 		actuator.WithLogger(in.Log.Logger),
 		actuator.WithLevel(in.Level),
 		actuator.WithPrometheus(in.Metrics, in.Metrics.Gatherer),

@@ -29,7 +29,7 @@ func Command(name string, cfg command.Config, opts ...command.Option) fx.Option 
 		fx.ErrorHook(nameHint{kind: "*command.Command", declared: name}),
 		fx.Provide(fx.Annotated{
 			Name:   name,
-			Target: func(_ needsModule, commands *commandSet) *command.Command { return commands.byName[name] },
+			Target: func(_ needsModule, commands commandSet) *command.Command { return commands[name] },
 		}),
 	)
 }
@@ -42,16 +42,10 @@ type commandDeclaration struct {
 
 // commandWiring is the part of Module that serves commands. They are built
 // whether or not anything injects them.
-var commandWiring = fx.Options(fx.Provide(newCommandSet), fx.Invoke(func(*commandSet) {}))
+var commandWiring = fx.Options(fx.Provide(newCommandSet), fx.Invoke(func(commandSet) {}))
 
-// A commandSet holds the app's commands. It does not change once built.
-type commandSet struct {
-	byName map[string]*command.Command
-	sorted []*command.Command
-}
-
-// all returns the commands, sorted by name.
-func (s *commandSet) all() []*command.Command { return slices.Clone(s.sorted) }
+// A commandSet holds the app's commands by name. It does not change once built.
+type commandSet map[string]*command.Command
 
 type commandParams struct {
 	fx.In
@@ -62,15 +56,15 @@ type commandParams struct {
 }
 
 // newCommandSet reports all invalid declarations at once.
-func newCommandSet(in commandParams) (*commandSet, error) {
+func newCommandSet(in commandParams) (commandSet, error) {
 	slices.SortFunc(in.Commands, func(a, b commandDeclaration) int { return strings.Compare(a.name, b.name) })
-	set := &commandSet{byName: make(map[string]*command.Command)}
+	set := make(commandSet)
 	var errs []error
 	for _, d := range in.Commands {
 		d.cfg = in.Config.Commands.AtStart(d.name)
 		c, err := d.build(in.Registry, in.Config, in.Log)
 		errs = append(errs, err)
-		set.byName[d.name], set.sorted = c, append(set.sorted, c)
+		set[d.name] = c
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err

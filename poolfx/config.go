@@ -88,7 +88,7 @@ func newConfiguration(in configurationParams) (*config.Configuration, error) {
 type watchParams struct {
 	fx.In
 	Registry  *executor.Registry
-	Commands  *commandSet
+	Commands  commandSet
 	Config    *config.Configuration
 	Files     []configFile `group:"poolfx.files"`
 	Drain     *drain
@@ -108,7 +108,7 @@ func watchConfigFile(in watchParams) {
 		return nil
 	}
 	in.Config.Commands.Running = func(name string) func(func(*command.Config)) error {
-		return in.Commands.byName[name].Reconfigure
+		return in.Commands[name].Reconfigure
 	}
 	in.Config.Shutdown.Running = func(string) func(func(*config.Shutdown)) error { return in.Drain.reconfigure }
 
