@@ -99,7 +99,7 @@ linters:
             - go.uber.org/fx
             - go.uber.org/zap
         nats:
-          files: ["$all", "!**/poolfx/natsfx/**", "!**/examples/fleet/**"]
+          files: ["$all", "!**/poolfx/natsfx/**", "!**/examples/fleet/**", "!**/test/broker/**"]
           deny:
             - pkg: github.com/nats-io
               desc: only natsfx links NATS

@@ -11,6 +11,7 @@ in_each_module = @set -e; for dir in $(MODULES); do echo "== $$dir"; (cd $$dir &
 
 .PHONY: test vet lint tidy apicheck apibaseline soak bench run
 
+# Tests that call testproc.Slow run only under SLOW_TESTS=1, which .ci/run sets.
 test:
 	$(call in_each_module,go test -race ./...)
 
@@ -51,7 +52,7 @@ soak:
 	go test -race -timeout 0 -run 'Model|Stress' ./executor -soak $(SOAK)
 
 bench:
-	go run -C executor/bench .
+	go run -C test ./bench
 
 run:
 	go run ./examples/consumer

@@ -2,15 +2,16 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/fx"
 	"go.uber.org/zap"
-
-	"github.com/threadpool/threadpool/examples/fleet/internal/broker"
 )
 
 // connect opens the app's one connection, and has the stream created at start.
@@ -54,13 +55,22 @@ func embedBroker(lc fx.Lifecycle) (url string, err error) {
 	if err != nil {
 		return "", err
 	}
-	server, err := broker.Start(dir, broker.AnyPort)
+	broker, err := server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT,
+		JetStream: true, StoreDir: dir,
+		NoSigs: true, // the app decides when it stops
+	})
 	if err != nil {
 		return "", err
 	}
+	broker.Start()
 	lc.Append(fx.StopHook(func() error {
-		broker.Stop(server)
+		broker.Shutdown()
+		broker.WaitForShutdown()
 		return os.RemoveAll(dir)
 	}))
-	return server.ClientURL(), nil
+	if !broker.ReadyForConnections(20 * time.Second) {
+		return "", errors.New("the embedded nats-server did not start")
+	}
+	return broker.ClientURL(), nil
 }

@@ -1,7 +1,7 @@
 package natsfx_test
 
-// The tests that need a broker are in examples/fleet/feedtest, so that
-// nats-server stays out of this module.
+// The tests that need a broker are in test/broker, so that nats-server stays
+// out of this module.
 
 import (
 	"os/exec"

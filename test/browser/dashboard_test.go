@@ -1,4 +1,4 @@
-package browsertest
+package browser
 
 import (
 	"context"
@@ -181,7 +181,7 @@ func TestNamesStayTextAndStacksNeedTheToken(t *testing.T) {
 	p.click(".task summary")
 	p.awaitText(".task pre", "Enter the token")
 	p.enter("#token", token)
-	p.awaitText(".task pre", `browsertest\.hold`)
+	p.awaitText(".task pre", `browser\.hold`)
 
 	p.enter("[name=corePoolSize]", "3"+kb.Enter)
 	p.awaitText("#pools .result", "^Applied")

@@ -1,4 +1,5 @@
-// Package broker runs a real nats-server inside the calling process.
+// Package broker runs a real nats-server inside the calling process, for the
+// tests of natsfx that are beside it.
 package broker
 
 import (

@@ -1,4 +1,4 @@
-package feedtest
+package broker_test
 
 import (
 	"context"
@@ -21,10 +21,10 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
-	"github.com/threadpool/threadpool/examples/fleet/internal/broker"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/poolfx"
 	"github.com/threadpool/threadpool/poolfx/natsfx"
+	"github.com/threadpool/threadpool/test/broker"
 )
 
 func TestMain(m *testing.M) {

@@ -1,4 +1,4 @@
-package feedtest
+package broker_test
 
 import (
 	"context"
@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/fx"
 
-	"github.com/threadpool/threadpool/examples/fleet/internal/broker"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/poolfx"
 	"github.com/threadpool/threadpool/poolfx/natsfx"
+	"github.com/threadpool/threadpool/test/broker"
 )
 
 func TestAMissingStreamFailsStart(t *testing.T) {

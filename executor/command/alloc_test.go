@@ -21,31 +21,6 @@ func watchful(ctx context.Context) (string, error) {
 
 var forcedOpen = command.Config{Breaker: command.BreakerConfig{ForceOpen: true}}
 
-func BenchmarkCall(b *testing.B) {
-	cases := []struct {
-		name string
-		cfg  command.Config
-		run  runFunc
-	}{
-		{"success", command.Config{}, healthy},
-		{"done", command.Config{}, watchful},
-		{"open", forcedOpen, healthy},
-	}
-	for _, m := range modes {
-		for _, tc := range cases {
-			b.Run(m.name+"/"+tc.name, func(b *testing.B) {
-				f := m.build(b, tc.cfg)
-				b.ReportAllocs()
-				for b.Loop() {
-					if _, err := f.call(bg, tc.run, cached); err != nil {
-						b.Fatal(err)
-					}
-				}
-			})
-		}
-	}
-}
-
 func TestAllocationsPerExecute(t *testing.T) {
 	thread, semaphore := modes[0], modes[2]
 	tripped := thread.build(t, command.Config{Breaker: command.BreakerConfig{MinRequests: 1, SleepWindow: forever}})

@@ -1,4 +1,5 @@
-package main
+// Package fleet_test runs brokers and workers as processes, so that it can kill them.
+package fleet_test
 
 import (
 	"context"
@@ -15,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/threadpool/threadpool/examples/fleet/internal/broker"
+	"github.com/threadpool/threadpool/test/broker"
 )
 
 // A fleet is a broker and its workers, each a process.
@@ -37,7 +38,8 @@ func newFleet(t testing.TB) *fleet {
 	t.Cleanup(conn.Close)
 	f.js, err = jetstream.New(conn)
 	require.NoError(t, err)
-	require.NoError(t, createStream(t.Context(), f.js))
+	_, err = f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: streamName, Subjects: []string{subject}, Retention: jetstream.WorkQueuePolicy})
+	require.NoError(t, err)
 	return f
 }
 
@@ -71,7 +73,7 @@ func (f *fleet) addWorkers(n int, args ...string) {
 	for range n {
 		journal := filepath.Join(f.t.TempDir(), "journal")
 		f.journals = append(f.journals, journal)
-		f.workers = append(f.workers, spawn(f.t, "worker", append(args, "-nats", f.url, "-rate", "0", "-journal", journal)...))
+		f.workers = append(f.workers, spawn(f.t, "worker", append(args, "-nats", f.url, "-journal", journal)...))
 	}
 	for _, w := range f.workers {
 		w.await("feed started")
@@ -166,18 +168,6 @@ func TestBrokerRestartLosesNone(t *testing.T) {
 			f.startBroker()
 			f.requireNoneLost(f.workers)
 		})
-	}
-}
-
-func TestExampleNeedsNoSetUpAndASecondCopyJoinsIt(t *testing.T) {
-	t.Parallel()
-	first := spawn(t, "worker")
-	second := spawn(t, "worker", strings.Fields(first.await(`go run -C examples/fleet \. (.+)\n`)[1])...)
-	for _, p := range []*process{second, first} {
-		p.await(`"handled here": [1-9]`)
-		p.terminate()
-		assert.Contains(t, p.output(), "feed stopped\t")
-		assert.NotRegexp(t, `ERROR|WARN\s+natsfx`, p.output()) // the pool may well be saturated
 	}
 }
 

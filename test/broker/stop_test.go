@@ -1,4 +1,4 @@
-package feedtest
+package broker_test
 
 import (
 	"context"

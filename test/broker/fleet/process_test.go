@@ -1,4 +1,4 @@
-package main
+package fleet_test
 
 import (
 	"context"
@@ -19,7 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/threadpool/threadpool/examples/fleet/internal/broker"
+	"github.com/threadpool/threadpool/test/broker"
 )
 
 // The test binary is also the worker and the broker, so -race covers them.
@@ -43,7 +43,7 @@ func TestMain(m *testing.M) {
 		serveBroker(os.Args[1], os.Args[2])
 		return
 	}
-	main()
+	work(os.Args[1:])
 }
 
 func serveBroker(dir, port string) {

@@ -1,0 +1,15 @@
+package testproc
+
+import (
+	"os"
+	"testing"
+)
+
+// Slow skips a test unless SLOW_TESTS=1, which .ci/run sets. It is for tests
+// that would take `make test` past five minutes on two cores.
+func Slow(t *testing.T) {
+	t.Helper()
+	if os.Getenv("SLOW_TESTS") != "1" {
+		t.Skip("slow: set SLOW_TESTS=1 to run it")
+	}
+}

@@ -1,0 +1,2 @@
+// Package browser tests the dashboard in a headless browser.
+package browser
