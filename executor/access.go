@@ -11,18 +11,18 @@ import (
 type poolAccess struct{ p *Pool }
 
 func (a poolAccess) Offer(ctx context.Context, work access.Work) (access.Ticket, error) {
-	j := &job{pool: a.p, work: work}
-	if err := a.p.submit(ctx, &entry{job: j}, false); err != nil {
+	t := &ticket{pool: a.p, work: work}
+	if err := a.p.submit(ctx, &entry{ticket: t}, false); err != nil {
 		return nil, err
 	}
-	return j, nil
+	return t, nil
 }
 
 func (a poolAccess) Room() (tasks, workers int) {
 	p := a.p
 	p.lock()
 	defer p.unlock()
-	if p.state != Running || p.closing {
+	if p.state != Running || p.tracker.closing {
 		return 0, 0
 	}
 	lacking := func(size int) int { return max(0, min(size, math.MaxInt32)-len(p.workers)) }
@@ -34,32 +34,33 @@ func (a poolAccess) Room() (tasks, workers int) {
 	return tasks, min(tasks, max(0, -p.backlog())+lacking(eager))
 }
 
-func (a poolAccess) Unflushed() int { return a.p.unflushed() }
+func (a poolAccess) Unflushed() int { return a.p.tracker.unflushed() }
 
 // registryAccess implements [access.Registry].
 type registryAccess struct{ r *Registry }
 
-func (a registryAccess) ReportTo(report func(access.Failure)) { a.r.family.report = report }
-func (a registryAccess) Report(f access.Failure)              { a.r.holds.report(f) }
+func (a registryAccess) ReportTo(report func(access.Failure)) { a.r.drain.report = report }
+func (a registryAccess) Report(f access.Failure)              { a.r.failures.write(a.r.drain.report, f) }
 func (a registryAccess) Stopping() context.Context            { return a.r.stopping }
-func (a registryAccess) Own(hook uint32)                      { a.r.family.owner.Store(hook) }
+func (a registryAccess) Own(hook uint32)                      { a.r.drain.owner.Store(hook) }
 
-func (a registryAccess) Forsake(pool string) {
+func (a registryAccess) Skip(pool string) {
 	if p, ok := a.r.Get(pool); ok {
-		p.forsake()
-		a.r.holds.forsake()
+		p.tracker.skip()
+		a.r.holds.tracker.skip()
 	}
 }
 
 func (a registryAccess) Close(ctx, grace context.Context) error { return a.r.close(ctx, grace) }
 
 func (a registryAccess) Flush(ctx context.Context, unstopped uint32) error {
-	return a.r.flush(ctx, unstopped)
+	a.r.beginStop()
+	return flush(ctx, a.r.members, uint16(unstopped))
 }
 
 func (a registryAccess) Hold(ctx context.Context, name string) (access.Hold, error) {
-	h, ok := a.r.holds.hold(ctx, name)
-	if !ok {
+	h := a.r.holds.take(ctx, name)
+	if h == nil {
 		return nil, ErrShutdown
 	}
 	return h, nil

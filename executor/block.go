@@ -4,17 +4,25 @@ import (
 	"container/list"
 	"context"
 	"runtime"
+	"sync"
 )
 
-// A waiter is a submitter under Block.
+// blockedSubmitters are those that wait for room. takeMu guards them.
 //
-// Waiters are woken one at a time, oldest first, and a slot is kept for the one
-// that is waking. Newcomers may take any other slot. So every waiter gets its
-// turn, yet a busy pool does not pay a goroutine switch for each task, as it
-// would if newcomers always queued behind the waiters.
+// They are woken one at a time, oldest first, and one slot is reserved for the
+// one that is waking. Newcomers may take any other slot. So each gets its turn,
+// yet a busy pool does not pay a goroutine switch for each task, as it would if
+// newcomers always queued behind them.
+type blockedSubmitters struct {
+	line   list.List // of *waiter, the longest blocked first
+	waking *waiter   // woken, and has yet to retry
+	spare  sync.Pool // of *waiter
+}
+
+// A waiter is one blocked submitter.
 type waiter struct {
 	wake  chan struct{}
-	place *list.Element // in Pool.blocked, or nil
+	place *list.Element // in the line, or nil
 }
 
 func (w *waiter) signal() {
@@ -24,34 +32,50 @@ func (w *waiter) signal() {
 	}
 }
 
+// wakeFirst has the longest blocked submitter retry. Whatever may make room calls it.
+func (b *blockedSubmitters) wakeFirst() {
+	if b.waking == nil && b.line.Len() > 0 {
+		b.waking = b.line.Front().Value.(*waiter)
+		b.waking.signal()
+	}
+}
+
+// wakeAll has them all check whether the pool is still open to them.
+func (b *blockedSubmitters) wakeAll() {
+	for at := b.line.Front(); at != nil; at = at.Next() {
+		at.Value.(*waiter).signal()
+	}
+}
+
 // block submits e once there is room.
 func (p *Pool) block(ctx context.Context, e *entry) error {
-	w, _ := p.spareWaiters.Get().(*waiter)
+	b := &p.blocked
+	w, _ := b.spare.Get().(*waiter)
 	if w == nil {
 		w = &waiter{wake: make(chan struct{}, 1)}
 	}
-	defer p.spareWaiters.Put(w)
+	defer b.spare.Put(w)
 
 	var ownWorker, checked bool
 	for {
 		err := ctx.Err()
-		e.at = p.stamp()
-		open := p.enter(ctx, e)
-		if p.nudged == w {
-			p.nudged = nil
+		e.queuedAt = p.stamp()
+		open := p.lockFor(ctx, e)
+		if b.waking == w {
+			b.waking = nil
 		}
 		switch {
 		case !open:
 			err = p.errShut
 		case err != nil:
-		case (w.place == nil || w.place == p.blocked.Front()) && p.admit(e):
+		case (w.place == nil || w.place == b.line.Front()) && p.admit(e):
 			p.stopWaiting(w)
 			p.unlock()
 			return nil
 		case ownWorker:
 			p.rejected++
 			p.stopWaiting(w)
-			p.runHere(e, false)
+			p.runInline(e, false)
 			return nil
 		}
 		if err != nil {
@@ -62,18 +86,18 @@ func (p *Pool) block(ctx context.Context, e *entry) error {
 		}
 
 		if w.place == nil {
-			w.place = p.blocked.PushBack(w)
+			w.place = b.line.PushBack(w)
 		}
 		p.unlock()
 
-		// A worker that waited for its own pool could be the one it waits for.
-		// Finding out takes as long as a short task, so the workers go first:
-		// otherwise a slot would always be free by then, and this goroutine
-		// would keep a processor from them without ever parking.
+		// A worker must not wait for its own pool, which may be waiting for it.
+		// Finding out whether this is one takes as long as a short task, so let the
+		// workers go first. Otherwise a slot would always be free by then, and this
+		// goroutine would keep a processor from them without ever parking.
 		if !checked {
 			runtime.Gosched()
 			if checked = len(w.wake) == 0; checked {
-				if ownWorker = p.family.onWorkerOf(p); ownWorker {
+				if ownWorker = p.calledByWorker(); ownWorker {
 					continue
 				}
 			}
@@ -85,32 +109,16 @@ func (p *Pool) block(ctx context.Context, e *entry) error {
 	}
 }
 
-// stopWaiting removes w and passes its turn on. It needs both locks.
+// stopWaiting removes w from the line and passes its turn on. The caller holds
+// both locks.
 func (p *Pool) stopWaiting(w *waiter) {
 	if w.place == nil {
 		return
 	}
-	p.blocked.Remove(w.place)
+	p.blocked.line.Remove(w.place)
 	w.place = nil
-	if p.blocked.Len() > 0 && (p.queueRoom() > 0 || len(p.workers) < p.cfg.MaxPoolSize) {
-		p.credit = 0 // it included the slot that is now kept
-		p.nudge()
-	}
-}
-
-// nudge has the longest blocked submitter retry. Whatever may make room calls
-// it. It needs take.
-func (p *Pool) nudge() {
-	if p.nudged == nil && p.blocked.Len() > 0 {
-		p.nudged = p.blocked.Front().Value.(*waiter)
-		p.nudged.signal()
-	}
-}
-
-// wakeBlocked has all blocked submitters check whether the pool is still open
-// to them. It needs take.
-func (p *Pool) wakeBlocked() {
-	for at := p.blocked.Front(); at != nil; at = at.Next() {
-		at.Value.(*waiter).signal()
+	if p.blocked.line.Len() > 0 && (p.queueRoom() > 0 || len(p.workers) < p.cfg.MaxPoolSize) {
+		p.credit = 0 // it included the slot that is now reserved
+		p.blocked.wakeFirst()
 	}
 }

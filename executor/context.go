@@ -24,12 +24,12 @@ func TaskInfo(ctx context.Context) (Info, bool) {
 	if c == nil {
 		return Info{}, false
 	}
-	r := c.runner
-	info := Info{Pool: r.pool.name, Worker: r.name, QueueWait: c.wait}
+	a := c.activity
+	info := Info{Pool: a.tracker.name, Worker: a.name, QueueWait: c.wait}
 	if c.isShared() {
-		r.pool.take.Lock()
-		defer r.pool.take.Unlock()
-		info.QueueWait = r.wait
+		a.tracker.mu.Lock()
+		defer a.tracker.mu.Unlock()
+		info.QueueWait = a.wait
 	}
 	return info, true
 }
@@ -38,7 +38,7 @@ func TaskInfo(ctx context.Context) (Info, bool) {
 // there is none.
 func WorkerName(ctx context.Context) string {
 	if c := taskOf(ctx); c != nil {
-		return c.runner.name
+		return c.activity.name
 	}
 	return ""
 }
@@ -56,18 +56,18 @@ func UntilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
 	if c == nil {
 		return context.WithCancel(ctx)
 	}
-	p := c.runner.pool
-	p.take.Lock()
+	t := c.activity.tracker
+	t.mu.Lock()
 	if c.current() {
-		c.runner.disown()
+		c.activity.endsWithDrain()
 	}
-	p.take.Unlock()
+	t.mu.Unlock()
 
 	derived, cancel := context.WithCancelCause(ctx)
-	if p.draining.Err() != nil {
+	if t.draining.Err() != nil {
 		cancel(ErrShutdown)
 	}
-	stop := context.AfterFunc(p.draining, func() { cancel(ErrShutdown) })
+	stop := context.AfterFunc(t.draining, func() { cancel(ErrShutdown) })
 	return &drainContext{derived, ctx}, func() {
 		stop()
 		cancel(nil)
@@ -83,10 +83,15 @@ type drainContext struct {
 // same from the context package costs five allocations. It is never recycled,
 // since a task may keep it.
 type taskContext struct {
-	values context.Context // may be nil
-	runner *runner
-	serial uint64 // of the task, on that runner; 0 in a worker's shared context
-	wait   time.Duration
+	values   context.Context // may be nil
+	activity *activity
+	serial   uint64 // of the task, on that activity; 0 in a worker's shared context
+	wait     time.Duration
+}
+
+// contextWith returns a context for the activity's current task.
+func (a *activity) contextWith(values context.Context) taskContext {
+	return taskContext{values: values, activity: a, serial: a.serial, wait: a.wait}
 }
 
 type taskKey struct{}
@@ -101,18 +106,19 @@ func taskOf(ctx context.Context) *taskContext {
 
 func (c *taskContext) isShared() bool { return c.serial == 0 }
 
-// current reports whether the context's task is still running. It needs take.
+// current reports whether the context's task is still running. The caller holds
+// the tracker's lock.
 func (c *taskContext) current() bool {
-	r := c.runner
-	return r.running && (c.serial == r.serial || c.isShared() && r.shares)
+	a := c.activity
+	return a.running && (c.serial == a.serial || c.isShared() && a.shares)
 }
 
 func (c *taskContext) Deadline() (time.Time, bool) { return time.Time{}, false }
-func (c *taskContext) Done() <-chan struct{}       { return c.runner.scope.Done() }
-func (c *taskContext) Err() error                  { return c.runner.scope.Err() }
+func (c *taskContext) Done() <-chan struct{}       { return c.activity.scope.Done() }
+func (c *taskContext) Err() error                  { return c.activity.scope.Err() }
 
-// String keeps fmt from reading the runner's fields while they change.
-func (c *taskContext) String() string { return "executor task in " + c.runner.pool.name }
+// String keeps fmt from reading the activity's fields while they change.
+func (c *taskContext) String() string { return "executor task in " + c.activity.tracker.name }
 
 func (c *taskContext) Value(key any) any {
 	if _, ok := key.(taskKey); ok {
@@ -121,7 +127,7 @@ func (c *taskContext) Value(key any) any {
 	// The scope goes first, to answer the context package's own cancel key.
 	// Otherwise each derived context would start a goroutine, and
 	// context.Cause would give the submitter's cause.
-	if v := c.runner.scope.Value(key); v != nil || c.values == nil {
+	if v := c.activity.scope.Value(key); v != nil || c.values == nil {
 		return v
 	}
 	return c.values.Value(key)

@@ -27,8 +27,7 @@ var (
 	errNilContext = errors.New("the context is nil: pass context.Background() if there is no other")
 	errNilPool    = errors.New("executor: the pool is nil: make one with New, or check the name tag that injects it")
 	errOwnTask    = errors.New("a task cannot wait for its own pool to end: call Shutdown, or wait from another goroutine")
-	errForsaken   = errors.New("cut short because the backlog was growing")
-	errGoexit     = errors.New("runtime.Goexit was called")
+	errSkipped    = errors.New("cut short because the backlog was growing")
 )
 
 func poolError(pool string, err error) error { return fmt.Errorf("executor %q: %w", pool, err) }
@@ -81,6 +80,14 @@ func (e *DrainError) Error() string {
 		}
 	}
 	return b.String()
+}
+
+// orNil returns e, or nil if no pool has anything left.
+func (e *DrainError) orNil() error {
+	if len(e.Pools) == 0 {
+		return nil
+	}
+	return e
 }
 
 // Unwrap returns why the drain ended, usually [context.DeadlineExceeded].

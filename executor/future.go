@@ -14,7 +14,7 @@ type futureDoor[T any] = access.Door[promise.Promise[T]]
 // concurrent use.
 type Future[T any] struct {
 	futureDoor[T]
-	job *job // nil unless it came from Submit
+	ticket *ticket // nil unless it came from Submit
 }
 
 // Submit is [Pool.Execute] for a task with a result. The task's error goes to
@@ -28,10 +28,10 @@ func submitCall[T any](ctx context.Context, p *Pool, c *call[T]) (*Future[T], er
 	if p == nil || ctx == nil || c.fn == nil {
 		return nil, badSubmission(ctx, p)
 	}
-	c.job = job{pool: p, work: c}
-	c.future.job = &c.job
+	c.ticket = ticket{pool: p, work: c}
+	c.future.ticket = &c.ticket
 	c.future.promise().Init(c)
-	if err := p.submit(ctx, &entry{job: &c.job}, true); err != nil {
+	if err := p.submit(ctx, &entry{ticket: &c.ticket}, true); err != nil {
 		return nil, err
 	}
 	return &c.future, nil
@@ -47,8 +47,8 @@ func (f *Future[T]) promise() *promise.Promise[T] { return access.Open(&f.future
 // A task that calls Get, without a deadline, on a future that is still in its
 // own pool's queue runs that future's task itself.
 func (f *Future[T]) Get(ctx context.Context) (T, error) {
-	if f.job != nil && !f.promise().Ready() {
-		f.job.help(ctx)
+	if f.ticket != nil && !f.promise().Ready() {
+		f.ticket.runIfWorker(ctx)
 	}
 	return f.promise().Wait(ctx)
 }
@@ -65,7 +65,7 @@ func (f *Future[T]) Cancel() { f.promise().Cancel() }
 // A call is all that Submit allocates.
 type call[T any] struct {
 	future Future[T]
-	job    job
+	ticket ticket
 	ctx    futureContext
 	fn     func(context.Context) (T, error)
 	value  T
@@ -91,7 +91,7 @@ func (c *call[T]) Finish(err error) {
 
 // Cancel implements [promise.Source].
 func (c *call[T]) Cancel() {
-	if !c.job.Withdraw(context.Canceled) {
+	if !c.ticket.Withdraw(context.Canceled) {
 		c.ctx.abort()
 	}
 }

@@ -80,7 +80,7 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		}
 	}
 	for _, f := range futures {
-		f.job.help(race)
+		f.ticket.runIfWorker(race)
 	}
 
 	var last error

@@ -1,7 +1,64 @@
+// How a pool works
+//
+// A task is accepted by a submitter, waits in the queue, and is run by a
+// worker, which is a goroutine that the pool owns. A worker is busy if it has a
+// task, and free otherwise. A free worker is either parked or on its way to
+// look at the queue.
+//
+// # States
+//
+//	Running ──> Shutdown ──> Stop ──> Tidying ──> Terminated
+//	                └─────────────────────^
+//
+// The state only advances. Shutdown refuses new tasks and runs the queue out.
+// Stop has dropped the queue and cancelled the running tasks. From either, the
+// pool terminates once no goroutine still works for it (shutdown.go).
+//
+// # Locks
+//
+// Submitters take putMu and workers take takeMu, so the two sides rarely wait
+// for each other. Whatever needs an exact picture, or changes the pool's shape,
+// takes both, putMu first. Several pools are locked in the order of their names.
+// No user code runs under either lock. With both held:
+//
+//   - accepted == completed + dropped + busy + inline + queue.len().
+//   - If the queue has a task, the pool has a worker.
+//   - If the queue has a task and a worker is parked, some worker is waking.
+//
+// The queue holds the tasks that must wait, and also those that a free worker is
+// about to pick up. The backlog is only the first kind, and is what
+// QueueCapacity limits. So direct hand-off is simply a capacity of 0, and a task
+// is never refused because a free worker has yet to be scheduled.
+//
+// # Credit
+//
+// To know whether there is room, a submitter needs both locks. Having taken
+// them, it counts all the room there is and stores that as credit. Later
+// submitters spend the credit under putMu alone: this is the fast path. It is
+// safe because workers only ever make more room. Anything else that takes room
+// away, such as a resize, sets the credit to 0 (submit.go).
+//
+// # Waking
+//
+// Parked workers form a stack. A submitter wakes the top one only if no worker
+// is waking already, and that worker wakes the next if tasks remain. So a burst
+// reaches every worker, and a trickle keeps one warm. The flag needWake lets a
+// submitter skip takeMu when there is nobody to wake (worker.go). Submitters that
+// wait for room are woken one at a time in a similar way (block.go).
+//
+// # The drain
+//
+// Work that a running task submits is follow-up work. Close refuses all other
+// work, and waits until the pool is idle. A flush refuses nothing: it marks the
+// tasks accepted so far, each marked task passes its mark to its follow-up work,
+// and the flush waits until no marked task is left. Both need to know who is
+// submitting, which is slow, so the fast path is off once a drain has begun. The
+// pools of a registry share one drain (drain.go), and each keeps its part of the
+// books in a tracker (tracker.go).
+
 package executor
 
 import (
-	"container/list"
 	"context"
 	"fmt"
 	"strings"
@@ -12,7 +69,6 @@ import (
 
 	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/histogram"
-	"github.com/threadpool/threadpool/internal/throttle"
 )
 
 // A Task is work for a pool. Its error is counted, logged and given to the
@@ -24,88 +80,59 @@ type poolDoor = access.Door[access.Pool]
 // A Pool runs tasks on a bounded set of named workers. Its methods are safe
 // for concurrent use. Make one with [New] or [Registry.New].
 type Pool struct {
-	// Two locks guard a pool. Submitters take put, workers take take, and
-	// whatever changes the pool's shape takes both, put first. No user code
-	// runs under either. Several pools are locked in the order of their names.
-	//
-	// With both held:
-	//
-	//   - A worker is busy or free. The queue holds the tasks that wait, and
-	//     also those that a free worker is about to pick up; backlog tells them
-	//     apart. So hand-off is a queue of capacity 0, and a task is never
-	//     refused because a free worker has yet to be scheduled.
-	//   - If the queue has a task and a worker is parked, a worker is waking.
-	//   - If the queue has a task, the pool has a worker.
-	//   - accepted == completed + dropped + busy + helping + queue.len().
-	//   - state only advances.
-
 	poolDoor
 	name       string
-	family     *family
 	opts       options
 	born       time.Time
 	errShut    error
-	hardStop   context.Context // the cancellation of every task
-	cancel     context.CancelCauseFunc
-	draining   context.Context // ends UntilDrain contexts
-	beginDrain context.CancelFunc
 	terminated chan struct{}
+	tracker    tracker
 
 	// Written under a lock, and read without one by every submission.
 	timed    atomic.Bool
-	stopping atomic.Bool // a drain has begun, so submissions are traced to their origin
 	needWake atomic.Bool // a worker is parked and none is waking
 	_        [cacheLine]byte
 
-	put      sync.Mutex
-	credit   int // tasks that may be queued without a look at the workers' side
+	putMu    sync.Mutex
+	credit   int
 	accepted uint64
 	rejected uint64
 
-	queue queue
+	queue queue // putMu guards its tail, and takeMu its head
 
-	take      sync.Mutex
-	busy      int // workers that have a task
-	completed uint64
-	failed    uint64
-	dropped   uint64
-	helping   int           // accepted tasks that run inside another task
-	idle      []*worker     // parked, the longest idle first
-	waking    *worker       // woken, and has yet to look at the queue
-	blocked   list.List     // of *waiter, the longest blocked first
-	nudged    *waiter       // woken, and has yet to retry; one slot is kept for it
-	guests    list.List     // of *runner
-	live      int           // workers' goroutines, guests and drops in progress; delays termination
-	watch     chan struct{} // closed when the pool may be idle or flushed
-	flush     flushCounts
-	reaper    *time.Timer
-	reaping   bool // reaper is set
-	waits     histogram.Histogram
-	runs      histogram.Histogram
+	takeMu          sync.Mutex
+	busy            int // workers that have a task
+	inline          int // accepted tasks that run inside another task
+	ended           endings
+	parked          parkedWorkers
+	blocked         blockedSubmitters
+	terminationRefs int // workers' goroutines, inline runs and drops in progress
 
 	// Written under both locks, read under either.
 	cfg     settings
 	state   State
-	closing bool // Close has begun: only follow-up work is accepted
 	workers []*worker
-	largest int
-	spawned int
-	lost    *Undrained // what ShutdownNow cut off, if anything
+	largest int // the most workers there have been
+	spawned int // how many workers there have been, to number the next
 
 	reconfiguring sync.Mutex   // held around Reconfigure's edit
 	unpacedUntil  atomic.Int64 // on the pool's clock; see paceGrowth
-	spareWaiters  sync.Pool
-	errorGate     throttle.Gate
-	panicGate     throttle.Gate
+	failures      failureLog
+}
+
+// endings counts the accepted tasks that are over.
+type endings struct {
+	completed, failed, dropped uint64
+	waits, runs                histogram.Histogram
 }
 
 // New returns a running pool. It starts no goroutine until it has a task, and
 // needs [Pool.Close] or a shutdown to end the ones it starts.
 func New(name string, cfg Config, opts ...Option) (*Pool, error) {
-	return newPool(new(family), name, cfg, opts)
+	return newPool(new(drain), name, cfg, opts)
 }
 
-func newPool(f *family, name string, cfg Config, opts []Option) (*Pool, error) {
+func newPool(d *drain, name string, cfg Config, opts []Option) (*Pool, error) {
 	switch {
 	case strings.TrimSpace(name) == "":
 		return nil, fmt.Errorf("executor %q: the name is empty: give the pool one, such as \"orders\"", name)
@@ -118,11 +145,11 @@ func newPool(f *family, name string, cfg Config, opts []Option) (*Pool, error) {
 	}
 	p := &Pool{
 		name:       name,
-		family:     f,
 		born:       time.Now(),
 		errShut:    poolError(name, ErrShutdown),
 		terminated: make(chan struct{}),
 		cfg:        s,
+		failures:   failureLog{pool: name},
 	}
 	for _, opt := range opts {
 		if opt != nil {
@@ -130,8 +157,7 @@ func newPool(f *family, name string, cfg Config, opts []Option) (*Pool, error) {
 		}
 	}
 	*access.Open(&p.poolDoor) = poolAccess{p}
-	p.hardStop, p.cancel = context.WithCancelCause(context.Background())
-	p.draining, p.beginDrain = context.WithCancel(context.Background())
+	p.tracker.init(d, name, poolMember{p}, &p.takeMu)
 	p.timed.Store(!s.DisableTiming)
 	p.queue.init()
 	return p, nil
@@ -141,16 +167,16 @@ func newPool(f *family, name string, cfg Config, opts []Option) (*Pool, error) {
 func (p *Pool) Name() string { return p.name }
 
 func (p *Pool) lock() {
-	p.put.Lock()
-	p.take.Lock()
+	p.putMu.Lock()
+	p.takeMu.Lock()
 }
 
 func (p *Pool) unlock() {
-	p.take.Unlock()
-	p.put.Unlock()
+	p.takeMu.Unlock()
+	p.putMu.Unlock()
 }
 
-// now reads the pool's clock, which is never 0.
+// now reads the pool's clock, which starts with the pool and is never 0.
 func (p *Pool) now() time.Duration { return time.Since(p.born) + 1 }
 
 // stamp is now, or 0 if tasks are not timed.
@@ -162,9 +188,9 @@ func (p *Pool) stamp() time.Duration {
 }
 
 // free counts the workers that will look at the queue before they run
-// anything else. It needs take.
+// anything else. The caller holds takeMu.
 func (p *Pool) free() int { return max(0, min(len(p.workers), p.cfg.MaxPoolSize)-p.busy) }
 
-// backlog counts the tasks that have no worker coming for them. It is negative
-// if workers are left over. It needs take.
+// backlog counts the queued tasks that have no worker coming for them. It is
+// negative if free workers are left over. The caller holds takeMu.
 func (p *Pool) backlog() int { return p.queue.len() - p.free() }

@@ -8,18 +8,17 @@ import (
 	"time"
 )
 
-// An entry is a submitted task. One with neither task nor job is a gap, left
+// An entry is a submitted task. One with neither task nor ticket is a gap, left
 // in the queue by a task that was taken out of turn.
 type entry struct {
-	task   Task            // from Execute
-	job    *job            // from Submit or Offer
-	values context.Context // the submitter's, or nil if it has none
-	at     time.Duration   // when it was accepted; 0 if it is not timed
-	owner  uint32          // the lifecycle hook it belongs to, or 0
-	mark   mark
+	task     Task            // from Execute
+	ticket   *ticket         // from Submit or Offer
+	values   context.Context // the submitter's, or nil if it has none
+	queuedAt time.Duration   // on the pool's clock; 0 if it is not timed
+	drainTag
 }
 
-func (e *entry) gap() bool { return e.task == nil && e.job == nil }
+func (e *entry) gap() bool { return e.task == nil && e.ticket == nil }
 
 const (
 	chunkLen  = 63 // with the link, fills the allocator's 3 KiB class
@@ -38,13 +37,13 @@ type cursor struct {
 }
 
 // A queue is a FIFO of linked chunks whose ends have separate locks, so that
-// submitters and workers do not contend. The locks are the pool's: put for the
-// tail and take for the head. Unlike a ring it never copies to grow and gives
+// submitters and workers do not contend. The locks are the pool's: putMu for the
+// tail and takeMu for the head. Unlike a ring it never copies to grow and gives
 // memory back as it drains. A lock-free ring is faster still, but can refuse a
 // task while it has room.
 type queue struct {
-	tail   cursor        // put
-	pushed atomic.Uint64 // written under put; publishes the entries before it
+	tail   cursor        // putMu
+	pushed atomic.Uint64 // written under putMu; publishes the entries before it
 	_      [cacheLine]byte
 
 	spareMu sync.Mutex
@@ -52,7 +51,7 @@ type queue struct {
 	spares  int
 	_       [cacheLine]byte
 
-	head   cursor // take, like the rest
+	head   cursor // takeMu, like the rest
 	popped uint64
 	seen   uint64 // an earlier value of pushed, to keep off the tail's cache line
 	gaps   int
@@ -63,7 +62,7 @@ func (q *queue) init() {
 	q.head = q.tail
 }
 
-// push needs put.
+// push adds e at the tail. The caller holds putMu.
 func (q *queue) push(e *entry) {
 	if q.tail.i == chunkLen {
 		q.extend()
@@ -71,8 +70,8 @@ func (q *queue) push(e *entry) {
 	slot := &q.tail.chunk.entries[q.tail.i]
 	q.tail.i++
 	*slot = *e
-	if e.job != nil {
-		e.job.slot = slot
+	if e.ticket != nil {
+		e.ticket.slot = slot
 	}
 	q.pushed.Add(1)
 }
@@ -92,7 +91,7 @@ func (q *queue) extend() {
 	q.tail = cursor{chunk: c}
 }
 
-// pop moves the oldest entry into e, if there is one. It needs take.
+// pop moves the oldest entry into e, if there is one. The caller holds takeMu.
 func (q *queue) pop(e *entry) bool {
 	for {
 		if q.popped == q.seen {
@@ -132,17 +131,18 @@ func (q *queue) recycle(c *chunk) {
 
 // moveTo empties a slot of the queue.
 func (e *entry) moveTo(to *entry) {
-	if e.job != nil {
-		e.job.slot = nil
+	if e.ticket != nil {
+		e.ticket.slot = nil
 	}
 	*to = *e
 	*e = entry{}
 }
 
-// len counts the entries, without gaps. It needs take, and is exact under put too.
+// len counts the entries, without gaps. The caller holds takeMu, and
+// needs putMu too for an exact count.
 func (q *queue) len() int { return int(q.pushed.Load()-q.popped) - q.gaps }
 
-// all yields the entries in place, oldest first. It needs both locks.
+// all yields the entries in place, oldest first. The caller holds both locks.
 func (q *queue) all() iter.Seq[*entry] {
 	return func(yield func(*entry) bool) {
 		for at := q.head; at != q.tail; at.i++ {
@@ -156,8 +156,8 @@ func (q *queue) all() iter.Seq[*entry] {
 	}
 }
 
-// remove takes an entry out of turn. It needs both locks, and may move the
-// other entries.
+// remove takes an entry out of turn. The caller holds both locks. The other
+// entries may move.
 func (q *queue) remove(slot *entry) (e entry) {
 	slot.moveTo(&e)
 	q.gaps++

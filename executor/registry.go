@@ -17,9 +17,10 @@ type registryDoor = access.Door[access.Registry]
 // Make one with [NewRegistry].
 type Registry struct {
 	registryDoor
-	family    family
+	drain     drain
 	opts      []Option
-	holds     *Pool // never has a worker: its guests are the holds
+	holds     holdSet
+	failures  failureLog // of work that takes no worker
 	stopping  context.Context
 	beginStop context.CancelFunc
 
@@ -31,17 +32,17 @@ type Registry struct {
 // NewRegistry returns an empty registry. The options apply to each of its
 // pools, before the pool's own.
 func NewRegistry(opts ...Option) *Registry {
-	r := &Registry{opts: slices.Clone(opts)}
+	r := &Registry{opts: slices.Clone(opts), failures: failureLog{pool: holdsName}}
 	*access.Open(&r.registryDoor) = registryAccess{r}
 	r.stopping, r.beginStop = context.WithCancel(context.Background())
-	r.holds, _ = newPool(&r.family, "(background)", Single(), nil) // constant arguments, and valid
+	r.holds.tracker.init(&r.drain, holdsName, &r.holds, &r.holds.mu)
 	return r
 }
 
 // New is like the function [New], and adds the pool to the registry. It fails
 // if the name is taken, and with [ErrShutdown] once Close has been called.
 func (r *Registry) New(name string, cfg Config, opts ...Option) (*Pool, error) {
-	p, err := newPool(&r.family, name, cfg, slices.Concat(r.opts, opts))
+	p, err := newPool(&r.drain, name, cfg, slices.Concat(r.opts, opts))
 	if err != nil {
 		return nil, err
 	}
@@ -54,9 +55,9 @@ func (r *Registry) New(name string, cfg Config, opts ...Option) (*Pool, error) {
 	case r.closed:
 		return nil, p.errShut
 	case r.stopping.Err() != nil:
-		p.stopping.Store(true)
-		p.flush.active = true // in case one is; otherwise it costs a spare wake-up
-		p.beginDrain()
+		p.tracker.stopping.Store(true)
+		p.tracker.flushing = true // in case one is; otherwise it costs a spare wake-up
+		p.tracker.endLoops()
 	}
 	r.pools = slices.Insert(r.pools, i, p)
 	return p, nil
@@ -88,21 +89,21 @@ func (r *Registry) Pools() []*Pool {
 func (r *Registry) Close(ctx context.Context) error { return r.close(ctx, context.Background()) }
 
 func (r *Registry) close(ctx, grace context.Context) error {
-	if err := refuseOwnTask(&r.family, r.members()); err != nil {
+	if err := r.drain.refuseOwnTask(r.members()); err != nil {
 		return err
 	}
-	return closeAll(ctx, grace, r.beginStopping(true))
-}
-
-// members returns all that a drain covers, in the order in which to lock it.
-func (r *Registry) members() []*Pool { return append(r.Pools(), r.holds) }
-
-// beginStopping returns the members. A pool that is added later knows that a
-// drain has begun or, after the final call, is refused.
-func (r *Registry) beginStopping(final bool) []*Pool {
 	r.beginStop()
 	r.mu.Lock()
-	r.closed = r.closed || final
+	r.closed = true
 	r.mu.Unlock()
-	return r.members()
+	return r.members().close(ctx, grace)
+}
+
+// members returns all that the drain covers. Once beginStop has been called, a
+// pool that is added later knows that a drain has begun.
+func (r *Registry) members() (all members) {
+	for _, p := range r.Pools() {
+		all = append(all, &p.tracker)
+	}
+	return append(all, &r.holds.tracker)
 }

@@ -1,93 +1,143 @@
 package executor
 
 import (
-	"container/list"
 	"context"
-	"sync/atomic"
+	"errors"
+	"slices"
 	"time"
+
+	"github.com/threadpool/threadpool/internal/access"
 )
 
-// A runner is a place where a task runs: a worker, or a guest, which runs one
-// task on a goroutine that is not the pool's to give.
+// A runner calls a pool's tasks between their hooks. Each worker has one, and so
+// has each task that runs inline.
 type runner struct {
-	pool   *Pool
-	name   string
-	scope  context.Context // the pool's cancellation and, on a worker, its pprof labels
-	worker bool
+	activity
+	pool *Pool
 
-	// Touched only by the goroutine that the runner is bound to.
-	outer   *runner         // what that goroutine was already running
-	err     error           // the current task's result
+	// Written under takeMu. The runner's own goroutine may read them without it.
+	task    entry
+	started time.Duration // 0 if the task is not timed
+
+	// Only the runner's own goroutine uses these.
+	err     error           // the task's result
 	calling context.Context // the task's, until it has returned
-
-	goroutine atomic.Uint64
-	awaited   atomic.Bool // task.mark == awaited, for submitters to other pools
-
-	// Guarded by take. The runner's own goroutine may read running, serial,
-	// shares, started, wait, and the task's task, job and values without it.
-	place     *list.Element // of a guest, in Pool.guests
-	task      entry
-	running   bool
-	serial    uint64 // counts tasks, to tell whether a context is the current one's
-	shares    bool   // the task has the worker's shared context
-	started   time.Duration
-	wait      time.Duration
-	longLived bool // the task called UntilDrain
-	excused   bool // the task outlasted a flush, so later ones skip it
 }
 
-// begin records that r.task has started. It needs take.
-func (r *runner) begin(now time.Duration) {
-	r.running = true
-	r.serial++
+// startClock notes when the task started, and how long it waited. The caller
+// holds takeMu.
+func (r *runner) startClock(now time.Duration) {
 	r.started, r.wait = now, 0
-	if r.task.at != 0 && now != 0 {
+	if r.task.queuedAt != 0 && now != 0 {
 		// now may have been read just before the task was accepted.
-		r.started = max(now, r.task.at)
-		r.wait = r.started - r.task.at
-	}
-	if r.task.mark != unmarked {
-		r.count(+1)
+		r.started = max(now, r.task.queuedAt)
+		r.wait = r.started - r.task.queuedAt
 	}
 }
 
-// end records that r.task is over. It needs take.
-func (r *runner) end() {
-	if r.task.mark != unmarked {
-		r.count(-1)
-	}
-	r.task = entry{}
-	r.running, r.longLived, r.excused = false, false, false
-}
-
-// tally counts an accepted task that has run. It needs take.
-func (p *Pool) tally(r *runner, now time.Duration) {
-	p.completed++
+// record counts an accepted task that has run. The caller holds takeMu.
+func (e *endings) record(r *runner, now time.Duration) {
+	e.completed++
 	if r.err != nil {
-		p.failed++
+		e.failed++
 	}
 	if r.started != 0 && now != 0 {
-		p.waits.Record(r.wait, now)
-		p.runs.Record(max(0, now-r.started), now)
+		e.waits.Record(r.wait, now)
+		e.runs.Record(max(0, now-r.started), now)
 	}
 }
 
 // newContext returns a context for the current task alone.
 func (r *runner) newContext() *taskContext {
 	var c *taskContext
-	if r.task.job != nil {
-		c = &r.task.job.ctx
+	if r.task.ticket != nil {
+		c = &r.task.ticket.ctx
 	} else {
 		c = new(taskContext)
 	}
-	*c = taskContext{values: r.task.values, runner: r, serial: r.serial, wait: r.wait}
+	*c = r.contextWith(r.task.values)
 	return c
 }
 
-// label names the runner in a DrainError.
-func (r *runner) label() string {
-	if r.name == "" {
-		return "a submitter's goroutine"
+// call runs the current task between its hooks, and leaves the result in r.err.
+// The caller has deferred recoverTask.
+func (r *runner) call(ctx context.Context) {
+	r.calling = ctx
+	hooked := len(r.pool.opts.hooks) > 0
+	if hooked {
+		ctx = r.beforeHooks(ctx)
+		r.calling = ctx
 	}
-	return r.name
+	if t := r.task.ticket; t != nil {
+		r.err = t.work.Run(ctx)
+	} else {
+		r.err = r.task.task(ctx)
+	}
+	r.calling = nil
+	if r.err != nil {
+		r.logFailure(false)
+	}
+	if hooked {
+		r.afterHooks(ctx)
+	}
+}
+
+// recoverTask finishes a call whose task panicked or called runtime.Goexit.
+func (r *runner) recoverTask() {
+	if ctx := r.calling; ctx != nil {
+		r.calling, r.err = nil, newPanicError(recover())
+		r.logFailure(true)
+		r.afterHooks(ctx)
+	}
+}
+
+func (r *runner) beforeHooks(ctx context.Context) context.Context {
+	for _, h := range r.pool.opts.hooks {
+		if h.BeforeExecute == nil {
+			continue
+		}
+		r.pool.callHook("BeforeExecute", r.name, func() {
+			if derived := h.BeforeExecute(ctx); derived != nil {
+				ctx = derived
+			}
+		})
+	}
+	return ctx
+}
+
+func (r *runner) afterHooks(ctx context.Context) {
+	for _, h := range slices.Backward(r.pool.opts.hooks) {
+		if h.AfterExecute != nil {
+			r.pool.callHook("AfterExecute", r.name, func() { h.AfterExecute(ctx, r.err) })
+		}
+	}
+}
+
+// logFailure logs r.err unless someone else will see it.
+func (r *runner) logFailure(panicked bool) {
+	p := r.pool
+	seesErrors := func(h Hooks) bool { return h.AfterExecute != nil }
+	if !panicked && p.tracker.drain.report == nil && slices.ContainsFunc(p.opts.hooks, seesErrors) {
+		return
+	}
+	defer func() { _ = recover() }() // r.err's methods are user code, and may panic too
+
+	f := access.Failure{Message: "task failed", Worker: r.name, Err: r.err}
+	if pe, ok := errors.AsType[*PanicError](r.err); ok && panicked {
+		f.Message, f.Stack = "task panicked", pe.Stack
+	} else if r.task.ticket != nil || r.endedByDrain() {
+		return
+	}
+	p.log(f)
+}
+
+// endedByDrain reports whether the task is a loop that returned its UntilDrain
+// context's error, which is how it is meant to end.
+func (r *runner) endedByDrain() bool {
+	if r.tracker.draining.Err() == nil || !errors.Is(r.err, context.Canceled) {
+		return false
+	}
+	r.pool.takeMu.Lock()
+	defer r.pool.takeMu.Unlock()
+	return r.longLived
 }

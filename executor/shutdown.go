@@ -3,8 +3,6 @@ package executor
 import (
 	"context"
 	"fmt"
-	"iter"
-	"slices"
 )
 
 // State is where a pool is in its life. It only advances.
@@ -27,13 +25,30 @@ func (s State) String() string {
 	return [...]string{"RUNNING", "SHUTDOWN", "STOP", "TIDYING", "TERMINATED"}[s]
 }
 
+// Close drains the pool and waits until it has terminated. It ends [UntilDrain]
+// contexts and refuses outside work with [ErrShutdown]. Until the pool is idle
+// it still accepts follow-up work: what its running tasks submit, or those of
+// another pool in its registry.
+//
+// If ctx ends while tasks are left, Close calls [Pool.ShutdownNow], which runs
+// the Dropped hooks however long they take, and returns a [*DrainError]. Every
+// caller waits, and every caller that is waiting at a hard stop gets the
+// error. Called from one of the pool's own tasks, Close only returns an error.
+func (p *Pool) Close(ctx context.Context) error {
+	self := members{&p.tracker}
+	if err := p.tracker.drain.refuseOwnTask(self); err != nil {
+		return err
+	}
+	return self.close(ctx, context.Background())
+}
+
 // Shutdown refuses all new tasks, even follow-up work, and lets the accepted
 // ones finish. It does not wait for them: see [Pool.Close].
 func (p *Pool) Shutdown() {
 	p.lock()
 	p.advance(Shutdown)
 	p.unlock()
-	p.beginDrain()
+	p.tracker.endLoops()
 	p.tryTerminate()
 }
 
@@ -41,105 +56,73 @@ func (p *Pool) Shutdown() {
 // running ones, both with [ErrStopped]. It returns how many it dropped, and
 // does not wait for the running ones to return.
 func (p *Pool) ShutdownNow() (dropped int) {
-	tasks := p.halt()
-	p.tellStopped(tasks)
+	tasks := p.stopNow()
+	p.announceStopped(tasks)
 	return len(tasks)
 }
 
-// halt stops the pool and returns its queue, which must go to tellStopped.
-func (p *Pool) halt() []entry {
+// stopNow is the part of a hard stop that runs no user code. The tasks that it
+// returns must go to announceStopped.
+func (p *Pool) stopNow() []entry {
 	p.lock()
 	tasks := make([]entry, p.queue.len())
 	for i := range tasks {
-		p.queue.pop(&tasks[i])
-		p.flush.queued(tasks[i].mark, -1)
+		p.dequeue(&tasks[i])
 	}
-	p.dropped += uint64(len(tasks))
+	p.ended.dropped += uint64(len(tasks))
 	if p.state < Stop {
-		if running := p.runningNames(false); len(tasks)+len(running) > 0 {
-			p.lost = &Undrained{Pool: p.name, Dropped: len(tasks), Running: running}
-		}
+		p.tracker.recordHardStop(len(tasks))
 	}
 	p.advance(Stop)
-	p.live++
+	p.terminationRefs++
 	p.unlock()
 
-	p.cancel(ErrStopped)
-	p.beginDrain()
+	p.tracker.cancelTasks(ErrStopped)
+	p.tracker.endLoops()
 	return tasks
 }
 
-func (p *Pool) tellStopped(tasks []entry) {
-	defer p.release()
-	p.tellDropped(ErrStopped, tasks)
+func (p *Pool) announceStopped(tasks []entry) {
+	defer p.unref()
+	p.announceDropped(ErrStopped, tasks)
 }
 
 // AwaitTermination waits until the pool has terminated. It stops nothing: if
 // ctx ends first, it returns ctx's error and the tasks carry on. Called from
 // one of the pool's own tasks, it returns an error.
 func (p *Pool) AwaitTermination(ctx context.Context) error {
-	if err := refuseOwnTask(p.family, []*Pool{p}); err != nil {
+	if err := p.tracker.drain.refuseOwnTask(members{&p.tracker}); err != nil {
 		return err
 	}
-	return await(ctx, p.terminated)
+	return awaitSignal(ctx, p.terminated)
 }
 
-// await waits for done to be closed, which wins if ctx has ended too.
-func await(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-	}
-	select {
-	case <-done:
-		return nil
-	default:
-		return ctx.Err()
-	}
-}
-
-// refuseOwnTask returns an error if the calling goroutine is running a task of
-// one of the pools, which would then wait for itself.
-func refuseOwnTask(f *family, pools []*Pool) error {
-	for r := f.current(); r != nil; r = r.outer {
-		if slices.Contains(pools, r.pool) {
-			return poolError(r.pool.name, errOwnTask)
-		}
-	}
-	return nil
-}
-
-// advance moves to Shutdown or Stop, and wakes all who must notice. It needs
-// both locks.
+// advance moves to Shutdown or Stop, and wakes all who must notice. The caller
+// holds both locks.
 func (p *Pool) advance(to State) {
 	p.state, p.credit = max(p.state, to), 0
-	for _, w := range p.idle {
-		w.wake <- true
-	}
-	p.idle = nil
-	p.wakeOne()
-	p.wakeBlocked()
-	p.notify()
-	if p.reaper != nil {
-		p.reaper.Stop()
-	}
+	p.parked.wakeAll()
+	p.wakeWorker()
+	p.blocked.wakeAll()
+	p.tracker.notify()
 }
 
-// release ends something that was counted in live.
-func (p *Pool) release() {
-	p.take.Lock()
-	p.live--
-	last := p.live == 0 && p.state != Running
-	p.take.Unlock()
+// unref ends something that was counted in terminationRefs.
+func (p *Pool) unref() {
+	p.takeMu.Lock()
+	p.terminationRefs--
+	last := p.terminationRefs == 0 && p.state != Running
+	p.takeMu.Unlock()
 	if last {
 		p.tryTerminate()
 	}
 }
 
+// tryTerminate runs the Terminated hooks and ends the pool, if it is shut down
+// and nothing is left.
 func (p *Pool) tryTerminate() {
 	p.lock()
-	ours := p.live == 0 && (p.state == Shutdown || p.state == Stop)
+	ours := p.terminationRefs == 0 && (p.state == Shutdown || p.state == Stop)
 	if ours {
 		p.state = Tidying
 	}
@@ -156,34 +139,7 @@ func (p *Pool) tryTerminate() {
 	}()
 	for _, h := range p.opts.hooks {
 		if h.Terminated != nil {
-			p.guard("Terminated", "", h.Terminated)
+			p.callHook("Terminated", "", h.Terminated)
 		}
 	}
-}
-
-// running yields the workers and guests that have a task. It needs take.
-func (p *Pool) running() iter.Seq[*runner] {
-	return func(yield func(*runner) bool) {
-		for _, w := range p.workers {
-			if w.running && !yield(&w.runner) {
-				return
-			}
-		}
-		for at := p.guests.Front(); at != nil; at = at.Next() {
-			if !yield(at.Value.(*runner)) {
-				return
-			}
-		}
-	}
-}
-
-// runningNames needs take.
-func (p *Pool) runningNames(onlyAwaited bool) (names []string) {
-	for r := range p.running() {
-		if !onlyAwaited || r.task.mark == awaited {
-			names = append(names, r.label())
-		}
-	}
-	slices.Sort(names)
-	return names
 }

@@ -10,8 +10,8 @@ import (
 // Config returns the pool's effective settings: MaxPoolSize and
 // ThreadNameFormat are filled in.
 func (p *Pool) Config() Config {
-	p.put.Lock()
-	defer p.put.Unlock()
+	p.putMu.Lock()
+	defer p.putMu.Unlock()
 	return p.cfg.Config
 }
 
@@ -43,7 +43,7 @@ func (p *Pool) Reconfigure(edit func(*Config)) error {
 	if s.CorePoolSize < p.cfg.CorePoolSize || s.AllowCoreTimeout && !p.cfg.AllowCoreTimeout {
 		// A worker that has only now become surplus gets its full keep-alive.
 		now := p.now()
-		for _, w := range p.idle {
+		for _, w := range p.parked.stack {
 			w.idleSince = now
 		}
 	}
@@ -52,8 +52,8 @@ func (p *Pool) Reconfigure(edit func(*Config)) error {
 	for len(p.workers) < s.CorePoolSize && p.backlog() > 0 {
 		p.spawn(nil)
 	}
-	p.trim()
-	p.nudge()
+	p.dismissIdle()
+	p.blocked.wakeFirst()
 	return nil
 }
 
@@ -65,25 +65,25 @@ func (p *Pool) Prestart() (started int) {
 	for ; p.state == Running && len(p.workers) < p.cfg.CorePoolSize; started++ {
 		p.spawn(nil)
 	}
-	p.nudge()
+	p.blocked.wakeFirst()
 	return started
 }
 
-// spawn starts a worker, with a first task unless that is nil. It needs both locks.
+// spawn starts a worker, with a first task unless that is nil. The caller holds both locks.
 func (p *Pool) spawn(first *entry) {
 	w := &worker{
-		runner: runner{pool: p, name: p.cfg.format.Name(p.spawned), worker: true},
+		runner: runner{pool: p, activity: activity{tracker: &p.tracker, name: p.cfg.format.Name(p.spawned), isWorker: true}},
 		wake:   make(chan bool, 1),
 		index:  len(p.workers),
 	}
-	w.shared.runner = &w.runner
+	w.shared.activity = &w.activity
 	p.workers = append(p.workers, w)
 	p.largest = max(p.largest, len(p.workers))
 	p.spawned++
-	p.live++
+	p.terminationRefs++
 	if first != nil {
 		w.task = *first
-		p.assign(w, first.at)
+		w.start(first.queuedAt)
 	}
 	go w.work(false)
 }
@@ -108,9 +108,9 @@ func (p *Pool) paceGrowth() {
 	}
 }
 
-// unwanted reports whether a worker with no task should leave rather than
-// park. It needs take.
-func (p *Pool) unwanted() bool {
+// shouldLeave reports whether a worker with no task should leave rather than
+// park. The caller holds takeMu.
+func (p *Pool) shouldLeave() bool {
 	if len(p.workers) > p.cfg.MaxPoolSize {
 		return true
 	}
@@ -118,75 +118,77 @@ func (p *Pool) unwanted() bool {
 }
 
 // surplus reports whether idle workers expire. Workers have no core identity:
-// any may go while there are too many. It needs take.
+// any may go while there are too many. The caller holds takeMu.
 func (p *Pool) surplus() bool {
 	return len(p.workers) > p.cfg.CorePoolSize || p.cfg.AllowCoreTimeout
 }
 
-// retire removes w if that is still right once submitters are locked out.
-func (p *Pool) retire(w *worker) bool {
+// tryLeave removes the worker from its pool, if that is still right once
+// submitters are locked out.
+func (w *worker) tryLeave() bool {
+	p := w.pool
 	p.lock()
 	defer p.unlock()
-	if !p.unwanted() {
+	if !p.shouldLeave() {
 		return false
 	}
-	p.remove(w)
-	p.wakeOne()
+	p.removeWorker(w)
+	p.wakeWorker()
 	return true
 }
 
-// remove needs both locks.
-func (p *Pool) remove(w *worker) {
+// removeWorker forgets a worker that has no task. The caller holds both locks.
+func (p *Pool) removeWorker(w *worker) {
 	last := len(p.workers) - 1
 	p.workers[w.index] = p.workers[last]
 	p.workers[w.index].index = w.index
 	p.workers[last] = nil
 	p.workers = p.workers[:last]
 	if last > 0 && last < cap(p.workers)/8 {
-		p.workers, p.idle = slices.Clone(p.workers), slices.Clone(p.idle)
+		p.workers, p.parked.stack = slices.Clone(p.workers), slices.Clone(p.parked.stack)
 	}
 	p.credit = 0
-	p.notify()
+	p.tracker.notify()
 }
 
-// trim dismisses the parked workers that are over the maximum or past their
-// keep-alive. It needs both locks.
-func (p *Pool) trim() {
+// dismissIdle ends the parked workers that are over the maximum or past their
+// keep-alive. The caller holds both locks.
+func (p *Pool) dismissIdle() {
 	now := p.now()
-	for len(p.idle) > 0 {
-		w := p.idle[0]
+	for len(p.parked.stack) > 0 {
+		w := p.parked.stack[0]
 		expired := p.surplus() && now-w.idleSince >= p.cfg.KeepAlive && p.backlog() < 0
 		if !expired && len(p.workers) <= p.cfg.MaxPoolSize {
 			break
 		}
-		p.idle[0] = nil
-		p.idle = p.idle[1:]
-		p.remove(w)
+		p.parked.stack[0] = nil
+		p.parked.stack = p.parked.stack[1:]
+		p.removeWorker(w)
 		w.wake <- false
 	}
-	p.wakeOne()
-	p.reaping = false
-	p.armReaper(now)
+	p.wakeWorker()
+	p.parked.timerSet = false
+	p.setKeepAliveTimer(now)
 }
 
-// armReaper sets the pool's one timer for the worker that has been idle
-// longest. A timer for each worker would make every park dearer. It needs take.
-func (p *Pool) armReaper(now time.Duration) {
-	if p.reaping || len(p.idle) == 0 || !p.surplus() {
+// setKeepAliveTimer sets the timer for the worker that has been parked
+// longest. The caller holds takeMu.
+func (p *Pool) setKeepAliveTimer(now time.Duration) {
+	if p.parked.timerSet || len(p.parked.stack) == 0 || !p.surplus() {
 		return
 	}
-	p.reaping = true
-	due := p.cfg.KeepAlive - max(0, now-p.idle[0].idleSince)
+	p.parked.timerSet = true
+	due := p.cfg.KeepAlive - max(0, now-p.parked.stack[0].idleSince)
 	if due <= 0 {
 		due = time.Millisecond // it has expired, but a queued task may need it
 	}
-	if p.reaper != nil {
-		p.reaper.Reset(due)
+	if p.parked.timer != nil {
+		p.parked.timer.Reset(due)
 		return
 	}
-	p.reaper = time.AfterFunc(due, func() {
+	p.parked.timer = time.AfterFunc(due, func() {
 		p.lock()
 		defer p.unlock()
-		p.trim()
+		p.dismissIdle()
 	})
 }

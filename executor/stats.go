@@ -46,21 +46,21 @@ func (p *Pool) Stats() Stats {
 		State:           p.state,
 		PoolSize:        len(p.workers),
 		LargestPoolSize: p.largest,
-		Active:          p.busy + p.helping + p.queue.len() - queued,
+		Active:          p.busy + p.inline + p.queue.len() - queued,
 		Queued:          queued,
-		Blocked:         p.blocked.Len(),
+		Blocked:         p.blocked.line.Len(),
 		Accepted:        p.accepted,
-		Completed:       p.completed,
-		Failed:          p.failed,
-		Dropped:         p.dropped,
+		Completed:       p.ended.completed,
+		Failed:          p.ended.failed,
+		Dropped:         p.ended.dropped,
 		Rejected:        p.rejected,
 	}
-	if p.closing {
+	if p.tracker.closing {
 		s.State = max(s.State, Shutdown)
 	}
-	p.waits.Age(now)
-	p.runs.Age(now)
-	*access.Open(&s.QueueWait), *access.Open(&s.RunTime) = p.waits, p.runs
+	p.ended.waits.Age(now)
+	p.ended.runs.Age(now)
+	*access.Open(&s.QueueWait), *access.Open(&s.RunTime) = p.ended.waits, p.ended.runs
 	return s
 }
 
@@ -83,27 +83,27 @@ type Worker struct {
 // are in order. In a large pool, different workers are seen at slightly
 // different times.
 func (p *Pool) Workers() []Worker {
-	p.take.Lock()
+	p.takeMu.Lock()
 	workers := slices.Clone(p.workers)
-	p.take.Unlock()
+	p.takeMu.Unlock()
 
 	all := make([]Worker, 0, len(workers))
 	for batch := range slices.Chunk(workers, 256) { // so as not to stall the pool
-		p.take.Lock()
+		p.takeMu.Lock()
 		now := p.now()
 		for _, w := range batch {
 			info := Worker{
 				Name:        w.name,
 				GoroutineID: w.goroutine.Load(),
 				Busy:        w.running,
-				LongLived:   w.longLived || w.task.owner != 0,
+				LongLived:   w.longLived || w.owner != 0,
 			}
 			if w.running && w.started != 0 {
 				info.RunningFor = now - w.started
 			}
 			all = append(all, info)
 		}
-		p.take.Unlock()
+		p.takeMu.Unlock()
 	}
 	slices.SortFunc(all, func(a, b Worker) int {
 		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))

@@ -30,32 +30,35 @@ func badSubmission(ctx context.Context, p *Pool) error {
 	}
 }
 
+// submit is the fast path: it queues e if there is credit. Without usePolicy, a
+// full pool gives ErrSaturated whatever its policy.
 func (p *Pool) submit(ctx context.Context, e *entry, usePolicy bool) error {
 	e.values = valuesOf(ctx)
-	e.owner = p.family.owner.Load()
-	e.at = p.stamp()
+	e.drainTag = p.tracker.drain.newTag()
+	e.queuedAt = p.stamp()
 
-	p.put.Lock()
+	p.putMu.Lock()
 	if p.credit == 0 {
-		p.put.Unlock()
+		p.putMu.Unlock()
 		return p.submitSlowly(ctx, e, usePolicy)
 	}
 	p.credit--
 	p.accepted++
 	p.queue.push(e)
-	p.put.Unlock()
+	p.putMu.Unlock()
 
 	// A worker sets needWake and then checks the queue, so one of us sees the other.
 	if p.needWake.Load() {
-		p.take.Lock()
-		p.wakeOne()
-		p.take.Unlock()
+		p.takeMu.Lock()
+		p.wakeWorker()
+		p.takeMu.Unlock()
 	}
 	return nil
 }
 
+// submitSlowly decides under both locks, and applies the rejection policy.
 func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error {
-	if !p.enter(ctx, e) {
+	if !p.lockFor(ctx, e) {
 		p.rejected++
 		p.unlock()
 		return p.errShut
@@ -79,7 +82,7 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 		return p.block(ctx, e)
 	case CallerRuns:
 		p.rejected++
-		p.runHere(e, false)
+		p.runInline(e, false)
 	case Discard:
 		p.rejected++
 		p.dropAndUnlock(ErrDiscarded, *e)
@@ -97,35 +100,19 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 	return nil
 }
 
-// enter takes both locks and reports whether the pool is open to this
-// submitter. During a drain it also passes on to e the mark of the task that
-// submits it.
-func (p *Pool) enter(ctx context.Context, e *entry) (open bool) {
-	var origin *runner
-	if !p.stopping.Load() {
-		p.lock()
-		if !p.stopping.Load() {
-			return p.state == Running
-		}
-		p.unlock()
-	}
-	origin = p.family.origin(ctx)
-	p.lock()
-	// Read under our locks, which a flush holds while it marks the origin.
-	e.mark = unmarked
-	if origin != nil && origin.awaited.Load() {
-		e.mark = awaited
-	}
-	return p.state == Running && (!p.closing || origin != nil)
+// lockFor takes both locks, and reports whether the pool is open to e's submitter.
+func (p *Pool) lockFor(ctx context.Context, e *entry) (open bool) {
+	return p.tracker.admits(ctx, &e.drainTag) && p.state == Running
 }
 
-// admit accepts e if the pool has room, and renews the credit. It needs both locks.
+// admit accepts e if the pool has room, and renews the credit. The caller holds both locks.
 func (p *Pool) admit(e *entry) bool {
 	size, room := len(p.workers), p.queueRoom()
 	switch {
 	case size >= max(p.cfg.CorePoolSize, 1) && room > 0:
+		p.accepted++
 		p.enqueue(e)
-		if !p.stopping.Load() {
+		if !p.tracker.stopping.Load() {
 			p.credit = room - 1
 		}
 	case size < p.cfg.MaxPoolSize:
@@ -139,29 +126,22 @@ func (p *Pool) admit(e *entry) bool {
 
 // queueRoom counts the tasks that can be queued with the workers there are.
 // Between changes of shape only submissions lower it, which is what makes
-// credit safe. It needs both locks.
+// credit safe. The caller holds both locks.
 func (p *Pool) queueRoom() int {
 	if p.cfg.QueueCapacity == Unbounded {
 		return math.MaxInt32
 	}
 	room := min(p.cfg.QueueCapacity, math.MaxInt/2) - p.backlog()
-	if p.nudged != nil {
-		room--
+	if p.blocked.waking != nil {
+		room-- // reserved for it
 	}
 	return room
 }
 
-// enqueue needs both locks.
-func (p *Pool) enqueue(e *entry) {
-	p.accepted++
-	p.flush.queued(e.mark, +1)
-	p.queue.push(e)
-	p.wakeOne()
-}
-
 // replaceOldest evicts the oldest task that has no worker coming for it, and
-// queues e. It is called with both locks and releases them.
+// queues e. The caller holds both locks, which replaceOldest releases.
 func (p *Pool) replaceOldest(e *entry) {
+	p.accepted++
 	p.enqueue(e)
 	var oldest *entry
 	skip := p.free()
@@ -170,24 +150,6 @@ func (p *Pool) replaceOldest(e *entry) {
 			break
 		}
 	}
-	p.dropped++
+	p.ended.dropped++
 	p.dropAndUnlock(ErrDiscarded, p.unqueue(oldest))
-}
-
-// unqueue takes a task out of turn. It needs both locks.
-func (p *Pool) unqueue(slot *entry) entry {
-	e := p.queue.remove(slot)
-	p.flush.queued(e.mark, -1)
-	p.nudge()
-	return e
-}
-
-// dropAndUnlock releases both locks, then tells the hooks and futures of tasks
-// that will never run. The pool does not terminate before they know.
-func (p *Pool) dropAndUnlock(reason error, tasks ...entry) {
-	p.live++
-	p.notify()
-	p.unlock()
-	defer p.release()
-	p.tellDropped(reason, tasks)
 }

@@ -5,7 +5,6 @@ import (
 	"runtime/pprof"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/goid"
 	"github.com/threadpool/threadpool/naming"
 )
 
@@ -15,40 +14,65 @@ type worker struct {
 	shared taskContext // for tasks whose submitter had no values, to save an allocation
 	wake   chan bool   // to a parked worker: true to look at the queue, false to exit
 
-	// Guarded by take.
+	// Guarded by takeMu.
 	index     int // in Pool.workers
 	idleSince time.Duration
 }
 
-// work is the worker's goroutine. If ran is set, it takes over from one whose
-// task called runtime.Goexit.
-func (w *worker) work(ran bool) {
+// parkedWorkers are the free workers that sleep. takeMu guards them.
+type parkedWorkers struct {
+	stack  []*worker // the longest parked first
+	waking *worker   // woken, and has yet to look at the queue
+
+	// One timer dismisses all those past their keep-alive. A timer for each
+	// worker would make every park dearer.
+	timer    *time.Timer
+	timerSet bool
+}
+
+// wakeAll has every parked worker notice that the pool is shut down.
+func (k *parkedWorkers) wakeAll() {
+	for _, w := range k.stack {
+		w.wake <- true
+	}
+	k.stack = nil
+	if k.timer != nil {
+		k.timer.Stop()
+	}
+}
+
+// work is the worker's goroutine. If afterGoexit is set, it takes over from one
+// whose task called runtime.Goexit.
+func (w *worker) work(afterGoexit bool) {
 	p := w.pool
-	if ran {
+	if afterGoexit {
 		pprof.SetGoroutineLabels(w.scope)
 	} else {
-		w.scope = naming.Label(p.hardStop, p.name, w.name)
+		w.scope = naming.Label(p.tracker.hardStop, p.name, w.name)
 	}
-	p.family.bind(&w.runner, goid.Current())
+	goroutines := &p.tracker.drain.goroutines
+	goroutines.bind(&w.activity)
 	defer func() {
-		p.family.unbind(&w.runner)
+		goroutines.unbind(&w.activity)
 		if w.running {
 			go w.work(true)
 			return
 		}
-		p.release()
+		p.unref()
 	}()
 
-	for more := w.running && !ran || w.next(); more; more = w.running && w.next() {
+	hasTask := w.running && !afterGoexit || w.next()
+	for hasTask {
 		w.runTasks()
 		pprof.SetGoroutineLabels(w.scope)
+		hasTask = w.running && w.next() // it is still running if a task panicked
 	}
 }
 
 // runTasks runs the current task and those that follow, until the worker has
 // left the pool or one of them panics. A defer for each would cost more.
 func (w *worker) runTasks() {
-	defer w.rescue()
+	defer w.recoverTask()
 	for more := true; more; more = w.next() {
 		ctx := &w.shared
 		if !w.shares {
@@ -63,22 +87,23 @@ func (w *worker) runTasks() {
 // once the worker has left the pool.
 func (w *worker) next() bool {
 	if !w.running {
-		return w.await()
+		return w.awaitTask()
 	}
-	p, job, err := w.pool, w.task.job, w.err
+	p, ticket, err := w.pool, w.task.ticket, w.err
 	now := p.stamp() // one task's end is the next one's start
 
-	p.take.Lock()
-	p.tally(&w.runner, now)
+	p.takeMu.Lock()
+	p.ended.record(&w.runner, now)
 	w.end()
+	w.task = entry{}
 	p.busy--
-	p.nudge()
-	found := p.claim(w, now)
-	p.take.Unlock()
+	p.blocked.wakeFirst()
+	found := w.claim(now)
+	p.takeMu.Unlock()
 
 	w.err = nil
-	if job != nil {
-		job.work.Finish(err) // after the slot is free, so that its waiter can use it
+	if ticket != nil {
+		ticket.work.Finish(err) // after the slot is free, so that whoever waits for it can use that
 	}
 	if found {
 		return true
@@ -86,73 +111,75 @@ func (w *worker) next() bool {
 	// More work is often a moment away, and parking costs the submitter a
 	// wake-up. Spinning instead would slow a caller that waits for the result.
 	runtime.Gosched()
-	return w.await()
+	return w.awaitTask()
 }
 
-// claim gives w the oldest queued task, if there is one and the pool is within
-// its maximum size. It needs take.
-func (p *Pool) claim(w *worker, now time.Duration) bool {
-	found := len(p.workers) <= p.cfg.MaxPoolSize && p.queue.pop(&w.task)
+// claim starts the next queued task, if there is one and the pool is within its
+// maximum size. The caller holds takeMu.
+func (w *worker) claim(now time.Duration) bool {
+	p := w.pool
+	found := len(p.workers) <= p.cfg.MaxPoolSize && p.dequeue(&w.task)
 	if found {
-		p.flush.queued(w.task.mark, -1)
-		p.assign(w, now)
+		w.start(now)
 	}
-	p.notify()
+	p.tracker.notify()
 	return found
 }
 
-// assign starts w.task. It needs take.
-func (p *Pool) assign(w *worker, now time.Duration) {
-	p.busy++
+// start makes w.task the worker's running task. The caller holds takeMu.
+func (w *worker) start(now time.Duration) {
+	w.pool.busy++
 	// For a hook's task, and during a drain, it matters exactly which task a
 	// context came from.
-	w.shares = w.task.values == nil && w.task.job == nil && w.task.owner == 0 && !p.stopping.Load()
-	w.begin(now)
+	w.shares = w.task.values == nil && w.task.ticket == nil && w.task.owner == 0 && !w.tracker.stopping.Load()
+	w.begin(w.task.drainTag)
+	w.startClock(now)
 }
 
-// await parks until it has claimed a task, or returns false once the worker
+// awaitTask parks until it has claimed a task, or returns false once the worker
 // has left the pool.
-func (w *worker) await() bool {
+func (w *worker) awaitTask() bool {
 	p := w.pool
 	for {
 		now := p.now()
-		p.take.Lock()
-		if p.waking == w {
-			p.waking = nil
+		p.takeMu.Lock()
+		if p.parked.waking == w {
+			p.parked.waking = nil
 		}
 		started := now
 		if p.cfg.DisableTiming {
 			started = 0
 		}
-		if p.claim(w, started) {
-			p.wakeOne()
-			p.take.Unlock()
+		if w.claim(started) {
+			p.wakeWorker()
+			p.takeMu.Unlock()
 			return true
 		}
-		if p.unwanted() {
-			p.take.Unlock()
-			if p.retire(w) {
+		if p.shouldLeave() {
+			p.takeMu.Unlock()
+			if w.tryLeave() {
 				return false
 			}
 			continue
 		}
 
 		w.idleSince = now
-		p.idle = append(p.idle, w)
-		p.armReaper(now)
-		p.wakeOne() // may wake w itself, if a task came before needWake was set
-		p.take.Unlock()
+		p.parked.stack = append(p.parked.stack, w)
+		p.setKeepAliveTimer(now)
+		p.wakeWorker() // may wake w itself, if a task came before needWake was set
+		p.takeMu.Unlock()
 		if !<-w.wake {
 			return false
 		}
 	}
 }
 
-// wakeOne wakes the worker that parked last, if a task is queued and no other
+// wakeWorker wakes the worker that parked last, if a task is queued and no other
 // is waking; that worker calls it in turn. It also keeps needWake current, so
-// whatever changes idle or waking calls it. It needs take.
-func (p *Pool) wakeOne() {
-	canWake := p.waking == nil && len(p.idle) > 0
+// whatever changes the parked workers calls it. The caller holds takeMu.
+func (p *Pool) wakeWorker() {
+	k := &p.parked
+	canWake := k.waking == nil && len(k.stack) > 0
 	if p.needWake.Load() != canWake {
 		p.needWake.Store(canWake)
 	}
@@ -160,9 +187,9 @@ func (p *Pool) wakeOne() {
 	if !canWake || p.queue.len() == 0 {
 		return
 	}
-	last := len(p.idle) - 1
-	p.waking, p.idle[last] = p.idle[last], nil
-	p.idle = p.idle[:last]
+	last := len(k.stack) - 1
+	k.waking, k.stack[last] = k.stack[last], nil
+	k.stack = k.stack[:last]
 	p.needWake.Store(false)
-	p.waking.wake <- true
+	k.waking.wake <- true
 }

@@ -31,7 +31,7 @@ func (d *drain) watchOverload(deadline, cutoff time.Time) (stop func()) {
 		}
 		if total.hopeless(time.Until(deadline).Seconds(), time.Until(cutoff).Seconds()) {
 			for _, p := range growing {
-				d.pools.Forsake(p.Name())
+				d.pools.Skip(p.Name())
 			}
 		}
 	})

@@ -165,7 +165,7 @@ func after(now, d time.Duration) time.Duration { return now + min(d, never-now) 
 // recovered logs a panic that no pool has seen, since a fallback may hide it
 // from the caller too. It takes recover's result.
 func (c *Command) recovered(what string, v any) error {
-	err := newPanicError(v)
+	err := (*executor.PanicError)(access.Recovered(v))
 	c.registry.Report(access.Failure{Message: "command " + what + " panicked", Worker: c.label, Err: err, Stack: err.Stack})
 	return err
 }

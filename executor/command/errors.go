@@ -3,7 +3,6 @@ package command
 import (
 	"errors"
 	"fmt"
-	"runtime/debug"
 
 	"github.com/threadpool/threadpool/executor"
 )
@@ -29,7 +28,6 @@ var (
 	errNilCommand  = errors.New("command: the command is nil: make one with New, or check the name tag that injects it")
 	errNilRegistry = errors.New("the registry is nil: make one with executor.NewRegistry")
 	errNilEdit     = errors.New("edit is nil: pass a function that changes the settings")
-	errGoexit      = errors.New("runtime.Goexit was called")
 )
 
 func commandError(name string, err error) error { return fmt.Errorf("command %q: %w", name, err) }
@@ -57,12 +55,4 @@ func (e semaphoreFullError) Unwrap() error { return executor.ErrSaturated }
 
 func (e semaphoreFullError) Error() string {
 	return fmt.Sprintf("semaphore is full (MaxConcurrent %d)", int(e))
-}
-
-// newPanicError takes recover's result, which is nil during runtime.Goexit.
-func newPanicError(v any) *executor.PanicError {
-	if v == nil {
-		v = errGoexit
-	}
-	return &executor.PanicError{Value: v, Stack: debug.Stack()}
 }

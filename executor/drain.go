@@ -1,0 +1,231 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"sync/atomic"
+
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// A drain brings the work of several members to an end together. The pools of a
+// registry share one, and a pool made by New has one to itself. What a running
+// task of any member submits is follow-up work to all of them.
+type drain struct {
+	report func(access.Failure) // where failures are logged; nil for log/slog
+	owner  atomic.Uint32        // the lifecycle hook that is starting, or 0
+	_      [cacheLine]byte
+
+	goroutines goroutineTable
+}
+
+// A member is all that the drain needs of a pool, or of a registry's holds.
+type member interface {
+	lock()
+	unlock()
+
+	// The tracker's lock is enough for these.
+	running() iter.Seq[*activity]
+	empty() bool   // no task is queued or on a worker
+	stalled() bool // no queued task can start until a lifecycle hook has stopped
+
+	// These are called while the member is locked.
+	waiting() iter.Seq[*drainTag]
+	stopBegan() // the tracker's stopping or closing has been set
+	shutDown()  // refuse all work from now on
+
+	// These are called while it is not.
+	hardStop() (announce func()) // announce runs the hooks of what was dropped
+	awaitTermination(ctx context.Context) error
+}
+
+// newTag returns the tag for work that the calling goroutine submits now.
+func (d *drain) newTag() drainTag { return drainTag{owner: uint16(d.owner.Load())} }
+
+// origin returns the running task that a submission comes from, or nil. Its
+// context or its goroutine can tell. If the two differ, as when a task uses the
+// context of the loop that submitted it, the one that a flush waits for counts.
+func (d *drain) origin(ctx context.Context) *activity {
+	var named *activity
+	if c := taskOf(ctx); c != nil && c.activity.tracker.drain == d {
+		mu := c.activity.tracker.mu
+		mu.Lock()
+		if c.current() {
+			named = c.activity
+		}
+		mu.Unlock()
+	}
+	if named != nil && named.awaited.Load() {
+		return named
+	}
+	return cmp.Or(d.goroutines.current(), named)
+}
+
+// refuseOwnTask returns an error if the calling goroutine is running a task of
+// one of the members, which would then wait for itself.
+func (d *drain) refuseOwnTask(all members) error {
+	for a := d.goroutines.current(); a != nil; a = a.outer {
+		if slices.Contains(all, a.tracker) {
+			return poolError(a.tracker.name, errOwnTask)
+		}
+	}
+	return nil
+}
+
+// members are what one flush or Close covers, in the order in which to lock them.
+type members []*tracker
+
+func (all members) lock() {
+	for _, t := range all {
+		t.member.lock()
+	}
+}
+
+func (all members) unlock() {
+	for _, t := range all {
+		t.member.unlock()
+	}
+}
+
+// beginStop calls prepare on all the members at one instant, and then ends their
+// UntilDrain contexts.
+func (all members) beginStop(prepare func(*tracker)) {
+	all.lock()
+	for _, t := range all {
+		t.stopping.Store(true)
+		prepare(t)
+		t.member.stopBegan()
+	}
+	all.unlock()
+	for _, t := range all {
+		t.endLoops()
+	}
+}
+
+// await waits until done holds for all the members at one instant, and calls
+// then on each before that instant is over. Looking at one member at a time
+// would miss a task that hops between them.
+func (all members) await(ctx context.Context, done func(*tracker) bool, then func(*tracker)) error {
+	for {
+		all.lock()
+		busy := slices.IndexFunc(all, func(t *tracker) bool { return !done(t) })
+		if busy < 0 {
+			for _, t := range all {
+				then(t)
+			}
+			all.unlock()
+			return nil
+		}
+		changed := all[busy].watch()
+		all.unlock()
+
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// flush implements [access.Drain.Flush]. It asks for the members more than
+// once, because a task may make a pool and submit to that.
+func flush(ctx context.Context, current func() members, unstopped uint16) error {
+	all := current()
+	all.beginStop(func(t *tracker) { t.markAll(unstopped) })
+
+	var err error
+	for known := 0; err == nil && known != len(all); all = current() {
+		known = len(all)
+		err = all.await(ctx, (*tracker).flushMayEnd, func(*tracker) {})
+	}
+
+	failure := &DrainError{cause: cmp.Or(err, errSkipped)}
+	all.lock()
+	defer all.unlock()
+	for _, t := range all {
+		t.flushing = false
+		if t.flushed() || err == nil && !t.skipped {
+			continue
+		}
+		failure.Pools = append(failure.Pools, Undrained{Pool: t.name, Queued: t.marks.awaitedQueued, Running: t.runningNames(true)})
+		if errors.Is(err, context.DeadlineExceeded) {
+			for a := range t.member.running() {
+				a.outlasted = a.outlasted || a.mark == awaited
+			}
+		}
+	}
+	return failure.orNil()
+}
+
+// close waits for the members' tasks until ctx ends. It then stops them hard,
+// and waits for their Dropped hooks until grace ends.
+func (all members) close(ctx, grace context.Context) error {
+	reported := make(map[*tracker]bool) // by whoever stopped it before this call
+	all.beginStop(func(t *tracker) {
+		reported[t] = t.lost != nil
+		t.closing = true
+	})
+
+	timedOut := all.await(ctx, (*tracker).idle, func(t *tracker) { t.member.shutDown() }) != nil
+	if !timedOut {
+		for _, t := range all {
+			timedOut = t.member.awaitTermination(ctx) != nil || timedOut
+		}
+	}
+
+	failure := &DrainError{cause: ErrStopped}
+	if timedOut {
+		failure.cause = ctx.Err()
+		all.hardStop(grace)
+	}
+	for _, t := range all {
+		t.mu.Lock()
+		switch {
+		case t.lost != nil && !reported[t]:
+			failure.Pools = append(failure.Pools, *t.lost)
+		case !t.idle():
+			failure.Pools = append(failure.Pools, Undrained{Pool: t.name, Running: t.runningNames(false)})
+		}
+		t.mu.Unlock()
+	}
+	return failure.orNil()
+}
+
+// hardStop stops all the members before it runs any hook, and runs their hooks
+// side by side. If grace ends first, the hooks carry on.
+func (all members) hardStop(grace context.Context) {
+	var announcements []func()
+	for _, t := range all {
+		announcements = append(announcements, t.member.hardStop())
+	}
+	announced := make(chan struct{}, len(all))
+	for _, announce := range announcements {
+		go func() {
+			defer func() { announced <- struct{}{} }()
+			announce()
+		}()
+	}
+	for range all {
+		_ = awaitSignal(grace, announced)
+	}
+}
+
+// awaitSignal waits to receive from done, which wins if ctx has ended too.
+func awaitSignal(ctx context.Context, done <-chan struct{}) error {
+	select {
+	case <-done:
+		return nil
+	case <-ctx.Done():
+	}
+	select {
+	case <-done:
+		return nil
+	default:
+		return ctx.Err()
+	}
+}

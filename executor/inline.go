@@ -1,0 +1,57 @@
+package executor
+
+// runInline runs e on the calling goroutine, in place of a worker. The caller
+// holds both locks, which runInline releases. A task that was not accepted, as
+// under CallerRuns, does not count as completed.
+func (p *Pool) runInline(e *entry, accepted bool) {
+	r := &runner{pool: p, task: *e}
+	p.tracker.add(&r.activity, "", e.drainTag)
+	r.startClock(p.stamp())
+	p.terminationRefs++
+	if accepted {
+		p.inline++
+	}
+	p.unlock()
+
+	goroutines := &p.tracker.drain.goroutines
+	goroutines.bind(&r.activity)
+	if outer := r.outer; outer != nil { // it runs inside another task, and goes by that one's name
+		p.takeMu.Lock()
+		r.name = outer.name
+		if outer.tracker == r.tracker {
+			r.scope = outer.scope
+		}
+		p.takeMu.Unlock()
+	}
+
+	ticket := e.ticket
+	defer func() { // also after runtime.Goexit
+		goroutines.unbind(&r.activity)
+		now := p.stamp()
+		p.takeMu.Lock()
+		if accepted {
+			p.inline--
+			p.ended.record(r, now)
+		}
+		r.task = entry{}
+		p.tracker.remove(&r.activity)
+		p.takeMu.Unlock()
+		if ticket != nil {
+			ticket.work.Finish(r.err)
+		}
+		p.unref()
+	}()
+	defer r.recoverTask()
+	r.call(r.newContext())
+}
+
+// calledByWorker reports whether the calling goroutine is one of the pool's
+// workers. It costs microseconds.
+func (p *Pool) calledByWorker() bool {
+	for a := p.tracker.drain.goroutines.current(); a != nil; a = a.outer {
+		if a.tracker == &p.tracker && a.isWorker {
+			return true
+		}
+	}
+	return false
+}

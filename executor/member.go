@@ -1,0 +1,53 @@
+package executor
+
+import (
+	"context"
+	"iter"
+)
+
+// poolMember is a pool as its drain sees it. It implements [member].
+type poolMember struct{ *Pool }
+
+func (p poolMember) running() iter.Seq[*activity] {
+	return func(yield func(*activity) bool) {
+		for _, w := range p.workers {
+			if w.running && !yield(&w.activity) {
+				return
+			}
+		}
+		p.tracker.yieldWorkerless(yield)
+	}
+}
+
+func (p poolMember) waiting() iter.Seq[*drainTag] {
+	return func(yield func(*drainTag) bool) {
+		for e := range p.queue.all() {
+			if !yield(&e.drainTag) {
+				return
+			}
+		}
+	}
+}
+
+func (p poolMember) empty() bool { return p.busy == 0 && p.queue.len() == 0 }
+
+func (p poolMember) stalled() bool { return p.tracker.marks.ownedWorkers == len(p.workers) }
+
+func (p poolMember) stopBegan() {
+	p.credit = 0 // turns the fast path off, since admit gives no more
+	if p.tracker.closing {
+		p.blocked.wakeAll()
+	}
+}
+
+func (p poolMember) shutDown() { p.advance(Shutdown) }
+
+func (p poolMember) hardStop() func() {
+	dropped := p.stopNow()
+	return func() { p.announceStopped(dropped) }
+}
+
+func (p poolMember) awaitTermination(ctx context.Context) error {
+	p.tryTerminate()
+	return awaitSignal(ctx, p.terminated)
+}

@@ -1,0 +1,85 @@
+package executor
+
+import (
+	"context"
+	"runtime"
+
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// A ticket goes with a task that can be found in the queue, and that is told how
+// it ended. A task from Execute needs neither, and so allocates none.
+type ticket struct {
+	pool *Pool
+	work access.Work
+	ctx  taskContext // set when the task starts; here to save an allocation
+	slot *entry      // where it is queued, or nil; set under putMu, then guarded by takeMu
+}
+
+// Withdraw implements [access.Ticket].
+func (t *ticket) Withdraw(reason error) bool {
+	p := t.pool
+	p.lock()
+	if t.slot == nil {
+		p.unlock()
+		return false
+	}
+	p.ended.dropped++
+	p.dropAndUnlock(reason, p.unqueue(t.slot))
+	return true
+}
+
+// runIfWorker is for a caller that is about to wait for the task. If the caller
+// is one of the pool's own workers, and has no deadline, it could wait for ever.
+// So it runs the task itself, unless another worker is free to.
+func (t *ticket) runIfWorker(ctx context.Context) {
+	if _, bounded := ctx.Deadline(); bounded || ctx.Err() != nil {
+		return
+	}
+	// Finding out which goroutine this is takes microseconds, and a free worker
+	// usually has the task sooner.
+	outlook := t.outlook()
+	if outlook == workerComing {
+		runtime.Gosched()
+		outlook = t.outlook()
+	}
+	p := t.pool
+	if outlook == needsNoHelp || !p.calledByWorker() {
+		return
+	}
+	// Leave the task to a free worker, so that tasks run side by side. That worker
+	// may be dismissed instead, so see it arrive.
+	for t.outlook() == workerComing {
+		runtime.Gosched()
+	}
+
+	p.lock()
+	if t.slot == nil {
+		p.unlock()
+		return
+	}
+	e := p.unqueue(t.slot)
+	p.runInline(&e, true)
+}
+
+// An outlook says whether a task will get a worker.
+type outlook int
+
+const (
+	needsNoHelp  outlook = iota // it has left the queue, or no task is running that could wait for it
+	workerComing                // a free worker is on its way to the queue
+	noFreeWorker                // it may have to wait for a running task to end
+)
+
+func (t *ticket) outlook() outlook {
+	p := t.pool
+	p.takeMu.Lock()
+	defer p.takeMu.Unlock()
+	switch {
+	case t.slot == nil || p.busy == 0:
+		return needsNoHelp
+	case p.backlog() > 0:
+		return noFreeWorker
+	}
+	return workerComing
+}

@@ -1,0 +1,154 @@
+package executor
+
+import (
+	"container/list"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// A tracker keeps the drain's books for one member: a pool, or a registry's
+// holds.
+type tracker struct {
+	drain  *drain
+	name   string
+	member member
+
+	hardStop    context.Context // the cancellation of every task
+	cancelTasks context.CancelCauseFunc
+	draining    context.Context // ends UntilDrain contexts
+	endLoops    context.CancelFunc
+
+	// stopping says that a drain has begun, so each submission must find out
+	// which task it comes from. It is set while the member is locked.
+	stopping atomic.Bool
+
+	mu         *sync.Mutex // the member's: a pool's takeMu
+	marks      markCounts
+	flushing   bool
+	skipped    bool          // the current flush has stopped waiting for this member
+	closing    bool          // Close has begun: only follow-up work is accepted
+	lost       *Undrained    // what a hard stop cut off, if anything
+	workerless list.List     // of *activity: inline runs, or holds
+	changed    chan struct{} // closed when the member may be idle or flushed; nil if nobody waits
+}
+
+func (t *tracker) init(d *drain, name string, m member, mu *sync.Mutex) {
+	t.drain, t.name, t.member, t.mu = d, name, m, mu
+	t.hardStop, t.cancelTasks = context.WithCancelCause(context.Background())
+	t.draining, t.endLoops = context.WithCancel(context.Background())
+}
+
+// admits locks the member, and reports whether the drain lets this submitter in.
+// If the submitter is an awaited task, admits passes its mark on to tag.
+func (t *tracker) admits(ctx context.Context, tag *drainTag) bool {
+	if !t.stopping.Load() {
+		t.member.lock()
+		if !t.stopping.Load() {
+			return true
+		}
+		t.member.unlock()
+	}
+	origin := t.drain.origin(ctx)
+	t.member.lock()
+	// A flush holds our lock too while it marks the origin, so this cannot miss it.
+	tag.mark = unmarked
+	if origin != nil && origin.awaited.Load() {
+		tag.mark = awaited
+	}
+	return !t.closing || origin != nil
+}
+
+// add starts an activity that takes no worker. The caller holds mu.
+func (t *tracker) add(a *activity, name string, tag drainTag) {
+	a.tracker, a.name, a.scope = t, name, t.hardStop
+	a.place = t.workerless.PushBack(a)
+	a.begin(tag)
+}
+
+// remove ends an activity that add started. The caller holds mu.
+func (t *tracker) remove(a *activity) {
+	a.end()
+	t.workerless.Remove(a.place)
+	t.notify()
+}
+
+// yieldWorkerless calls yield for each activity that add started. The caller holds mu.
+func (t *tracker) yieldWorkerless(yield func(*activity) bool) {
+	for at := t.workerless.Front(); at != nil && yield(at.Value.(*activity)); {
+		at = at.Next()
+	}
+}
+
+// runningNames lists where tasks are running. The caller holds mu.
+func (t *tracker) runningNames(onlyAwaited bool) (names []string) {
+	for a := range t.member.running() {
+		if !onlyAwaited || a.mark == awaited {
+			names = append(names, a.label())
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// recordHardStop notes what a hard stop cuts off. The caller has locked the member.
+func (t *tracker) recordHardStop(dropped int) {
+	if running := t.runningNames(false); dropped+len(running) > 0 {
+		t.lost = &Undrained{Pool: t.name, Dropped: dropped, Running: running}
+	}
+}
+
+// idle reports whether the member has no work at all. The caller holds mu.
+func (t *tracker) idle() bool { return t.workerless.Len() == 0 && t.member.empty() }
+
+// flushed reports whether the current flush has nothing to wait for here. The
+// caller holds mu.
+func (t *tracker) flushed() bool {
+	return t.marks.awaitedRunning == 0 && (t.marks.awaitedQueued == 0 || t.member.stalled())
+}
+
+// flushMayEnd is flushed, unless the flush has stopped waiting for this member.
+// The caller holds mu.
+func (t *tracker) flushMayEnd() bool { return t.skipped || t.flushed() }
+
+// unflushed counts the tasks that the current flush still waits for.
+func (t *tracker) unflushed() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.flushMayEnd() {
+		return 0
+	}
+	return t.marks.awaitedQueued + t.marks.awaitedRunning
+}
+
+// skip lets the current flush end without this member.
+func (t *tracker) skip() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.skipped = true
+	t.notify()
+}
+
+// notify wakes a flush or a Close that may now have what it waits for. Whatever
+// ends or starts a task calls it, holding mu.
+func (t *tracker) notify() {
+	if t.changed != nil {
+		t.wakeWatchers()
+	}
+}
+
+func (t *tracker) wakeWatchers() {
+	if t.idle() || t.flushing && t.flushMayEnd() {
+		close(t.changed)
+		t.changed = nil
+	}
+}
+
+// watch returns a channel that notify closes. The caller holds mu.
+func (t *tracker) watch() <-chan struct{} {
+	if t.changed == nil {
+		t.changed = make(chan struct{})
+	}
+	return t.changed
+}
