@@ -30,22 +30,23 @@ linters:
     # What each package may import. Tests may import more.
     depguard:
       rules:
+        internal:
+          list-mode: strict
+          files: ["${config-path}/internal/**", "!**/internal/testproc/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/threadpool/threadpool/internal/
         naming:
           list-mode: strict
           files: ["**/naming/*.go", "!$test"]
           allow: [$gostd]
         executor:
           list-mode: strict
-          files: ["**/executor/*.go", "**/internal/{access,goid,histogram,linked,promise,throttle}/*.go", "!$test"]
+          files: ["**/executor/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/threadpool/threadpool/naming$
-            - github.com/threadpool/threadpool/internal/access$
-            - github.com/threadpool/threadpool/internal/goid$
-            - github.com/threadpool/threadpool/internal/histogram$
-            - github.com/threadpool/threadpool/internal/linked$
-            - github.com/threadpool/threadpool/internal/promise$
-            - github.com/threadpool/threadpool/internal/throttle$
+            - github.com/threadpool/threadpool/internal/
         executortest:
           list-mode: strict
           files: ["**/executor/executortest/*.go", "!$test"]
@@ -58,32 +59,29 @@ linters:
           allow:
             - $gostd
             - github.com/threadpool/threadpool/executor$
-            - github.com/threadpool/threadpool/internal/access$
-            - github.com/threadpool/threadpool/internal/histogram$
-            - github.com/threadpool/threadpool/internal/promise$
+            - github.com/threadpool/threadpool/internal/
             - github.com/sony/gobreaker/v2
         actuator:
           list-mode: strict
-          files: ["**/actuator/*.go", "**/internal/{host,metrics,provenance,traceback}/*.go", "!$test"]
+          files: ["**/actuator/*.go", "**/actuator/internal/**", "!$test"]
           allow:
             - $gostd
             - github.com/threadpool/threadpool/executor$
             - github.com/threadpool/threadpool/executor/command$
+            - github.com/threadpool/threadpool/actuator/internal/
             - github.com/threadpool/threadpool/internal/
             - github.com/prometheus/
             - go.uber.org/zap
-          deny:
-            - pkg: github.com/threadpool/threadpool/internal/config
-              desc: only poolfx links YAML
         poolfx:
           list-mode: strict
-          files: ["**/poolfx/*.go", "**/internal/{applog,config}/*.go", "!$test"]
+          files: ["**/poolfx/*.go", "**/poolfx/internal/**", "!$test"]
           allow:
             - $gostd
             - github.com/threadpool/threadpool/actuator$
             - github.com/threadpool/threadpool/executor$
             - github.com/threadpool/threadpool/executor/command$
             - github.com/threadpool/threadpool/internal/
+            - github.com/threadpool/threadpool/poolfx/internal/
             - github.com/prometheus/
             - go.uber.org/fx
             - go.uber.org/zap

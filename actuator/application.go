@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 // applicationView has the settings that belong to no pool or command.
@@ -40,7 +40,7 @@ func (h *Handler) application() applicationView {
 	if budget := h.app().AwaitTermination; budget != nil {
 		s.AwaitTermination = duration(budget())
 	}
-	origins := h.origins(provenance.Actuator, "", flatten(s.actuatorSettings))
-	maps.Copy(origins, h.origins(provenance.Shutdown, "", flatten(s.shutdownSettings)))
+	origins := h.origins(setting.Actuator, "", flatten(s.actuatorSettings))
+	maps.Copy(origins, h.origins(setting.Shutdown, "", flatten(s.shutdownSettings)))
 	return applicationView{s, origins}
 }

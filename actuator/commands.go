@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor/command"
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 func sortCommands(commands []*command.Command) error {
@@ -119,7 +119,7 @@ func (h *Handler) commandView(c *command.Command) commandView {
 	v.LatencySeconds = lifetimeLatencyOf(&now.Latency)
 	v.Recent.WindowSeconds, v.Recent.calls = window.Seconds(), callsBetween(&then.Stats, &now.Stats)
 	v.Diagnosis = commandFindings(now.State, v.Settings.Breaker, v.Recent.Outcomes, window.Round(time.Second))
-	v.Origins = h.origins(provenance.Commands, c.Name(), flatten(v.Settings))
+	v.Origins = h.origins(setting.Commands, c.Name(), flatten(v.Settings))
 	return v
 }
 
@@ -214,5 +214,5 @@ func reconfigureCommand(c *command.Command, change commandChange) (write, error)
 		set(&b.ForceOpen, change.Breaker.ForceOpen)
 		set(&b.ForceClosed, change.Breaker.ForceClosed)
 	})
-	return write{provenance.Commands, "command", c.Name(), before, flatten(commandSettingsOf(c.Config()))}, err
+	return write{setting.Commands, "command", c.Name(), before, flatten(commandSettingsOf(c.Config()))}, err
 }

@@ -6,7 +6,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/histogram"
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 type poolView struct {
@@ -124,7 +124,7 @@ func (r *reading) summary() poolView {
 
 func (h *Handler) poolView(req *http.Request, r *reading) poolView {
 	v := r.summary()
-	v.Origins = h.origins(provenance.Executors, r.name, flatten(v.Settings))
+	v.Origins = h.origins(setting.Executors, r.name, flatten(v.Settings))
 	v.WaitSeconds, v.RunSeconds = lifetimeLatencyOf(&r.now.QueueWait), lifetimeLatencyOf(&r.now.RunTime)
 	v.BusyWorkers = make([]workerView, len(r.busy))
 	for i, w := range r.busy {
@@ -188,5 +188,5 @@ func reconfigurePool(p *executor.Pool, change poolChange) (write, error) {
 		set((*duration)(&c.KeepAlive), change.KeepAlive)
 		set(&c.Rejection, change.Rejection)
 	})
-	return write{provenance.Executors, "pool", p.Name(), before, flatten(poolSettingsOf(p.Config()))}, err
+	return write{setting.Executors, "pool", p.Name(), before, flatten(poolSettingsOf(p.Config()))}, err
 }

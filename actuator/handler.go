@@ -11,22 +11,22 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
-	"github.com/threadpool/threadpool/internal/host"
-	"github.com/threadpool/threadpool/internal/metrics"
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
-type hostDoor = access.Door[host.App]
+type appDoor = access.Door[access.App]
 
 // A Handler serves the endpoints. It answers under any path that ends in
 // /actuator, and below whatever [http.StripPrefix] has removed. Its methods are
 // safe for concurrent use. Make one with [New].
 type Handler struct {
-	hostDoor
+	appDoor
 	options
 	addr    string
 	policy  policy
@@ -57,7 +57,7 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 		return nil, errors.New("actuator: the registry is nil: make one with executor.NewRegistry")
 	}
 	h := &Handler{addr: cfg.Addr, pools: pools}
-	*h.app() = host.App{Ledger: new(provenance.Ledger), Started: func() bool { return true }}
+	*h.app() = access.App{Ledger: new(setting.Ledger), Started: func() bool { return true }}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&h.options)
@@ -68,8 +68,9 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 		return nil, errors.New("actuator: WithPrometheus needs both a registerer and a gatherer: a *prometheus.Registry is both")
 	}
 	if h.registerer == nil {
-		own := metrics.Resolve(nil, nil)
-		h.registerer, h.gatherer = own, own.Gatherer
+		own := prometheus.NewRegistry()
+		own.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+		h.registerer, h.gatherer = own, own
 	}
 
 	err := sortCommands(h.commands)
@@ -92,7 +93,7 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 	return h, nil
 }
 
-func (h *Handler) app() *host.App { return access.Open(&h.hostDoor) }
+func (h *Handler) app() *access.App { return access.Open(&h.appDoor) }
 
 func (h *Handler) stopping() bool { return access.RegistryOf(h.pools).Stopping().Err() != nil }
 

@@ -11,13 +11,13 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 // settings holds values by their path in JSON, such as "breaker.forceOpen".
-type settings map[string]setting
+type settings map[string]keyed
 
-type setting struct {
+type keyed struct {
 	key   string // as configuration and the ledger spell it
 	value string
 }
@@ -34,7 +34,7 @@ func flatten[T any](from T) settings {
 			case reflect.Struct:
 				walk(path+".", value)
 			default:
-				all[path] = setting{f.Tag.Get("key"), fmt.Sprint(value)}
+				all[path] = keyed{f.Tag.Get("key"), fmt.Sprint(value)}
 			}
 		}
 	}
@@ -115,7 +115,7 @@ type write struct {
 
 // record logs a warning, so that an app with no logger of its own has the trail too.
 func (h *Handler) record(r *http.Request, w write, named settings) {
-	by := provenance.Origin{Source: "actuator", Detail: time.Now().UTC().Format(time.RFC3339)}
+	by := setting.Origin{Source: "actuator", Detail: time.Now().UTC().Format(time.RFC3339)}
 	fields := []zap.Field{zap.String(w.noun, w.name)}
 	for _, path := range slices.Sorted(maps.Keys(w.after)) {
 		_, asked := named[path]

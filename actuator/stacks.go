@@ -5,8 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/threadpool/threadpool/actuator/internal/traceback"
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/traceback"
 )
 
 // stacksFresh spares the app: a dump stops the world, and a dashboard asks each second.

@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/traceback"
+	"github.com/threadpool/threadpool/actuator/internal/traceback"
 )
 
 // A thread is a goroutine in the shape of Java's ThreadInfo. Go does not record

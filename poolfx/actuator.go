@@ -15,9 +15,8 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
-	"github.com/threadpool/threadpool/internal/host"
-	"github.com/threadpool/threadpool/internal/metrics"
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
+	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
 )
 
 // Actuator sets the actuator's address, token and exposed endpoints. Without
@@ -66,8 +65,8 @@ type registererParams struct {
 	Registry   *prometheus.Registry  `optional:"true"`
 }
 
-func newRegisterer(in registererParams) metrics.Registerer {
-	return metrics.Resolve(in.Registerer, in.Registry)
+func newRegisterer(in registererParams) telemetry.Registerer {
+	return telemetry.NewRegisterer(in.Registerer, in.Registry)
 }
 
 type actuatorParams struct {
@@ -77,8 +76,8 @@ type actuatorParams struct {
 	Drain      *drain
 	Settings   actuatorSettings
 	Log        logger
-	Ledger     *provenance.Ledger
-	Metrics    metrics.Registerer
+	Ledger     *setting.Ledger
+	Metrics    telemetry.Registerer
 	Level      zap.AtomicLevel            `optional:"true"`
 	Indicators []actuator.HealthIndicator `group:"poolfx.health"`
 	Endpoints  []actuator.Endpoint        `group:"poolfx.endpoints"`
@@ -96,7 +95,7 @@ func newActuator(in actuatorParams) (*actuator.Handler, error) {
 	if err != nil {
 		return nil, locateExpose(err, in.Ledger)
 	}
-	*access.Open(h) = host.App{Ledger: in.Ledger, Started: in.Drain.started, AwaitTermination: in.Drain.currentBudget}
+	*access.Open(h) = access.App{Ledger: in.Ledger, Started: in.Drain.started, AwaitTermination: in.Drain.currentBudget}
 	return h, nil
 }
 

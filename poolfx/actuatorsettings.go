@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/threadpool/threadpool/actuator"
-	"github.com/threadpool/threadpool/internal/config"
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
+	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
 
 // declaredActuator is what [Actuator] was given, or the zero value.
@@ -22,8 +22,8 @@ func newActuatorSettings(c *config.Configuration) actuatorSettings {
 // locateExpose adds the file and line, or the variable, to an error about
 // Expose. Its names cannot be checked on loading: the app's own endpoints may
 // inject pools, and so are built later.
-func locateExpose(err error, ledger *provenance.Ledger) error {
-	if origin, ok := ledger.Origins(provenance.Actuator, "")["expose"]; ok && strings.HasPrefix(err.Error(), "actuator: Expose") {
+func locateExpose(err error, ledger *setting.Ledger) error {
+	if origin, ok := ledger.Origins(setting.Actuator, "")["expose"]; ok && strings.HasPrefix(err.Error(), "actuator: Expose") {
 		return fmt.Errorf("%s: poolfx.actuator.expose: %w", origin.Detail, err)
 	}
 	return err

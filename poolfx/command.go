@@ -12,7 +12,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
-	"github.com/threadpool/threadpool/internal/config"
+	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
 
 // Command declares a command, and provides it as a *command.Command with the

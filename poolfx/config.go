@@ -15,8 +15,8 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
-	"github.com/threadpool/threadpool/internal/config"
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
+	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
 
 // ConfigFile overrides the settings that code declares with those under the key
@@ -46,10 +46,16 @@ func ConfigFile(path string) fx.Option {
 
 type configFile string
 
+// configWiring is the part of Module that reads the file and the environment.
+var configWiring = fx.Options(
+	fx.Provide(newConfiguration, func() *setting.Ledger { return new(setting.Ledger) }),
+	fx.Invoke(watchConfigFile),
+)
+
 type configurationParams struct {
 	fx.In
 	Log      logger
-	Ledger   *provenance.Ledger
+	Ledger   *setting.Ledger
 	Files    []configFile         `group:"poolfx.files"`
 	Pools    []poolDeclaration    `group:"poolfx.pools"`
 	Commands []commandDeclaration `group:"poolfx.commands"`
@@ -140,6 +146,11 @@ func (w *watcher) stop(context.Context) error {
 		w.end()
 	}
 	return nil
+}
+
+// configuredBudget returns the drain's budget at start, or 0 if none is set.
+func configuredBudget(c *config.Configuration) budget {
+	return budget(c.Shutdown.AtStart("").AwaitTermination)
 }
 
 func (d *drain) currentBudget() time.Duration {

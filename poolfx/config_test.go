@@ -14,7 +14,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/poolfx"
 )
 
@@ -24,7 +24,7 @@ type configured struct {
 	t        *testing.T
 	path     string
 	registry *executor.Registry
-	ledger   *provenance.Ledger
+	ledger   *setting.Ledger
 }
 
 func newConfigured(t *testing.T, content string, opts ...fx.Option) *configured {
@@ -91,10 +91,10 @@ func TestTheEnvironmentOverridesTheFileAndTheFileTheCode(t *testing.T) {
 	assert.Equal(t, executor.Config{
 		CorePoolSize: 8, MaxPoolSize: 8, QueueCapacity: executor.Unbounded, KeepAlive: time.Second, ThreadNameFormat: "orderPool-%d",
 	}, c.orders(), "max follows core, and what is absent stays")
-	assert.Equal(t, map[string]provenance.Origin{
+	assert.Equal(t, map[string]setting.Origin{
 		"core-size":      {Source: "environment", Detail: "POOLFX_EXECUTORS_ORDER_POOL_CORE_SIZE"},
 		"queue-capacity": {Source: "file", Detail: c.path + ":5"},
-	}, c.ledger.Origins(provenance.Executors, "orderPool"))
+	}, c.ledger.Origins(setting.Executors, "orderPool"))
 }
 
 func TestTheEnvironmentNeedsNoFile(t *testing.T) {

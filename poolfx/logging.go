@@ -5,7 +5,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/internal/access"
-	"github.com/threadpool/threadpool/internal/applog"
+	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
 )
 
 // logger is the app's logger or, if it has none, one for warnings and worse on
@@ -17,7 +17,7 @@ type loggerParams struct {
 	Log *zap.Logger `optional:"true"`
 }
 
-func newLogger(in loggerParams) logger { return logger{applog.Named(in.Log, "poolfx")} }
+func newLogger(in loggerParams) logger { return logger{telemetry.Logger(in.Log, "poolfx")} }
 
 func (l logger) failure(f access.Failure) {
 	fields := []zap.Field{zap.String("pool", f.Pool), zap.String("worker", f.Worker), zap.Error(f.Err)}

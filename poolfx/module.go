@@ -8,8 +8,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
-	"github.com/threadpool/threadpool/internal/config"
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
 
 // Module provides the *executor.Registry, builds the declared pools, and drains
@@ -34,17 +33,15 @@ func wiring() fx.Option {
 		fx.Provide(
 			newDrain,
 			newLogger,
-			func() *provenance.Ledger { return new(provenance.Ledger) },
-			newConfiguration,
 			newRegistry,
 			newCutoff,
 			fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *installed { return new(installed) }},
-			fx.Annotated{Name: defaultPoolName, Target: newDefaultPool},
 		),
-		fx.Invoke(build, watchConfigFile),
+		fx.Invoke(build),
+		poolWiring,
 		commandWiring,
+		configWiring,
 		actuatorWiring,
-		fx.ErrorHook(nameHint{kind: "*executor.Pool", declared: defaultPoolName}),
 	)
 }
 
@@ -83,8 +80,8 @@ type registryParams struct {
 	Log       logger
 	Drain     *drain
 	Config    *config.Configuration
-	Hooks     []executor.Hooks  `group:"poolfx.hooks"`
-	Pools     []poolDeclaration `group:"poolfx.pools"`
+	Hooks     []executor.Hooks `group:"poolfx.hooks"`
+	Pools     declaredPools
 }
 
 func newRegistry(in registryParams) (*executor.Registry, error) {
@@ -97,8 +94,7 @@ func newRegistry(in registryParams) (*executor.Registry, error) {
 	if err := buildPools(registry, in.Pools, in.Config); err != nil {
 		return nil, err
 	}
-	limit := budget(in.Config.Shutdown.AtStart("").AwaitTermination)
-	in.Drain.attach(in.Lifecycle, registry, in.Log.Logger, limit, len(in.Resources.All) > 0)
+	in.Drain.attach(in.Lifecycle, registry, in.Log.Logger, configuredBudget(in.Config), len(in.Resources.All) > 0)
 	return registry, nil
 }
 

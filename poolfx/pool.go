@@ -12,7 +12,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/config"
+	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
 
 // Pool declares a pool, and provides it as an *executor.Pool with the tag
@@ -42,11 +42,22 @@ type poolDeclaration struct {
 	opts []executor.Option
 }
 
+type declaredPools struct {
+	fx.In
+	All []poolDeclaration `group:"poolfx.pools"`
+}
+
+// poolWiring is the part of Module that serves pools.
+var poolWiring = fx.Options(
+	fx.Provide(fx.Annotated{Name: defaultPoolName, Target: newDefaultPool}),
+	fx.ErrorHook(nameHint{kind: "*executor.Pool", declared: defaultPoolName}),
+)
+
 // buildPools reports all invalid declarations at once.
-func buildPools(registry *executor.Registry, declared []poolDeclaration, c *config.Configuration) error {
-	slices.SortFunc(declared, func(a, b poolDeclaration) int { return strings.Compare(a.name, b.name) })
+func buildPools(registry *executor.Registry, declared declaredPools, c *config.Configuration) error {
+	slices.SortFunc(declared.All, func(a, b poolDeclaration) int { return strings.Compare(a.name, b.name) })
 	var errs []error
-	for _, d := range declared {
+	for _, d := range declared.All {
 		_, err := registry.New(d.name, c.Pools.AtStart(d.name), d.opts...)
 		errs = append(errs, err)
 	}

@@ -13,9 +13,8 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
-	"github.com/threadpool/threadpool/internal/applog"
-	"github.com/threadpool/threadpool/internal/metrics"
 	"github.com/threadpool/threadpool/poolfx"
+	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
 )
 
 // Feed runs H, which the app provides, on a pool for each message of a durable
@@ -89,7 +88,7 @@ type appParams struct {
 	Lifecycle fx.Lifecycle
 	Registry  *executor.Registry
 	Cutoff    access.Cutoff
-	Metrics   metrics.Registerer
+	Metrics   telemetry.Registerer
 	Conn      *nats.Conn          `optional:"true"`
 	JetStream jetstream.JetStream `optional:"true"`
 	Log       *zap.Logger         `optional:"true"`
@@ -112,7 +111,7 @@ func (f *feed) wire(handler Handler, app appParams) (err error) {
 	}
 
 	f.handler, f.peers, f.registry, f.cutoff = handler, app.Feeds.All, access.RegistryOf(app.Registry), app.Cutoff
-	f.log = applog.Named(app.Log, "natsfx").With(zap.String("feed", f.cfg.name()), zap.String("pool", f.cfg.Pool))
+	f.log = telemetry.Logger(app.Log, "natsfx").With(zap.String("feed", f.cfg.name()), zap.String("pool", f.cfg.Pool))
 	if err := f.meters.register(app.Metrics); err != nil {
 		return fmt.Errorf("registering its metrics: %w", err)
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 // Declared is what the code says. Nothing outside it can be configured.
@@ -45,11 +45,11 @@ type Configuration struct {
 
 	declared  Declared
 	variables []entry
-	ledger    *provenance.Ledger
+	ledger    *setting.Ledger
 	log       *zap.Logger
 
 	applied  version
-	status   provenance.FileStatus
+	status   setting.FileStatus
 	previous reading // the last one
 	judged   reading // the last that was applied or found invalid
 }
@@ -65,18 +65,18 @@ type version struct {
 }
 
 // Load reads the sources. Its error lists every mistake in them.
-func Load(from Sources, declared Declared, ledger *provenance.Ledger, log *zap.Logger) (*Configuration, error) {
+func Load(from Sources, declared Declared, ledger *setting.Ledger, log *zap.Logger) (*Configuration, error) {
 	c := &Configuration{
-		Pools:    Section[executor.Config]{name: provenance.Executors, noun: "pool", bindings: poolKeys(), effective: effectivePool},
-		Commands: Section[command.Config]{name: provenance.Commands, noun: "command", bindings: commandKeys(), effective: effectiveCommand},
-		Actuator: Section[actuator.Config]{name: provenance.Actuator, bindings: actuatorKeys()},
-		Shutdown: Section[Shutdown]{name: provenance.Shutdown, bindings: shutdownKeys()},
+		Pools:    Section[executor.Config]{name: setting.Executors, noun: "pool", bindings: poolKeys(), effective: effectivePool},
+		Commands: Section[command.Config]{name: setting.Commands, noun: "command", bindings: commandKeys(), effective: effectiveCommand},
+		Actuator: Section[actuator.Config]{name: setting.Actuator, bindings: actuatorKeys()},
+		Shutdown: Section[Shutdown]{name: setting.Shutdown, bindings: shutdownKeys()},
 
 		declared:  declared,
 		variables: variables(from.Environ),
 		ledger:    ledger,
 		log:       log,
-		status:    provenance.FileStatus{Path: from.File},
+		status:    setting.FileStatus{Path: from.File},
 	}
 	c.Commands.code = declared.Commands
 	c.Actuator.code = map[string]actuator.Config{"": declared.Actuator}

@@ -1,16 +1,16 @@
-// Package host is what poolfx tells the actuator and users cannot.
-package host
+package access
 
 import (
 	"time"
 
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
-// App is the hidden side of an actuator.Handler. Set it before the first request.
+// App is the hidden side of an actuator.Handler: what poolfx tells it about the
+// application. Set it before the first request.
 type App struct {
 	// Ledger says where settings came from.
-	Ledger *provenance.Ledger
+	Ledger *setting.Ledger
 
 	// AwaitTermination returns the drain's budget as it is now, or 0 if it is
 	// left to fx's stop timeout. It is nil outside poolfx.

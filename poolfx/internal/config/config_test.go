@@ -14,7 +14,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 // Behaviour is tested through poolfx. These tests need the tables of keys, or speed.
@@ -23,12 +23,12 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // manual returns the manual's page, and an app like the one in its sample file.
 func manual(t testing.TB) (page, sample string, c *Configuration) {
-	content, err := os.ReadFile("../../docs/configuration.md")
+	content, err := os.ReadFile("../../../docs/configuration.md")
 	require.NoError(t, err)
 	c, err = Load(Sources{}, Declared{
 		Pools:    map[string]executor.Config{"orders": {CorePoolSize: 8, QueueCapacity: 100}},
 		Commands: map[string]command.Config{"payment": {}},
-	}, new(provenance.Ledger), zap.NewNop())
+	}, new(setting.Ledger), zap.NewNop())
 	require.NoError(t, err)
 	return string(content), regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(string(content))[1], c
 }

@@ -1,5 +1,4 @@
-// Package metrics decides which Prometheus registry an app's collectors go on.
-package metrics
+package telemetry
 
 import (
 	"errors"
@@ -16,9 +15,9 @@ type Registerer struct {
 	Gatherer prometheus.Gatherer
 }
 
-// Resolve picks from what the app has. Either argument may be nil; with
+// NewRegisterer picks from what the app has. Either argument may be nil; with
 // neither, the result is a new registry with the Go and process collectors.
-func Resolve(registerer prometheus.Registerer, registry *prometheus.Registry) Registerer {
+func NewRegisterer(registerer prometheus.Registerer, registry *prometheus.Registry) Registerer {
 	if gatherer, ok := registerer.(prometheus.Gatherer); ok {
 		return Registerer{registerer, gatherer}
 	}

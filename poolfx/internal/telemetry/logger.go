@@ -1,5 +1,6 @@
-// Package applog chooses where this module's fx packages log.
-package applog
+// Package telemetry chooses where poolfx and its subpackages send their logs
+// and metrics, from what the app provides.
+package telemetry
 
 import (
 	"os"
@@ -8,9 +9,9 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// Named returns a child of the app's logger or, if that is nil, of one for
+// Logger returns a child of the app's logger or, if that is nil, of one for
 // warnings and worse on standard error.
-func Named(app *zap.Logger, name string) *zap.Logger {
+func Logger(app *zap.Logger, name string) *zap.Logger {
 	if app == nil {
 		encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
 		app = zap.New(zapcore.NewCore(encoder, zapcore.Lock(os.Stderr), zap.WarnLevel))

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 // A place is a line of the file, the whole file, or a variable.
@@ -28,14 +28,14 @@ func (p place) String() string {
 	return p.file
 }
 
-func (p place) origin() provenance.Origin {
+func (p place) origin() setting.Origin {
 	switch {
 	case p.variable != "":
-		return provenance.Origin{Source: "environment", Detail: p.String()}
+		return setting.Origin{Source: "environment", Detail: p.String()}
 	case p.file != "":
-		return provenance.Origin{Source: "file", Detail: p.String()}
+		return setting.Origin{Source: "file", Detail: p.String()}
 	}
-	return provenance.Origin{}
+	return setting.Origin{}
 }
 
 // A word is one step of a path: a part of a dotted key, or of a variable's name.

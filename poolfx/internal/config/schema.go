@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 // An address names one setting.
@@ -183,7 +183,7 @@ func (s *schema) reportUnknown(e entry, r *report) []string {
 	}
 	subject := quote(e.path.String())
 	// A misspelt or misplaced token is still the token.
-	if e.shape == scalar && s.section != provenance.Actuator && !strings.Contains(p[known:].folded(), "token") {
+	if e.shape == scalar && s.section != setting.Actuator && !strings.Contains(p[known:].folded(), "token") {
 		subject += " = " + quote(e.value)
 	}
 	r.add(e.at(), "%s: unknown key %s%s", subject, quote(p[known:].String()), s.suggestKey(p[known:]))

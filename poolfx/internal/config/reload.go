@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/threadpool/threadpool/internal/provenance"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 // Poll reads the file, and applies it if it has changed and the previous call
@@ -41,7 +41,7 @@ func (c *Configuration) Poll() {
 // A reload takes what is running from one version to the next.
 type reload struct {
 	from, to overrides
-	ledger   *provenance.Ledger
+	ledger   *setting.Ledger
 	log      *zap.Logger
 	report   report
 

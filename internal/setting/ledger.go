@@ -1,6 +1,6 @@
-// Package provenance records where each setting's value came from. The
+// Package setting records where each setting's value came from. The
 // configuration loader and the actuator both write it, and the actuator shows it.
-package provenance
+package setting
 
 import (
 	"maps"
