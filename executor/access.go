@@ -34,7 +34,8 @@ func (a poolAccess) Room() (tasks, workers int) {
 	return tasks, min(tasks, max(0, -p.backlog())+lacking(eager))
 }
 
-func (a poolAccess) Unflushed() int { return a.p.tracker.unflushed() }
+func (a poolAccess) Unflushed() int           { return a.p.tracker.unflushed() }
+func (a poolAccess) Catalog() *access.Catalog { return &a.p.tracker.drain.catalog }
 
 // registryAccess implements [access.Registry].
 type registryAccess struct{ r *Registry }
@@ -42,6 +43,7 @@ type registryAccess struct{ r *Registry }
 func (a registryAccess) ReportTo(report func(access.Failure)) { a.r.drain.report = report }
 func (a registryAccess) Report(f access.Failure)              { a.r.failures.write(a.r.drain.report, f) }
 func (a registryAccess) Stopping() context.Context            { return a.r.stopping }
+func (a registryAccess) Catalog() *access.Catalog             { return &a.r.drain.catalog }
 func (a registryAccess) Own(hook uint32)                      { a.r.drain.owner.Store(hook) }
 
 func (a registryAccess) Skip(pool string) {

@@ -20,6 +20,7 @@ type drain struct {
 	_      [cacheLine]byte
 
 	goroutines goroutineTable
+	catalog    access.Catalog // here because it is shared as the drain is
 }
 
 // A member is all that the drain needs of a pool, or of a registry's holds.

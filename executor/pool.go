@@ -80,6 +80,7 @@ type poolDoor = access.Door[access.Pool]
 // A Pool runs tasks on a bounded set of named workers. Its methods are safe
 // for concurrent use. Make one with [New] or [Registry.New].
 type Pool struct {
+	kindDoor
 	poolDoor
 	name       string
 	opts       options

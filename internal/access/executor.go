@@ -17,6 +17,10 @@ type Pool interface {
 	// Unflushed returns how many of the pool's tasks the current Flush still
 	// waits for.
 	Unflushed() int
+
+	// Catalog returns the catalog of the pool's registry. A pool that is in
+	// no registry has one of its own.
+	Catalog() *Catalog
 }
 
 // Work is a task that wants to know how it ended.
@@ -55,6 +59,9 @@ type Registry interface {
 
 	// Report logs, rate-limited, a failure of work that takes no worker.
 	Report(f Failure)
+
+	// Catalog returns the things that are built on the pools.
+	Catalog() *Catalog
 }
 
 // A Failure is an error that no caller will see: that of a task given to

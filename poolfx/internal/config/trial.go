@@ -3,6 +3,7 @@ package config
 import (
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
+	"github.com/threadpool/threadpool/internal/access"
 )
 
 // Rules and defaults belong to the executor and the command, so these functions
@@ -32,6 +33,5 @@ func poolOf(name string, cfg command.Config) (key string, defaults executor.Conf
 		return "", defaults, false
 	}
 	p := registry.Pools()[0]
-	_ = p.Reconfigure(func(declared *executor.Config) { defaults = *declared }) // it changes nothing
-	return p.Name(), defaults, true
+	return p.Name(), access.KindOf(p).Declared(p), true
 }
