@@ -34,7 +34,6 @@ func (a poolAccess) Room() (tasks, workers int) {
 	return tasks, min(tasks, max(0, -p.backlog())+lacking(eager))
 }
 
-func (a poolAccess) Unflushed() int           { return a.p.tracker.unflushed() }
 func (a poolAccess) Catalog() *access.Catalog { return &a.p.tracker.drain.catalog }
 
 // registryAccess implements [access.Registry].
@@ -44,20 +43,18 @@ func (a registryAccess) ReportTo(report func(access.Failure)) { a.r.drain.report
 func (a registryAccess) Report(f access.Failure)              { a.r.failures.write(a.r.drain.report, f) }
 func (a registryAccess) Stopping() context.Context            { return a.r.stopping }
 func (a registryAccess) Catalog() *access.Catalog             { return &a.r.drain.catalog }
-func (a registryAccess) Own(hook uint32)                      { a.r.drain.owner.Store(hook) }
+func (a registryAccess) EnterHook(h access.Hook) func()       { return a.r.drain.enterHook(h) }
+func (a registryAccess) Progress() map[string]access.Progress { return a.r.progress() }
 
-func (a registryAccess) Skip(pool string) {
-	if p, ok := a.r.Get(pool); ok {
-		p.tracker.skip()
-		a.r.holds.tracker.skip()
-	}
+func (a registryAccess) BeginStop() {
+	a.r.beginStop()
+	a.r.members().beginStop(func(t *tracker) { t.lostBeforeStop = t.lost })
 }
 
-func (a registryAccess) Close(ctx, grace context.Context) error { return a.r.close(ctx, grace) }
+func (a registryAccess) Close(ctx, grace context.Context) error { return a.r.close(ctx, grace, true) }
 
-func (a registryAccess) Flush(ctx context.Context, unstopped uint32) error {
-	a.r.beginStop()
-	return flush(ctx, a.r.members, uint16(unstopped))
+func (a registryAccess) BeginFlush(unstopped access.HookID) access.Flush {
+	return beginFlush(a.r, unstopped)
 }
 
 func (a registryAccess) Hold(ctx context.Context, name string) (access.Hold, error) {

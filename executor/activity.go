@@ -20,7 +20,7 @@ type activity struct {
 
 	outer     *activity // what its goroutine was already running; only that goroutine uses it
 	goroutine atomic.Uint64
-	awaited   atomic.Bool // mark == awaited, for those who hold another pool's lock
+	markCopy  atomic.Uint32 // see peekMark
 
 	// Guarded by the tracker's lock. The activity's own goroutine may read
 	// running, serial, shares and wait without it.

@@ -3,7 +3,6 @@ package executor
 import (
 	"cmp"
 	"context"
-	"errors"
 	"iter"
 	"slices"
 	"sync/atomic"
@@ -15,9 +14,10 @@ import (
 // registry share one, and a pool made by New has one to itself. What a running
 // task of any member submits is follow-up work to all of them.
 type drain struct {
-	report func(access.Failure) // where failures are logged; nil for log/slog
-	owner  atomic.Uint32        // the lifecycle hook that is starting, or 0
-	_      [cacheLine]byte
+	report      func(access.Failure)        // where failures are logged; nil for log/slog
+	hook        atomic.Pointer[runningHook] // nil between hooks
+	lastStopped atomic.Uint32               // the access.HookID of the latest hook to begin stopping, or 0
+	_           [cacheLine]byte
 
 	goroutines goroutineTable
 	catalog    access.Catalog // here because it is shared as the drain is
@@ -43,9 +43,6 @@ type member interface {
 	awaitTermination(ctx context.Context) error
 }
 
-// newTag returns the tag for work that the calling goroutine submits now.
-func (d *drain) newTag() drainTag { return drainTag{owner: uint16(d.owner.Load())} }
-
 // origin returns the running task that a submission comes from, or nil. Its
 // context or its goroutine can tell. If the two differ, as when a task uses the
 // context of the loop that submitted it, the one that a flush waits for counts.
@@ -59,7 +56,7 @@ func (d *drain) origin(ctx context.Context) *activity {
 		}
 		mu.Unlock()
 	}
-	if named != nil && named.awaited.Load() {
+	if named != nil && named.peekMark() == awaited {
 		return named
 	}
 	return cmp.Or(d.goroutines.current(), named)
@@ -133,42 +130,15 @@ func (all members) await(ctx context.Context, done func(*tracker) bool, then fun
 	}
 }
 
-// flush implements [access.Drain.Flush]. It asks for the members more than
-// once, because a task may make a pool and submit to that.
-func flush(ctx context.Context, current func() members, unstopped uint16) error {
-	all := current()
-	all.beginStop(func(t *tracker) { t.markAll(unstopped) })
-
-	var err error
-	for known := 0; err == nil && known != len(all); all = current() {
-		known = len(all)
-		err = all.await(ctx, (*tracker).flushMayEnd, func(*tracker) {})
-	}
-
-	failure := &DrainError{cause: cmp.Or(err, errSkipped)}
-	all.lock()
-	defer all.unlock()
-	for _, t := range all {
-		t.flushing = false
-		if t.flushed() || err == nil && !t.skipped {
-			continue
-		}
-		failure.Pools = append(failure.Pools, Undrained{Pool: t.name, Queued: t.marks.awaitedQueued, Running: t.runningNames(true)})
-		if errors.Is(err, context.DeadlineExceeded) {
-			for a := range t.member.running() {
-				a.outlasted = a.outlasted || a.mark == awaited
-			}
-		}
-	}
-	return failure.orNil()
-}
-
 // close waits for the members' tasks until ctx ends. It then stops them hard,
-// and waits for their Dropped hooks until grace ends.
-func (all members) close(ctx, grace context.Context) error {
-	reported := make(map[*tracker]bool) // by whoever stopped it before this call
+// and waits for their Dropped hooks until grace ends. It reports what was lost
+// during this call or, with sinceStop, since the app began to stop.
+func (all members) close(ctx, grace context.Context, sinceStop bool) error {
+	earlier := make(map[*tracker]losses) // not this call's to report
 	all.beginStop(func(t *tracker) {
-		reported[t] = t.lost != nil
+		if earlier[t] = t.lost; sinceStop {
+			earlier[t] = t.lostBeforeStop
+		}
 		t.closing = true
 	})
 
@@ -186,11 +156,8 @@ func (all members) close(ctx, grace context.Context) error {
 	}
 	for _, t := range all {
 		t.mu.Lock()
-		switch {
-		case t.lost != nil && !reported[t]:
-			failure.Pools = append(failure.Pools, *t.lost)
-		case !t.idle():
-			failure.Pools = append(failure.Pools, Undrained{Pool: t.name, Running: t.runningNames(false)})
+		if left, found := t.undrained(earlier[t]); found {
+			failure.Pools = append(failure.Pools, left)
 		}
 		t.mu.Unlock()
 	}

@@ -27,7 +27,6 @@ var (
 	errNilContext = errors.New("the context is nil: pass context.Background() if there is no other")
 	errNilPool    = errors.New("executor: the pool is nil: make one with New, or check the name tag that injects it")
 	errOwnTask    = errors.New("a task cannot wait for its own pool to end: call Shutdown, or wait from another goroutine")
-	errSkipped    = errors.New("cut short because the backlog was growing")
 )
 
 func poolError(pool string, err error) error { return fmt.Errorf("executor %q: %w", pool, err) }

@@ -32,6 +32,8 @@ func (p *Pool) runInline(e *entry, accepted bool) {
 		if accepted {
 			p.inline--
 			p.ended.record(r, now)
+		} else {
+			p.ended.bySubmitter.add(r.err)
 		}
 		r.task = entry{}
 		p.tracker.remove(&r.activity)

@@ -1,8 +1,10 @@
 package executor
 
+import "github.com/threadpool/threadpool/internal/access"
+
 // A drainTag is what the drain records on each task.
 type drainTag struct {
-	owner uint16 // the lifecycle hook that submitted the task as it started, or 0
+	owner access.HookID // the lifecycle hook that submitted the task as it started, or 0
 	mark  mark
 }
 
@@ -37,11 +39,19 @@ func (a *activity) countMark(delta int) {
 	switch c := &a.tracker.marks; {
 	case a.mark == awaited:
 		c.awaitedRunning += delta
-		a.awaited.Store(delta > 0)
 	case a.mark == owned && a.isWorker:
 		c.ownedWorkers += delta
 	}
+	if delta > 0 {
+		a.markCopy.Store(uint32(a.mark))
+	} else {
+		a.markCopy.Store(uint32(unmarked))
+	}
 }
+
+// peekMark returns the running task's mark, to a caller that holds another pool's
+// lock and so cannot take this one's.
+func (a *activity) peekMark() mark { return mark(a.markCopy.Load()) }
 
 // setMark changes which flush waits for the running task. The caller holds the
 // tracker's lock.
@@ -63,7 +73,7 @@ func (a *activity) endsWithDrain() {
 
 // markAll begins a flush. The hooks numbered up to unstopped have yet to stop.
 // The caller has locked the member.
-func (t *tracker) markAll(unstopped uint16) {
+func (t *tracker) markAll(unstopped access.HookID) {
 	markFor := func(tag *drainTag) mark {
 		if tag.owner != 0 && tag.owner <= unstopped {
 			return owned

@@ -68,7 +68,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/threadpool/threadpool/internal/access"
-	"github.com/threadpool/threadpool/internal/histogram"
 )
 
 // A Task is work for a pool. Its error is counted, logged and given to the
@@ -119,12 +118,6 @@ type Pool struct {
 	reconfiguring sync.Mutex   // held around Reconfigure's edit
 	unpacedUntil  atomic.Int64 // on the pool's clock; see paceGrowth
 	failures      failureLog
-}
-
-// endings counts the accepted tasks that are over.
-type endings struct {
-	completed, failed, dropped uint64
-	waits, runs                histogram.Histogram
 }
 
 // New returns a running pool. It starts no goroutine until it has a task, and

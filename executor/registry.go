@@ -86,9 +86,9 @@ func (r *Registry) Pools() []*Pool {
 
 // Close is [Pool.Close] for all the pools at once: each accepts follow-up work
 // until all are idle.
-func (r *Registry) Close(ctx context.Context) error { return r.close(ctx, context.Background()) }
+func (r *Registry) Close(ctx context.Context) error { return r.close(ctx, context.Background(), false) }
 
-func (r *Registry) close(ctx, grace context.Context) error {
+func (r *Registry) close(ctx, grace context.Context, sinceStop bool) error {
 	if err := r.drain.refuseOwnTask(r.members()); err != nil {
 		return err
 	}
@@ -96,7 +96,7 @@ func (r *Registry) close(ctx, grace context.Context) error {
 	r.mu.Lock()
 	r.closed = true
 	r.mu.Unlock()
-	return r.members().close(ctx, grace)
+	return r.members().close(ctx, grace, sinceStop)
 }
 
 // members returns all that the drain covers. Once beginStop has been called, a

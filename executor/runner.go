@@ -35,18 +35,6 @@ func (r *runner) startClock(now time.Duration) {
 	}
 }
 
-// record counts an accepted task that has run. The caller holds takeMu.
-func (e *endings) record(r *runner, now time.Duration) {
-	e.completed++
-	if r.err != nil {
-		e.failed++
-	}
-	if r.started != 0 && now != 0 {
-		e.waits.Record(r.wait, now)
-		e.runs.Record(max(0, now-r.started), now)
-	}
-}
-
 // newContext returns a context for the current task alone.
 func (r *runner) newContext() *taskContext {
 	var c *taskContext

@@ -39,7 +39,7 @@ func (p *Pool) Close(ctx context.Context) error {
 	if err := p.tracker.drain.refuseOwnTask(self); err != nil {
 		return err
 	}
-	return self.close(ctx, context.Background())
+	return self.close(ctx, context.Background(), false)
 }
 
 // Shutdown refuses all new tasks, even follow-up work, and lets the accepted

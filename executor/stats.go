@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/histogram"
 )
 
 // Stats is a snapshot of a pool. In every snapshot,
@@ -41,17 +42,17 @@ func (p *Pool) Stats() Stats {
 	now := p.now()
 	p.lock()
 	defer p.unlock()
-	queued := max(0, p.backlog())
+	active, queued := p.inFlight()
 	s := Stats{
 		State:           p.state,
 		PoolSize:        len(p.workers),
 		LargestPoolSize: p.largest,
-		Active:          p.busy + p.inline + p.queue.len() - queued,
+		Active:          active,
 		Queued:          queued,
 		Blocked:         p.blocked.line.Len(),
 		Accepted:        p.accepted,
-		Completed:       p.ended.completed,
-		Failed:          p.ended.failed,
+		Completed:       p.ended.completed.ran,
+		Failed:          p.ended.completed.failed,
 		Dropped:         p.ended.dropped,
 		Rejected:        p.rejected,
 	}
@@ -62,6 +63,46 @@ func (p *Pool) Stats() Stats {
 	p.ended.runs.Age(now)
 	*access.Open(&s.QueueWait), *access.Open(&s.RunTime) = p.ended.waits, p.ended.runs
 	return s
+}
+
+// inFlight counts the accepted tasks that have a worker, or one coming for them,
+// and those that do not. The caller holds both locks.
+func (p *Pool) inFlight() (active, queued int) {
+	queued = max(0, p.backlog())
+	return p.busy + p.inline + p.queue.len() - queued, queued
+}
+
+// endings counts the tasks that are over. takeMu guards it.
+type endings struct {
+	completed   results
+	dropped     uint64
+	waits, runs histogram.Histogram
+
+	// The drain judges a stop by these too.
+	loops       results // part of completed
+	bySubmitter results // rejected, and run by their submitters
+	evicted     uint64  // part of dropped
+}
+
+type results struct{ ran, failed uint64 }
+
+func (r *results) add(err error) {
+	r.ran++
+	if err != nil {
+		r.failed++
+	}
+}
+
+// record counts an accepted task that has run.
+func (e *endings) record(r *runner, now time.Duration) {
+	e.completed.add(r.err)
+	if (r.longLived || r.owner != 0) && r.wasLoop() {
+		e.loops.add(r.err)
+	}
+	if r.started != 0 && now != 0 {
+		e.waits.Record(r.wait, now)
+		e.runs.Record(max(0, now-r.started), now)
+	}
 }
 
 // Worker is a snapshot of one worker.

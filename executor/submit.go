@@ -151,5 +151,6 @@ func (p *Pool) replaceOldest(e *entry) {
 		}
 	}
 	p.ended.dropped++
+	p.ended.evicted++
 	p.dropAndUnlock(ErrDiscarded, p.unqueue(oldest))
 }

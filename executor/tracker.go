@@ -24,14 +24,16 @@ type tracker struct {
 	// which task it comes from. It is set while the member is locked.
 	stopping atomic.Bool
 
-	mu         *sync.Mutex // the member's: a pool's takeMu
-	marks      markCounts
-	flushing   bool
-	skipped    bool          // the current flush has stopped waiting for this member
-	closing    bool          // Close has begun: only follow-up work is accepted
-	lost       *Undrained    // what a hard stop cut off, if anything
-	workerless list.List     // of *activity: inline runs, or holds
-	changed    chan struct{} // closed when the member may be idle or flushed; nil if nobody waits
+	mu             *sync.Mutex // the member's: a pool's takeMu
+	marks          markCounts
+	flushing       bool
+	skipped        bool   // the current flush has stopped waiting for this member
+	closing        bool   // Close has begun: only follow-up work is accepted
+	arrived        uint64 // see access.Progress
+	lost           losses
+	lostBeforeStop losses
+	workerless     list.List     // of *activity: inline runs, or holds
+	changed        chan struct{} // closed when the member may be idle or flushed; nil if nobody waits
 }
 
 func (t *tracker) init(d *drain, name string, m member, mu *sync.Mutex) {
@@ -51,11 +53,15 @@ func (t *tracker) admits(ctx context.Context, tag *drainTag) bool {
 		t.member.unlock()
 	}
 	origin := t.drain.origin(ctx)
+	fromOutside := origin == nil && !t.drain.calledByStopHook()
 	t.member.lock()
 	// A flush holds our lock too while it marks the origin, so this cannot miss it.
 	tag.mark = unmarked
-	if origin != nil && origin.awaited.Load() {
+	switch {
+	case origin != nil && origin.peekMark() == awaited:
 		tag.mark = awaited
+	case fromOutside, origin != nil && origin.peekMark() == owned:
+		t.arrived++
 	}
 	return !t.closing || origin != nil
 }
@@ -92,11 +98,26 @@ func (t *tracker) runningNames(onlyAwaited bool) (names []string) {
 	return names
 }
 
+// losses are the accepted work that stopping has cost a member so far.
+type losses struct {
+	dropped int
+	cutOff  []string // where tasks were running at the hard stop
+}
+
 // recordHardStop notes what a hard stop cuts off. The caller has locked the member.
 func (t *tracker) recordHardStop(dropped int) {
-	if running := t.runningNames(false); dropped+len(running) > 0 {
-		t.lost = &Undrained{Pool: t.name, Dropped: dropped, Running: running}
+	t.lost.dropped += dropped
+	t.lost.cutOff = t.runningNames(false)
+}
+
+// undrained returns what was lost after earlier, or is still running, and
+// whether there is any of that. The caller holds mu.
+func (t *tracker) undrained(earlier losses) (Undrained, bool) {
+	left := Undrained{Pool: t.name, Dropped: t.lost.dropped - earlier.dropped, Running: t.lost.cutOff}
+	if earlier.cutOff != nil || left.Running == nil {
+		left.Running = t.runningNames(false)
 	}
+	return left, left.Dropped+len(left.Running) > 0
 }
 
 // idle reports whether the member has no work at all. The caller holds mu.
@@ -111,16 +132,6 @@ func (t *tracker) flushed() bool {
 // flushMayEnd is flushed, unless the flush has stopped waiting for this member.
 // The caller holds mu.
 func (t *tracker) flushMayEnd() bool { return t.skipped || t.flushed() }
-
-// unflushed counts the tasks that the current flush still waits for.
-func (t *tracker) unflushed() int {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.flushMayEnd() {
-		return 0
-	}
-	return t.marks.awaitedQueued + t.marks.awaitedRunning
-}
 
 // skip lets the current flush end without this member.
 func (t *tracker) skip() {

@@ -10,11 +10,10 @@ import (
 // DependsOn makes all pools close before the stop hook of T, a resource that
 // tasks use. If T is provided under name tags, give those names.
 //
-// It is the hard guarantee for what flushing before each hook cannot cover:
-// overload, very long tasks, a server built before the resource, and a nested
-// [Module]. Once it is declared, a flush that gives up is only logged, and the
-// closing of the pools alone decides what Stop returns; so declare it for every
-// such resource.
+// An app whose producers are all on [Intake] does not need it, except under
+// [PlainModule] or a nested [Module]. With it, a flush waits for half the time
+// left at most, and giving up is an error only if most of a pool's later tasks
+// fail; so declare it for every such resource.
 //
 // T is built before the pools, so it cannot inject one, even indirectly.
 func DependsOn[T any](names ...string) fx.Option {

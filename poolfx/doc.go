@@ -1,11 +1,11 @@
 // Package poolfx gives an fx application named executors: declared once,
 // injected by name tag, and drained when the application stops.
 //
-//	fx.New(
+//	poolfx.Run(fx.New(
 //		poolfx.Module,
 //		poolfx.Pool("orders", executor.Config{CorePoolSize: 8, QueueCapacity: 100}),
 //		fx.Invoke(NewService),
-//	).Run()
+//	))
 //
 //	type Params struct {
 //		fx.In
@@ -17,9 +17,8 @@
 //
 // # The drain
 //
-// Before each stop hook, the work accepted so far has finished, or Stop says
-// that it had not. The pools keep accepting until the last hook has run. That
-// leaves two holes, which [DependsOn] closes: a server built before a resource
-// keeps accepting work after that resource has closed, and a [Module] nested in
-// an fx.Module does not see the hooks outside it.
+// Servers and consumers append their hooks to [Intake], and so stop first. The
+// pools then finish what they have accepted, and only after that do the other stop
+// hooks run. Without Intake the pools are still flushed before each stop hook, and
+// the log or Stop's error says if a hook ran too early.
 package poolfx

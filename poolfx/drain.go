@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/fx"
@@ -28,7 +29,8 @@ func AwaitTermination(d time.Duration) fx.Option {
 // budget is the user's limit on the drain, or 0.
 type budget time.Duration
 
-const drainAdvice = "name the resources that tasks use with poolfx.DependsOn, " +
+const drainAdvice = "put the hooks of whatever brings work in on poolfx.Intake, " +
+	"name the resources that tasks use with poolfx.DependsOn, " +
 	"or allow more time with poolfx.AwaitTermination and fx.StopTimeout; " +
 	"an endless loop needs executor.UntilDrain, or one fx.Hook that both starts and stops it"
 
@@ -44,14 +46,18 @@ type drain struct {
 	nested    bool
 	last      []func(context.Context) error // see afterwards
 
+	hookStarted atomic.Bool // fx has run start, and so will run finish
+	intake      intakeHooks
+	report      stopReport
+
 	mu      sync.Mutex // fx may abandon a hook that is still running
 	budget  budget
 	began   time.Time // zero until the first stop hook
 	cutoff  time.Time
 	silence func()      // ends the progress log
 	disarm  func() bool // the fallback for when fx skips finish
-	late    error       // from the first flush that gave up
 	closed  bool
+	lost    error // from closing the pools, until a hook has returned it
 
 	finishing sync.Once
 	result    error
@@ -61,6 +67,9 @@ func newDrain() *drain { return new(drain) }
 
 // flushes reports whether the lifecycle is decorated.
 func (d *drain) flushes() bool { return d.lifecycle != nil }
+
+// seesAllHooks reports whether every hook of the app goes through the decorator.
+func (d *drain) seesAllHooks() bool { return d.flushes() && !d.nested }
 
 // started reports whether every OnStart has succeeded. Under PlainModule that
 // cannot be known, and it says yes.
@@ -82,18 +91,20 @@ func (d *drain) attach(lc fx.Lifecycle, r *executor.Registry, log *zap.Logger, b
 // runs even if the start failed. Call it during fx.New.
 func (d *drain) afterwards(stop func(context.Context) error) { d.last = append(d.last, stop) }
 
-func (d *drain) start(context.Context) error {
+func (d *drain) start(ctx context.Context) error {
 	if d.pools.Stopping().Err() != nil {
 		return errors.New("poolfx: the app was stopped and its pools are closed, so it cannot start again: build a new one with fx.New")
 	}
+	runOf(ctx).join(d)
+	d.hookStarted.Store(true)
 	if d.nested {
 		warnNested(d.log)
 	}
 	return nil
 }
 
-// begin fixes the cutoff at the first stop hook, and returns it. It reports
-// false once the pools have closed.
+// begin fixes the cutoff at the first stop hook, tells the pools that the app is
+// stopping, and returns the cutoff. It reports false once the pools have closed.
 func (d *drain) begin(ctx context.Context) (cutoff time.Time, open bool) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -111,6 +122,8 @@ func (d *drain) begin(ctx context.Context) (cutoff time.Time, open bool) {
 		allowed = fx.DefaultTimeout / 5 * 4
 	}
 	d.cutoff = d.began.Add(allowed)
+	d.pools.BeginStop()
+	d.report.began = d.sample()
 	d.silence = every(time.Second, d.logProgress)
 	// If another hook outlasts ctx, fx skips ours. The workers must still end.
 	d.disarm = context.AfterFunc(ctx, func() { _ = d.finish(ctx) })
@@ -120,42 +133,34 @@ func (d *drain) begin(ctx context.Context) (cutoff time.Time, open bool) {
 // newCutoff shares the cutoff with the packages whose stop hooks must keep it.
 func newCutoff(d *drain) access.Cutoff {
 	return func(ctx context.Context) time.Time {
-		cutoff, _ := d.begin(ctx)
+		cutoff, _ := d.begin(stopContext(ctx))
 		return cutoff
 	}
 }
 
-// flush waits for the work accepted so far, before the OnStop of the given
-// hook. A failure is kept for finish, so that fx does not blame that hook.
-func (d *drain) flush(ctx context.Context, hook uint32, lastHook bool) {
-	cutoff, open := d.begin(ctx)
-	if !open {
-		return
+// close is the stop hook that closes the pools. It returns what that cost, unless
+// it already has.
+func (d *drain) close(ctx context.Context) error {
+	ctx = stopContext(ctx)
+	d.stopIntake(ctx)
+	// A flush refuses nothing, which closing does. It also shows whether a hook that
+	// the last flush gave way to has stopped the producer.
+	if d.intake.awaitFlush() && d.seesAllHooks() || d.report.gaveWayLast() && !d.dependsOn {
+		d.flush(ctx, 0, true)
 	}
-	deadline := time.Now().Add(time.Until(cutoff) / 2)
-	ctx, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	if !lastHook {
-		defer d.watchOverload(deadline, cutoff)()
-	}
-
-	err := d.pools.Flush(ctx, hook)
-	if err == nil {
-		return
-	}
-	d.log.Warn("running the next stop hook before accepted tasks have finished", zap.Error(err))
+	d.closePools(ctx)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.late == nil && !d.dependsOn {
-		d.late = fmt.Errorf("poolfx: a stop hook ran before accepted tasks had finished: %w; %s", err, drainAdvice)
-	}
+	lost := d.lost
+	d.lost = nil
+	return lost
 }
 
-// close closes the pools, unless they have been.
-func (d *drain) close(ctx context.Context) error {
+// closePools closes the pools, unless they have been.
+func (d *drain) closePools(ctx context.Context) {
 	cutoff, open := d.begin(ctx)
 	if !open {
-		return nil
+		return
 	}
 	// Dropped hooks get half of what is left after the cutoff, and later stop hooks the rest.
 	grace := ctx
@@ -169,27 +174,31 @@ func (d *drain) close(ctx context.Context) error {
 	err := d.pools.Close(ctx, grace)
 
 	d.mu.Lock()
-	d.closed = true
+	if d.closed = true; err != nil {
+		d.lost = fmt.Errorf("poolfx: %w; %s", err, drainAdvice)
+	}
 	d.mu.Unlock()
 	d.silence()
 	took := zap.Duration("took", time.Since(d.began))
 	if err != nil {
 		// Logged as well as returned: fx drops the hooks' errors if its own timeout ends.
 		d.log.Error("drain ended with tasks left", took, zap.Error(err))
-		return fmt.Errorf("poolfx: %w; %s", err, drainAdvice)
+		return
 	}
 	d.log.Info("pools drained", took)
-	return nil
 }
 
 // finish is the last stop hook.
 func (d *drain) finish(ctx context.Context) error {
+	ctx = stopContext(ctx)
 	d.finishing.Do(func() {
 		errs := []error{d.close(ctx)}
 		d.mu.Lock()
 		d.disarm()
-		errs = append(errs, d.late)
 		d.mu.Unlock()
+		final := d.sample()
+		d.report.warn(d.log, final)
+		errs = append(errs, d.report.verdict(final, d.dependsOn))
 		for _, stop := range d.last {
 			errs = append(errs, stop(ctx))
 		}

@@ -352,9 +352,9 @@ func TestOverload(t *testing.T) {
 		require.NoError(t, err)
 		db.requireNothingLost(t)
 	})
-	bubble(t, "a flush that would make things worse is cut short, and says so", func(t *testing.T) {
+	bubble(t, "a flush that would make things worse gives way to the hook that stops the producer", func(t *testing.T) {
 		db, err := overload(t, 4*time.Second)
-		require.ErrorContains(t, err, "backlog was growing")
+		require.NoError(t, err)
 		db.requireNothingLost(t)
 	})
 	bubble(t, "also if the work is queued commands", func(t *testing.T) {
@@ -371,13 +371,20 @@ func TestOverload(t *testing.T) {
 			}, fx.ParamTags("", `name:"a"`))))
 		time.Sleep(4 * time.Second)
 		_, err := app.stop()
-		require.ErrorContains(t, err, "backlog was growing")
+		require.NoError(t, err)
 		db.requireNothingLost(t)
 	})
-	bubble(t, "a backlog beyond one flush is not lost silently", func(t *testing.T) {
+	bubble(t, "the next flush then has all the time that is left", func(t *testing.T) {
 		db, err := overload(t, 9*time.Second)
-		require.ErrorAs(t, err, new(*executor.DrainError))
-		assert.Positive(t, db.lost.Load())
+		require.NoError(t, err)
+		db.requireNothingLost(t)
+	})
+	bubble(t, "a backlog beyond the cutoff is dropped before the database closes, and reported", func(t *testing.T) {
+		db, err := overload(t, 14*time.Second)
+		var left *executor.DrainError
+		require.ErrorAs(t, err, &left)
+		assert.EqualValues(t, db.accepted.Load()-db.written.Load(), left.Pools[0].Dropped+len(left.Pools[0].Running))
+		assert.LessOrEqual(t, db.lost.Load(), int64(1), "only the running task can find the database closed")
 	})
 	bubble(t, "a pool that keeps up is still waited for", func(t *testing.T) {
 		var other *database

@@ -1,11 +1,15 @@
 package poolfx
 
 import (
+	"cmp"
 	"context"
 	"reflect"
+	"runtime"
 	"sync/atomic"
 
 	"go.uber.org/fx"
+
+	"github.com/threadpool/threadpool/internal/access"
 )
 
 // decorateLifecycle must depend on nothing that depends on the lifecycle, such
@@ -16,8 +20,8 @@ func decorateLifecycle(inner fx.Lifecycle, d *drain) fx.Lifecycle {
 	return d.lifecycle
 }
 
-// lifecycle flushes the pools before each stop hook, and tells them which hook
-// is starting.
+// lifecycle wraps each hook that the app appends. It tells the pools which hook
+// is running, and flushes them before each OnStop.
 type lifecycle struct {
 	inner     fx.Lifecycle
 	drain     *drain
@@ -25,6 +29,7 @@ type lifecycle struct {
 	firstStop atomic.Uint32 // the number of the hook whose OnStop runs last
 	unstarted atomic.Int32  // OnStart hooks that have yet to succeed
 	sealed    atomic.Bool   // the start has begun, so fx will run no hook appended from now on
+	mux       earlyMux
 
 	// The owner of the tasks that the last hook starts, if that hook came from
 	// an fx.OnStart annotation that another annotation follows.
@@ -33,7 +38,14 @@ type lifecycle struct {
 
 func (l *lifecycle) start(ctx context.Context) error {
 	l.sealed.Store(true)
+	l.mux.warn(l.drain.log)
 	return l.drain.start(ctx)
+}
+
+// nextID numbers a hook. In an app with more hooks than there are numbers, the
+// last ones share one, and so each other's loops.
+func (l *lifecycle) nextID() access.HookID {
+	return access.HookID(min(l.hooks.Add(1), uint32(access.IntakeHook-1)))
 }
 
 func (l *lifecycle) Append(h fx.Hook) {
@@ -41,47 +53,82 @@ func (l *lifecycle) Append(h fx.Hook) {
 		l.inner.Append(h)
 		return
 	}
-	n, d := l.hooks.Add(1), l.drain
-	onStart, onStop := h.OnStart, h.OnStop
+	n, onStart, onStop := l.nextID(), h.OnStart, h.OnStop
 	h = withNames(h)
 	owner := l.ownerOf(n, onStop != nil)
 
 	if onStart != nil {
-		l.unstarted.Add(1)
-		h.OnStart = func(ctx context.Context) error {
-			d.pools.Own(owner.Load())
-			defer d.pools.Own(0)
-			err := onStart(ctx)
-			if err == nil {
-				l.unstarted.Add(-1)
-			}
-			if ctx.Err() != nil && (err != nil || n < l.hooks.Load()) {
-				// fx rolls back with this context, and so runs no hook at all.
-				_ = d.finish(context.Background()) // it logs, and fx would discard the error
-			}
-			return err
-		}
+		h.OnStart = l.wrapStart(n, func() access.HookID { return access.HookID(owner.Load()) }, onStart)
 	}
 	if onStop != nil {
-		l.firstStop.CompareAndSwap(0, n)
-		h.OnStop = func(ctx context.Context) error {
-			d.flush(ctx, n, n == l.firstStop.Load())
-			return onStop(ctx)
-		}
+		name := stopName(h)
+		l.firstStop.CompareAndSwap(0, uint32(n))
+		l.mux.stopHookAppended(name)
+		h.OnStop = func(ctx context.Context) error { return l.stopHook(stopContext(ctx), n, name, onStop) }
 	}
 	l.inner.Append(h)
+}
+
+// wrapStart returns the OnStart that fx gets for hook n.
+func (l *lifecycle) wrapStart(n access.HookID, owner func() access.HookID, onStart func(context.Context) error) func(context.Context) error {
+	d := l.drain
+	l.unstarted.Add(1)
+	return func(ctx context.Context) error {
+		err := runOf(ctx).join(d).startHook(ctx, func(ctx context.Context) error {
+			// Once a server is up, a goroutine that a hook starts may be serving requests.
+			defer d.pools.EnterHook(access.Hook{ID: owner(), WithChildren: !d.intake.anyStarted()})()
+			return onStart(ctx)
+		})
+		if err == nil {
+			l.unstarted.Add(-1)
+		}
+		if ctx.Err() != nil && (err != nil || uint32(n) < l.hooks.Load()) {
+			// fx rolls back with this context, and so runs no hook at all.
+			_ = d.finish(context.WithoutCancel(ctx)) // it logs, and fx would discard the error
+		}
+		return err
+	}
+}
+
+// callApart calls hook on a goroutine of its own, so that the goroutines that it
+// starts can be told from those of earlier hooks. It returns false, and leaves the
+// hook running, if giveUp is closed first.
+func callApart(hook func() error, giveUp <-chan struct{}) (returned bool, err error) {
+	result := make(chan error, 1)
+	go func() {
+		defer close(result)
+		result <- hook()
+	}()
+	select {
+	case err, ok := <-result:
+		if !ok {
+			runtime.Goexit() // as the hook did, which fx reports
+		}
+		return true, err
+	case <-giveUp:
+		return false, nil
+	}
+}
+
+// stopHook runs the OnStop of hook n once the work accepted so far has finished.
+// If that work has not, finish reports it, so that fx does not blame this hook.
+func (l *lifecycle) stopHook(ctx context.Context, n access.HookID, name string, onStop func(context.Context) error) error {
+	d := l.drain
+	d.stopIntake(ctx)
+	record := d.report.hookBegan(name, d.flush(ctx, n, uint32(n) == l.firstStop.Load()))
+	defer func() { d.report.hookEnded(record, d.sample()) }()
+	defer d.pools.EnterHook(access.Hook{ID: n, Stopping: true, WithChildren: true})()
+	return onStop(ctx)
 }
 
 // ownerOf returns the number of the hook that will own what hook n submits as
 // it starts, which is 0 unless it stops too. The annotations fx.OnStart and
 // fx.OnStop append a hook each, and count as one.
-func (l *lifecycle) ownerOf(n uint32, stops bool) *atomic.Uint32 {
+func (l *lifecycle) ownerOf(n access.HookID, stops bool) *atomic.Uint32 {
 	owner, previous := new(atomic.Uint32), l.unpaired.Swap(nil)
 	switch {
-	case stops && previous != nil:
-		previous.Store(n)
 	case stops:
-		owner.Store(n)
+		cmp.Or(previous, owner).Store(uint32(n))
 	case hookAnnotationsLeft() > 1:
 		l.unpaired.Store(owner)
 	}
@@ -97,4 +144,9 @@ func withNames(h fx.Hook) fx.Hook {
 		return h
 	}
 	return fx.StartStopHook(h.OnStart, h.OnStop)
+}
+
+// stopName returns the name that fx logs for the OnStop of a hook from withNames.
+func stopName(h fx.Hook) string {
+	return reflect.ValueOf(h).FieldByName("onStopName").String()
 }

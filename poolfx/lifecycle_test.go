@@ -20,7 +20,7 @@ import (
 )
 
 func TestAFailedStartDrainsAndEndsTheWorkers(t *testing.T) {
-	failAfter := func(t *testing.T, d time.Duration) *database {
+	failAfter := func(t *testing.T, d, wait time.Duration) *database {
 		var db *database
 		var r *executor.Registry
 		app := newApp(poolfx.Module, twoPools, fx.Populate(&r), fx.Invoke(func(lc fx.Lifecycle, a poolA) {
@@ -34,13 +34,13 @@ func TestAFailedStartDrainsAndEndsTheWorkers(t *testing.T) {
 		ctx, cancel := context.WithTimeout(bg, 15*time.Second)
 		defer cancel()
 		require.Error(t, app.Start(ctx))
-		time.Sleep(time.Hour)
+		time.Sleep(wait)
 		assert.Equal(t, executor.Terminated, r.Pools()[0].Stats().State)
 		return db
 	}
-	bubble(t, "with a rollback", func(t *testing.T) { failAfter(t, 0).requireNothingLost(t) })
-	bubble(t, "by timeout, when fx runs no stop hook", func(t *testing.T) {
-		assert.EqualValues(t, 1, failAfter(t, time.Minute).written.Load())
+	bubble(t, "with a rollback", func(t *testing.T) { failAfter(t, 0, 0).requireNothingLost(t) })
+	bubble(t, "by timeout, if the process outlives Start, which App.Run does not let it", func(t *testing.T) {
+		assert.EqualValues(t, 1, failAfter(t, time.Minute, time.Hour).written.Load())
 	})
 }
 

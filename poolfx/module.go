@@ -15,9 +15,10 @@ import (
 // them when the application stops. Pass it to fx.New itself: inside an
 // fx.Module it does not see the stop hooks outside, and warns of that.
 //
-// It also provides a pool named "applicationTaskExecutor", built only if it is
-// injected: 8 workers named task-%d that leave after a minute without work, and
-// an unbounded queue. Declare a [Pool] of that name for other settings.
+// It provides the [Intake] for the hooks of servers and consumers. It also provides
+// a pool named "applicationTaskExecutor", built only if it is injected: 8 workers
+// named task-%d that leave after a minute without work, and an unbounded queue.
+// Declare a [Pool] of that name for other settings.
 //
 // Environment variables that start with POOLFX_ override what code declares;
 // see [ConfigFile].
@@ -35,13 +36,14 @@ func wiring() fx.Option {
 			newLogger,
 			newRegistry,
 			newCutoff,
+			newIntake,
 			fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *installed { return new(installed) }},
 		),
 		fx.Invoke(build),
 		poolWiring,
 		commandWiring,
 		configWiring,
-		actuatorWiring,
+		watchMux(actuatorWiring),
 	)
 }
 

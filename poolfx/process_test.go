@@ -5,8 +5,10 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -51,4 +53,45 @@ func TestARealServerLosesNoOrderAtSIGTERM(t *testing.T) {
 	written, err := os.ReadFile(ledger)
 	require.NoError(t, err)
 	assert.EqualValues(t, accepted.Load(), bytes.Count(written, []byte("\n")))
+}
+
+func TestRunDrainsHoweverTheStartEnds(t *testing.T) {
+	starter := testproc.Build(t, "./testdata/starter")
+	for _, c := range []struct {
+		scenario string
+		signal   syscall.Signal
+		status   int
+	}{
+		{"clean", syscall.SIGTERM, 0},
+		{"signal", syscall.SIGTERM, 0},
+		{"signal", syscall.SIGINT, 0},
+		{"deaf", syscall.SIGTERM, 0},
+		{"signal, then a failing stop", syscall.SIGTERM, 1},
+		{"timeout", 0, 1},
+		{"overrun", 0, 1},
+		{"late", 0, 1},
+		{"shutdowner", 0, 3},
+	} {
+		for _, module := range []string{"root", "plain", "nested"} {
+			if module != "root" && c.scenario == "signal, then a failing stop" {
+				continue // fx may skip the hook that fails
+			}
+			t.Run(module+"/"+c.scenario, func(t *testing.T) {
+				t.Parallel()
+				p := testproc.Run(t, starter, module, c.scenario)
+				if p.Await("submitted"); c.signal != 0 {
+					p.Signal(c.signal)
+				}
+				status, output := p.Wait()
+				assert.Equal(t, c.status, status, output)
+				assert.Equal(t, c.status == 0, strings.Contains(output, "Run returned"))
+				assert.Contains(t, output, "intake stopped")
+				assert.Contains(t, output, "done 10")
+				assert.NotContains(t, output, "start cancelled: true")
+				if module == "root" {
+					assert.Contains(t, output, "database closed after 10 tasks, fresh timeout true")
+				}
+			})
+		}
+	}
 }

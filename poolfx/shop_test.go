@@ -2,6 +2,7 @@ package poolfx_test
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,8 +17,8 @@ import (
 
 // A database refuses writes once it is closed.
 type database struct {
-	closed                  atomic.Bool
-	accepted, written, lost atomic.Int64
+	closed                           atomic.Bool
+	accepted, refused, written, lost atomic.Int64
 }
 
 func newDatabase(lc fx.Lifecycle) *database {
@@ -39,10 +40,23 @@ func (db *database) order(d time.Duration) executor.Task {
 	}
 }
 
+// loudOrder is order, but fails if it finds the database closed.
+func (db *database) loudOrder(d time.Duration) executor.Task {
+	return func(ctx context.Context) error {
+		if _ = db.order(d)(ctx); db.closed.Load() {
+			return errors.New("the database is closed")
+		}
+		return nil
+	}
+}
+
 // accept counts an order if its submission succeeded.
 func (db *database) accept(err error) {
-	if err == nil {
+	switch {
+	case err == nil:
 		db.accepted.Add(1)
+	case errors.Is(err, executor.ErrShutdown):
+		db.refused.Add(1)
 	}
 }
 

@@ -14,10 +14,6 @@ type Pool interface {
 	// the pool starts before it queues were running.
 	Room() (tasks, workers int)
 
-	// Unflushed returns how many of the pool's tasks the current Flush still
-	// waits for.
-	Unflushed() int
-
 	// Catalog returns the catalog of the pool's registry. A pool that is in
 	// no registry has one of its own.
 	Catalog() *Catalog

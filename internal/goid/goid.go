@@ -2,7 +2,10 @@
 package goid
 
 import (
+	"regexp"
 	"runtime"
+	"runtime/debug"
+	"strconv"
 	"sync"
 )
 
@@ -24,5 +27,18 @@ func Current() uint64 {
 		}
 		id = id*10 + uint64(c-'0')
 	}
+	return id
+}
+
+var createdBy = regexp.MustCompile(`\ncreated by .* in goroutine (\d+)\n`)
+
+// Parent returns the id of the goroutine that started the calling one, or 0 if
+// the runtime did. It formats the whole stack, and so is slower still than Current.
+func Parent() uint64 {
+	match := createdBy.FindSubmatch(debug.Stack())
+	if match == nil {
+		return 0
+	}
+	id, _ := strconv.ParseUint(string(match[1]), 10, 64) // digits, and printed from a uint64
 	return id
 }

@@ -23,15 +23,26 @@ type Process struct {
 	output strings.Builder
 }
 
-// Start builds the main package at pkg and runs it in an empty directory. The
-// program is killed when the test ends, or after a minute.
+// Start is [Run] for the main package at pkg.
 func Start(t *testing.T, pkg string, args ...string) *Process {
 	t.Helper()
-	dir := t.TempDir()
-	binary := filepath.Join(dir, "program")
+	return Run(t, Build(t, pkg), args...)
+}
+
+// Build builds the main package at pkg, and returns the program's path.
+func Build(t *testing.T, pkg string) (binary string) {
+	t.Helper()
+	binary = filepath.Join(t.TempDir(), "program")
 	built, err := exec.Command("go", "build", "-o", binary, pkg).CombinedOutput()
 	require.NoError(t, err, "%s", built)
+	return binary
+}
 
+// Run starts a program in an empty directory. It is killed when the test ends, or
+// after a minute.
+func Run(t *testing.T, binary string, args ...string) *Process {
+	t.Helper()
+	dir := t.TempDir()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	p := &Process{t: t, cmd: exec.CommandContext(ctx, binary, args...)}
 	out, err := p.cmd.StdoutPipe()
@@ -61,11 +72,25 @@ func (p *Process) Await(pattern string) []string {
 // Terminate sends SIGTERM, requires exit status 0, and returns all the output.
 func (p *Process) Terminate() string {
 	p.t.Helper()
-	require.NoError(p.t, p.cmd.Process.Signal(syscall.SIGTERM))
+	p.Signal(syscall.SIGTERM)
+	status, output := p.Wait()
+	require.Zero(p.t, status, output)
+	return output
+}
+
+// Signal sends a signal to the program.
+func (p *Process) Signal(signal syscall.Signal) {
+	p.t.Helper()
+	require.NoError(p.t, p.cmd.Process.Signal(signal))
+}
+
+// Wait waits for the program to end, and returns its exit status and all its
+// output. The status is -1 if a signal killed it.
+func (p *Process) Wait() (status int, output string) {
 	for p.scan() {
 	}
-	require.NoError(p.t, p.cmd.Wait(), p.output.String())
-	return p.output.String()
+	_ = p.cmd.Wait() // the status says how it ended
+	return p.cmd.ProcessState.ExitCode(), p.output.String()
 }
 
 func (p *Process) scan() bool {

@@ -16,18 +16,17 @@ import (
 )
 
 func main() {
-	fx.New(fx.NopLogger, poolfx.Module,
+	poolfx.Run(fx.New(fx.NopLogger, poolfx.Module,
 		poolfx.Pool("check", executor.Config{CorePoolSize: 4, QueueCapacity: 50}),
 		poolfx.Pool("store", executor.Fixed(4)),
-		fx.Provide(openLedger), fx.Invoke(serve),
-	).Run()
+		fx.Provide(openLedger), fx.Invoke(serve, closeLedger),
+	))
 }
 
-func openLedger(lc fx.Lifecycle) (*os.File, error) {
-	file, err := os.Create(os.Args[1])
-	lc.Append(fx.StopHook(file.Close))
-	return file, err
-}
+func openLedger() (*os.File, error) { return os.Create(os.Args[1]) }
+
+// This hook comes after the server's, so fx alone would close the ledger first.
+func closeLedger(lc fx.Lifecycle, ledger *os.File) { lc.Append(fx.StopHook(ledger.Close)) }
 
 type pools struct {
 	fx.In
@@ -35,8 +34,7 @@ type pools struct {
 	Store *executor.Pool `name:"store"`
 }
 
-// The ledger is built after the pools, so fx alone would close it first.
-func serve(lc fx.Lifecycle, p pools, ledger *os.File) error {
+func serve(lc poolfx.Intake, p pools, ledger *os.File) error {
 	store := func(context.Context) error {
 		time.Sleep(5 * time.Millisecond)
 		_, err := ledger.WriteString("order\n")

@@ -1,0 +1,80 @@
+package executor
+
+import (
+	"context"
+
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// A flush waits for the tasks that a registry had accepted when it began, and
+// for their follow-up work. It implements [access.Flush].
+type flush struct{ registry *Registry }
+
+func beginFlush(r *Registry, unstopped access.HookID) flush {
+	r.members().beginStop(func(t *tracker) { t.markAll(unstopped) })
+	return flush{r}
+}
+
+func (f flush) Wait(ctx context.Context) bool {
+	// A task may make a pool and submit to that, so look again until none is new.
+	for known, all := 0, f.registry.members(); known != len(all); all = f.registry.members() {
+		known = len(all)
+		if all.await(ctx, (*tracker).flushMayEnd, func(*tracker) {}) != nil {
+			return false
+		}
+	}
+	return true
+}
+
+func (f flush) Skip(pool string) {
+	if p, ok := f.registry.Get(pool); ok {
+		p.tracker.skip()
+		f.registry.holds.tracker.skip()
+	}
+}
+
+func (f flush) End(cause error) error {
+	failure := &DrainError{cause: cause}
+	all := f.registry.members()
+	all.lock()
+	defer all.unlock()
+	for _, t := range all {
+		t.flushing = false
+		if t.flushed() || cause == nil {
+			continue
+		}
+		failure.Pools = append(failure.Pools, Undrained{Pool: t.name, Queued: t.marks.awaitedQueued, Running: t.runningNames(true)})
+		for a := range t.member.running() {
+			a.outlasted = a.outlasted || a.mark == awaited && !t.skipped
+		}
+	}
+	return failure.orNil()
+}
+
+// progress implements [access.Drain.Progress].
+func (r *Registry) progress() map[string]access.Progress {
+	r.holds.lock()
+	all := map[string]access.Progress{"": r.holds.tracker.progress()}
+	r.holds.unlock()
+	for _, p := range r.Pools() {
+		all[p.name] = p.progress()
+	}
+	return all
+}
+
+// progress fills in the tracker's part. The caller holds mu.
+func (t *tracker) progress() access.Progress {
+	return access.Progress{Marked: t.marks.awaitedQueued + t.marks.awaitedRunning, Flushing: !t.flushMayEnd(), Arrived: t.arrived}
+}
+
+func (p *Pool) progress() access.Progress {
+	p.lock()
+	defer p.unlock()
+	s, e := p.tracker.progress(), &p.ended
+	s.Active, s.Queued = p.inFlight()
+	s.QueueCapacity, s.MeanRun = p.cfg.QueueCapacity, e.runs.Mean()
+	s.Ran = e.completed.ran + e.bySubmitter.ran - e.loops.ran
+	s.Failed = e.completed.failed + e.bySubmitter.failed - e.loops.failed
+	s.Shed = e.evicted
+	return s
+}

@@ -1,0 +1,177 @@
+package poolfx
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/fx"
+
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// Intake is the lifecycle for whatever brings work in: servers, consumer loops,
+// and deregistering from a load balancer. Inject it in place of fx.Lifecycle:
+//
+//	func NewServer(lc poolfx.Intake, ...) *http.Server
+//
+// Its hooks start in their usual place. Those that have started stop before all
+// other hooks, in reverse order among themselves, with a context that ends at the
+// drain's cutoff. By then readiness is OUT_OF_SERVICE and UntilDrain contexts have
+// ended, but the pools still accept work. The pools then finish their backlog
+// before any other hook runs, so the order of constructors no longer matters.
+//
+// Do not put a database, or anything else that tasks use, on Intake.
+//
+// Under [PlainModule] or a nested [Module], Intake hooks stop together, no later
+// than the last one's usual place, and one flush follows. Other hooks may have
+// stopped by then.
+type Intake interface{ Append(fx.Hook) }
+
+// newIntake must not depend on the registry: a server could then not be built
+// before the pools.
+func newIntake(lc fx.Lifecycle, d *drain) Intake {
+	if d.flushes() {
+		return intakeLifecycle{d.lifecycle}
+	}
+	return intakeLifecycle{&lifecycle{inner: lc, drain: d}}
+}
+
+type intakeLifecycle struct{ *lifecycle }
+
+// Append gives fx a hook in the usual place. By the time that fx stops it, the
+// real OnStop has usually run, and all that is left is to hand over its error.
+func (l intakeLifecycle) Append(h fx.Hook) {
+	if l.sealed.Load() {
+		l.inner.Append(h)
+		return
+	}
+	n, d := l.nextID(), l.drain
+	hook, onStart := &intakeHook{onStop: h.OnStop}, h.OnStart
+	h = withNames(h)
+	h.OnStart = l.wrapStart(n, func() access.HookID { return access.IntakeHook }, func(ctx context.Context) error {
+		if onStart != nil {
+			if err := onStart(ctx); err != nil {
+				return err
+			}
+		}
+		d.intake.add(hook)
+		return nil
+	})
+	h.OnStop = func(ctx context.Context) error { return d.intakeHookReached(stopContext(ctx), n, hook) }
+	l.inner.Append(h)
+}
+
+// intakeHookReached runs when fx comes to the usual place of intake hook n.
+func (d *drain) intakeHookReached(ctx context.Context, n access.HookID, hook *intakeHook) error {
+	stoppedNow := d.stopIntake(ctx)
+	var err error
+	switch {
+	case !d.hookStarted.Load(): // under PlainModule, after a start that failed before the pools' own hook
+		err = d.finish(ctx)
+	case stoppedNow && !d.seesAllHooks(): // the next hook may be one that no flush precedes
+		if !d.flushes() {
+			n = 0
+		}
+		d.report.hookBegan(unseenHooks, d.flush(ctx, n, false))
+	}
+	return errors.Join(d.intake.errorOf(hook), err)
+}
+
+// unseenHooks stands in a report for the hooks that poolfx does not wrap.
+const unseenHooks = "outside poolfx.Module"
+
+// stopIntake begins the stop, and runs the OnStop of each intake hook that is still
+// running. It reports whether there was any.
+func (d *drain) stopIntake(ctx context.Context) (stoppedAny bool) {
+	cutoff, _ := d.begin(ctx)
+	for ctx.Err() == nil { // as fx does, skip the rest once the stop has timed out
+		hook := d.intake.pop()
+		if hook == nil {
+			break
+		}
+		stoppedAny = true
+		if hook.onStop != nil {
+			d.intake.setError(hook, d.stopIntakeHook(ctx, cutoff, hook))
+		}
+	}
+	return stoppedAny
+}
+
+func (d *drain) stopIntakeHook(ctx context.Context, cutoff time.Time, hook *intakeHook) error {
+	ctx, cancel := context.WithDeadline(ctx, cutoff)
+	defer cancel()
+	defer d.pools.EnterHook(access.Hook{ID: access.IntakeHook, Stopping: true})()
+	return hook.onStop(ctx)
+}
+
+// intakeHooks are an app's intake hooks that have started.
+type intakeHooks struct {
+	mu      sync.Mutex // fx may abandon a hook that is still running
+	started []*intakeHook
+	stopped int  // how many of them, counted from the last, have begun to stop
+	flushed bool // a flush has begun since then
+}
+
+type intakeHook struct {
+	onStop func(context.Context) error // may be nil
+	err    error                       // from onStop
+}
+
+func (s *intakeHooks) add(h *intakeHook) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped == 0 { // otherwise the start gave up on it long ago
+		s.started = append(s.started, h)
+	}
+}
+
+func (s *intakeHooks) anyStarted() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.started) > 0
+}
+
+// pop returns the next hook to stop, or nil.
+func (s *intakeHooks) pop() *intakeHook {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.stopped == len(s.started) {
+		return nil
+	}
+	s.stopped++
+	return s.started[len(s.started)-s.stopped]
+}
+
+// awaitFlush reports whether intake has stopped, and no flush has followed yet.
+func (s *intakeHooks) awaitFlush() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stopped > 0 && !s.flushed
+}
+
+func (s *intakeHooks) flushBegan() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.flushed = true
+}
+
+func (s *intakeHooks) setError(h *intakeHook, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	h.err = err
+}
+
+func (s *intakeHooks) errorOf(h *intakeHook) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return h.err
+}
+
+func (s *intakeHooks) anyFailed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.ContainsFunc(s.started, func(h *intakeHook) bool { return h.err != nil })
+}
