@@ -3,7 +3,11 @@ package docs_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"net"
+	"net/http"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,38 +27,57 @@ type Service struct {
 	DB   *DB
 }
 
-func (s Service) Place(ctx context.Context, id int) error {
-	return s.Pool.Execute(ctx, func(ctx context.Context) error { return s.DB.Save(ctx, id) })
+func (s Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	// The task outlives the request, so copy what it needs now. With gin, pass
+	// c.Request.Context(): gin reuses c, and chi its URL parameters, for other requests.
+	id := r.FormValue("id")
+	err := s.Pool.Execute(r.Context(), func(ctx context.Context) error { return s.DB.Save(ctx, id) })
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusServiceUnavailable) // The pool is full.
+	}
+}
+
+func Serve(lc poolfx.Intake, s Service, listener net.Listener) { // Intake hooks stop first.
+	server := &http.Server{Handler: s}
+	serve := func() { _ = server.Serve(listener) } // It returns at Shutdown.
+	lc.Append(fx.StartStopHook(func() { go serve() }, server.Shutdown))
 }
 
 func TestTheReadmesProgramSavesEveryOrder(t *testing.T) {
-	var service Service
-	Serve := func(s Service) { service = s }
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	var db *DB
+	NewListener := func() net.Listener { return listener }
+	NewDB := func(lc fx.Lifecycle) *DB { db = newDB(lc); return db }
 
+	go func() {
+		for id := range 100 {
+			if resp, err := http.Get(fmt.Sprintf("http://%s/?id=%d", listener.Addr(), id)); assert.NoError(t, err) {
+				resp.Body.Close()
+			}
+		}
+		assert.NoError(t, syscall.Kill(syscall.Getpid(), syscall.SIGTERM))
+	}()
 	app := fx.New(
 		poolfx.Module, // 1. Add the module.
 		poolfx.Pool("orders", executor.Config{ // 2. Declare a pool.
 			CorePoolSize: 8, QueueCapacity: 100,
 		}),
-		fx.Provide(NewDB), // At stop, accepted tasks finish before this closes.
+		fx.Provide(NewListener, NewDB), // At stop, accepted tasks finish before the database closes.
 		fx.Invoke(Serve),
 	)
-	require.NoError(t, app.Start(t.Context()))
-	for id := range 100 {
-		require.NoError(t, service.Place(t.Context(), id))
-	}
-	require.NoError(t, app.Stop(t.Context()))
-	assert.Len(t, service.DB.saved, 100)
+	poolfx.Run(app)
+	assert.Len(t, db.saved, 100)
 }
 
 // DB refuses writes once it is closed.
 type DB struct {
 	mu     sync.Mutex
-	saved  []int
+	saved  []string
 	closed bool
 }
 
-func NewDB(lc fx.Lifecycle) *DB {
+func newDB(lc fx.Lifecycle) *DB {
 	db := new(DB)
 	lc.Append(fx.StopHook(func() {
 		db.mu.Lock()
@@ -64,7 +87,7 @@ func NewDB(lc fx.Lifecycle) *DB {
 	return db
 }
 
-func (db *DB) Save(_ context.Context, id int) error {
+func (db *DB) Save(_ context.Context, id string) error {
 	db.mu.Lock()
 	defer db.mu.Unlock()
 	if db.closed {

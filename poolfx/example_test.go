@@ -58,6 +58,27 @@ func Example() {
 	// database closed
 }
 
+func ExampleIntake() {
+	startAndStop(
+		poolfx.Module,
+		poolfx.Pool("orders", executor.Single()),
+		fx.Invoke(fx.Annotate(
+			func(lc poolfx.Intake, pool *executor.Pool) {
+				lc.Append(fx.StopHook(func(ctx context.Context) error {
+					fmt.Println("server stopping")
+					return pool.Execute(ctx, new(DB).Save) // a last request
+				}))
+			},
+			fx.ParamTags("", `name:"orders"`),
+		)),
+		fx.Invoke(NewDB), // built after the server, and yet closed after it too
+	)
+	// Output:
+	// server stopping
+	// saved by orders-0
+	// database closed
+}
+
 func ExampleDependsOn() {
 	startAndStop(
 		poolfx.Module,

@@ -78,7 +78,7 @@ func work(ctx context.Context, takes time.Duration) error {
 
 // startShop asks for an order and a user twice a second until the app stops,
 // and now and then says how that is going.
-func startShop(lc fx.Lifecycle, s shop) {
+func startShop(lc poolfx.Intake, s shop) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var loops sync.WaitGroup
 	every := func(interval time.Duration, do func()) {

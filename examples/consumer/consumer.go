@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/poolfx"
 )
 
 type consumerParams struct {
@@ -17,7 +18,7 @@ type consumerParams struct {
 	Log   *zap.Logger
 }
 
-func startConsumers(lc fx.Lifecycle, in consumerParams) {
+func startConsumers(lc poolfx.Intake, in consumerParams) {
 	consume := func(ctx context.Context) error {
 		for id := range in.Queue.messages {
 			time.Sleep(300 * time.Millisecond) // the work

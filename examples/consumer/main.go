@@ -15,7 +15,7 @@ import (
 
 func main() {
 	flag.Parse()
-	fx.New(
+	poolfx.Run(fx.New(
 		poolfx.Module,
 		poolfx.Pool("consumerQueueThreadPool", executor.Config{
 			CorePoolSize:     5,
@@ -27,12 +27,12 @@ func main() {
 
 		fx.Provide(newLogger, newQueue),
 		fx.WithLogger(newEventLogger),
-		// Hooks stop in reverse order: the producer, then the consumers.
+		// Intake hooks stop first, in reverse order: the producer, then the consumers.
 		fx.Invoke(startConsumers, startProducer),
 
 		// Optional extras, each in a file of its own.
 		commands(), monitoring(), configuration(),
-	).Run()
+	))
 }
 
 func newLogger() (*zap.Logger, zap.AtomicLevel, error) {

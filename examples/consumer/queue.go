@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"go.uber.org/fx"
+
+	"github.com/threadpool/threadpool/poolfx"
 )
 
 // queue stands in for a message broker.
@@ -26,7 +28,7 @@ func newQueue(lc fx.Lifecycle) *queue {
 }
 
 // startProducer feeds the queue until the app stops.
-func startProducer(lc fx.Lifecycle, q *queue) {
+func startProducer(lc poolfx.Intake, q *queue) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var producer sync.WaitGroup
 	produce := func() {

@@ -46,7 +46,7 @@ func main() {
 		os.Exit(2)
 	}
 
-	fx.New(
+	poolfx.Run(fx.New(
 		poolfx.Module,
 		poolfx.Pool("billing", executor.Config{CorePoolSize: f.workers, QueueCapacity: f.workers}),
 		poolfx.Actuator(actuator.Config{Addr: f.actuator}),
@@ -66,7 +66,7 @@ func main() {
 			return &fxevent.ZapLogger{Logger: log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))}
 		}),
 		fx.Invoke(publish, reportProgress),
-	).Run()
+	))
 }
 
 func newLogger() (*zap.Logger, error) {
