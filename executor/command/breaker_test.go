@@ -282,3 +282,24 @@ func TestListenerMayUseTheCommandAndMayPanic(t *testing.T) {
 		assert.Equal(t, []string{"orders CLOSED>OPEN", "orders OPEN>CLOSED"}, j.read())
 	})
 }
+
+func TestACallersDeadlineCountsAgainstTheBreakerOnlyNearTheTimeout(t *testing.T) {
+	for deadline, want := range map[time.Duration]command.State{
+		time.Second:            command.Open,
+		900 * time.Millisecond: command.Open,
+		899 * time.Millisecond: command.Closed,
+	} {
+		for _, run := range []runFunc{patient, deaf(2 * time.Second)} {
+			inModes(t, modes, func(t *testing.T, m mode) {
+				f := m.build(t, command.Config{Timeout: time.Second, Breaker: command.BreakerConfig{MinRequests: 3}})
+				for range 3 {
+					ctx, cancel := context.WithTimeout(bg, deadline)
+					_, err := f.call(ctx, run, cached)
+					cancel()
+					require.ErrorIs(t, err, context.DeadlineExceeded)
+				}
+				assert.Equal(t, command.Stats{State: want, Canceled: 3, InFlight: f.Stats().InFlight}, f.counts(), deadline)
+			})
+		}
+	}
+}

@@ -92,7 +92,7 @@ func (c *Command) admit(ctx context.Context, k *call, now time.Duration) bool {
 	}
 	k.epoch, k.probe = c.breaker.epoch, c.breaker.state == HalfOpen
 	if c.pool == nil && c.inFlight >= s.MaxConcurrent {
-		k.record(rejected, s.errFull, now)
+		k.record(rejected, rejected, s.errFull, now)
 		return false
 	}
 	c.inFlight++
@@ -100,13 +100,14 @@ func (c *Command) admit(ctx context.Context, k *call, now time.Duration) bool {
 	return true
 }
 
-// record needs Command.mu.
-func (k *call) record(o outcome, err error, now time.Duration) {
+// record gives the call the outcome o, and tells the breaker of judged. The caller
+// holds Command.mu.
+func (k *call) record(o, judged outcome, err error, now time.Duration) {
 	c := k.ctx.cmd
 	k.outcome, k.err = o, err
 	c.deadlines.remove(k)
 	c.outcomes[o].Add(1)
-	c.breaker.record(k.epoch, o)
+	c.breaker.record(k.epoch, judged)
 	if o.isTimed() {
 		c.latency.Record(now-k.started, now)
 	}
@@ -130,19 +131,32 @@ func (k *call) decide(o outcome, err error, finished bool) {
 		k.ctx.stop(&context.Canceled)
 	}
 
+	judged := o
+	if o == canceled && err == context.DeadlineExceeded && k.nearlyTimedOut() {
+		judged = timedOut
+	}
+
 	c.mu.Lock()
 	if finished {
 		c.inFlight--
 	}
 	first := k.outcome == pending
 	if first {
-		k.record(o, err, now)
+		k.record(o, judged, err, now)
 	}
 	c.mu.Unlock()
 
 	if first && k.waiter != nil {
 		k.waiter.wake()
 	}
+}
+
+// nearlyTimedOut reports whether the caller's deadline left the call nine tenths of
+// its timeout. Callers often have the same limit as the command and start their
+// clock first, and a hung dependency would then never count against the breaker.
+func (k *call) nearlyTimedOut() bool {
+	deadline, ok := k.caller.Deadline()
+	return ok && deadline.Sub(k.ctx.cmd.born) >= k.ctx.expires-(k.ctx.expires-k.started)/10
 }
 
 // cancel ends the call on its caller's behalf. The outcome goes first, or the

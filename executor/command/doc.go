@@ -20,5 +20,8 @@
 //	stopped         executor.ErrShutdown or   neither   only in Execute
 //	                executor.ErrStopped
 //
+// A canceled call does count against the breaker if the caller's deadline ended it
+// after nine tenths of the timeout.
+//
 // In an fx application, declare commands with poolfx.Command.
 package command
