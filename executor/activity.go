@@ -23,11 +23,11 @@ type activity struct {
 	markCopy  atomic.Uint32 // see peekMark
 
 	// Guarded by the tracker's lock. The activity's own goroutine may read
-	// running, serial, shares and wait without it.
+	// running, serial, bare and wait without it.
 	drainTag
 	running   bool
-	serial    uint64        // counts tasks, to tell whether a context is the current one's
-	shares    bool          // the task has the worker's shared context
+	serial    uint64        // counts tasks, to tell whether a taskContext is the current one's
+	bare      *bareContext  // the task's context, if it is of that kind
 	wait      time.Duration // the task's time in the queue
 	longLived bool          // the task called UntilDrain
 	outlasted bool          // a flush gave up on the task, so later ones do not wait for it
@@ -49,7 +49,7 @@ func (a *activity) end() {
 	if a.mark != unmarked {
 		a.countMark(-1)
 	}
-	a.drainTag = drainTag{}
+	a.drainTag, a.bare = drainTag{}, nil
 	a.running, a.longLived, a.outlasted = false, false, false
 }
 

@@ -145,3 +145,25 @@ func TestRegistry(t *testing.T) {
 		require.ErrorIs(t, err, executor.ErrShutdown)
 	})
 }
+
+func TestASlowTerminatedHookDoesNotKeepClosePastItsDeadline(t *testing.T) {
+	for name, prepare := range map[string]func(*executor.Pool){
+		"no workers":       func(*executor.Pool) {},
+		"idle workers":     func(p *executor.Pool) { p.Prestart() },
+		"a task to cancel": func(p *executor.Pool) { _ = p.Execute(bg, untilCancelled); _ = p.Execute(bg, noop) },
+	} {
+		bubble(t, name, func(t *testing.T) {
+			p := executortest.New(t, executor.Single(), executor.WithHooks(executor.Hooks{
+				Dropped:    func(context.Context, error) { time.Sleep(time.Millisecond) }, // so that it is the last to end
+				Terminated: func() { time.Sleep(time.Hour) },
+			}))
+			prepare(p)
+			start := time.Now()
+			ctx, cancel := context.WithTimeout(bg, time.Second)
+			defer cancel()
+			_ = p.Close(ctx)
+			assert.WithinDuration(t, start.Add(time.Second), time.Now(), time.Millisecond)
+			require.NoError(t, p.AwaitTermination(bg))
+		})
+	}
+}

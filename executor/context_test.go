@@ -177,3 +177,27 @@ func TestAFuturesContextKeepsADeadlineThatAHookSet(t *testing.T) {
 		assert.Equal(t, context.DeadlineExceeded, err, "the first error stands")
 	})
 }
+
+func TestTheContextOfAFinishedTaskSpeaksForNoOther(t *testing.T) {
+	for name, ctx := range map[string]context.Context{"background": bg, "with values": tagged("x")} {
+		for _, between := range []int{0, 1, 600} {
+			bubble(t, name, func(t *testing.T) {
+				p := executortest.New(t, executor.Single())
+				s := newStage(t)
+				var stale context.Context
+				require.NoError(t, p.Execute(ctx, func(ctx context.Context) error { stale = ctx; return nil }))
+				for range between {
+					require.NoError(t, p.Execute(ctx, noop))
+				}
+				require.NoError(t, p.Execute(ctx, s.task(0)))
+				synctest.Wait()
+
+				_, cancel := executor.UntilDrain(stale)
+				defer cancel()
+				assert.False(t, p.Workers()[0].LongLived)
+				closing(bg, p)
+				require.ErrorIs(t, p.Execute(stale, noop), executor.ErrShutdown)
+			})
+		}
+	}
+}

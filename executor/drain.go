@@ -48,13 +48,12 @@ type member interface {
 // context of the loop that submitted it, the one that a flush waits for counts.
 func (d *drain) origin(ctx context.Context) *activity {
 	var named *activity
-	if c := taskOf(ctx); c != nil && c.activity.tracker.drain == d {
-		mu := c.activity.tracker.mu
-		mu.Lock()
+	if c, a := taskOf(ctx); c != nil && a.tracker.drain == d {
+		a.tracker.mu.Lock()
 		if c.current() {
-			named = c.activity
+			named = a
 		}
-		mu.Unlock()
+		a.tracker.mu.Unlock()
 	}
 	if named != nil && named.peekMark() == awaited {
 		return named

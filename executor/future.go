@@ -45,7 +45,8 @@ func (f *Future[T]) promise() *promise.Promise[T] { return access.Open(&f.future
 // carries on.
 //
 // A task that calls Get, without a deadline, on a future that is still in its
-// own pool's queue runs that future's task itself.
+// own pool's queue runs that future's task itself, and returns only when that has
+// ended. A future from command.Queue is never run in this way.
 func (f *Future[T]) Get(ctx context.Context) (T, error) {
 	if f.ticket != nil && !f.promise().Ready() {
 		f.ticket.runIfWorker(ctx)

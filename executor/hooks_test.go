@@ -32,11 +32,13 @@ func TestHooks(t *testing.T) {
 				Terminated:   func() { j.add("%s ends", name) },
 			})
 		}
-		p := executortest.New(t, executor.Single(), layer("a"), layer("b"))
+		p := executortest.New(t, executor.Single(), executor.WithHooks(executor.Hooks{
+			AfterExecute: func(ctx context.Context, _ error) { j.add("last saw %v", ctx.Value(ctxKey{})) },
+		}), layer("a"), layer("b"))
 		require.NoError(t, p.Execute(tagged(">"), func(ctx context.Context) error { return fmt.Errorf("%v", ctx.Value(ctxKey{})) }))
 		require.NoError(t, p.Close(bg))
 		p.ShutdownNow()
-		assert.Equal(t, []string{"b saw >ab: >ab", "a saw >ab: >ab", "a ends", "b ends"}, j.read())
+		assert.Equal(t, []string{"b saw >ab: >ab", "a saw >a: >ab", "last saw >ab", "a ends", "b ends"}, j.read())
 	})
 	bubble(t, "that panic cost no task, worker or other hook", func(t *testing.T) {
 		var j journal

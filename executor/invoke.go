@@ -10,30 +10,41 @@ import (
 // they fail. It returns their completed futures, in the order of tasks.
 //
 // If ctx ends or a submission fails, InvokeAll cancels the unfinished tasks and
-// returns that error, with the futures of the tasks that it had submitted.
+// returns that error, with the futures of the tasks that it had submitted. It does
+// not wait for the running ones, whose futures may not be complete yet.
 func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Context) (T, error)) ([]*Future[T], error) {
 	if err := checkBatch(ctx, p, tasks); err != nil {
 		return nil, err
 	}
-	futures := make([]*Future[T], 0, len(tasks))
+	calls, futures := make([]*call[T], 0, len(tasks)), make([]*Future[T], 0, len(tasks))
 	defer func() { cancelAll(futures) }()
 
 	for _, task := range tasks {
 		if err := ctx.Err(); err != nil {
 			return futures, err
 		}
-		f, err := Submit(ctx, p, task)
+		c := &call[T]{fn: task}
+		var err error
+		c.endingWith(ctx, func() { _, err = submitCall(ctx, p, c) })
 		if err != nil {
 			return futures, err
 		}
-		futures = append(futures, f)
+		calls, futures = append(calls, c), append(futures, &c.future)
 	}
-	for _, f := range futures {
-		if _, err := f.Get(ctx); !f.promise().Ready() || err != nil && ctx.Err() != nil {
+	for i, f := range futures {
+		calls[i].endingWith(ctx, func() { f.ticket.runIfWorker(ctx) })
+		if _, err := f.promise().Wait(ctx); !f.promise().Ready() || err != nil && ctx.Err() != nil {
 			return futures, ctx.Err()
 		}
 	}
 	return futures, nil
+}
+
+// endingWith calls step, in which this goroutine may run the task itself, and
+// cancels the task if ctx ends meanwhile.
+func (c *call[T]) endingWith(ctx context.Context, step func()) {
+	defer context.AfterFunc(ctx, c.ctx.abort)()
+	step()
 }
 
 // InvokeAny submits the tasks, returns the result of the first to succeed, and

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"iter"
+	"slices"
 )
 
 // poolMember is a pool as its drain sees it. It implements [member].
@@ -44,10 +45,23 @@ func (p poolMember) shutDown() { p.advance(Shutdown) }
 
 func (p poolMember) hardStop() func() {
 	dropped := p.stopNow()
-	return func() { p.announceStopped(dropped) }
+	return func() {
+		defer p.withoutWaitingForHooks(p.unref)
+		p.announceDropped(ErrStopped, dropped)
+	}
 }
 
 func (p poolMember) awaitTermination(ctx context.Context) error {
-	p.tryTerminate()
+	p.withoutWaitingForHooks(p.tryTerminate)
 	return awaitSignal(ctx, p.terminated)
+}
+
+// withoutWaitingForHooks calls a function that may terminate the pool, so that a
+// slow Terminated hook cannot keep Close past its deadline.
+func (p poolMember) withoutWaitingForHooks(mayTerminate func()) {
+	if slices.ContainsFunc(p.opts.hooks, func(h Hooks) bool { return h.Terminated != nil }) {
+		go mayTerminate()
+		return
+	}
+	mayTerminate()
 }

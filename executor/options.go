@@ -16,11 +16,12 @@ type options struct {
 // panic in a hook is logged and changes nothing for the task.
 type Hooks struct {
 	// BeforeExecute runs before each task, on its goroutine, and returns the
-	// context that the task and AfterExecute get.
+	// context for the hooks after it and for the task.
 	BeforeExecute func(context.Context) context.Context
 
 	// AfterExecute runs after each task, on its goroutine and before its
-	// future completes, with its error or [*PanicError].
+	// future completes, with its error or [*PanicError]. It gets the context that
+	// its own BeforeExecute returned or, if it has none, the task's.
 	AfterExecute func(context.Context, error)
 
 	// Dropped runs for a task that was submitted without error and yet will

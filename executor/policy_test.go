@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -198,5 +199,21 @@ func TestBlockedSubmitters(t *testing.T) {
 			require.NoError(t, outcome(t, waiter))
 			s.finishAll()
 		}
+	})
+}
+
+func TestANewcomerCannotTakeTheSlotOfABlockedSubmitter(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that the newcomer comes before that submitter runs
+	synctest.Test(t, func(t *testing.T) {
+		p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 1, Rejection: executor.Block})
+		newStage(t).execute(p, 0)
+		queued := submit(t, p, noop)
+		blocked := async(func() error { return p.Execute(bg, noop) })
+		impatient, cancel := context.WithCancel(bg)
+		cancel()
+
+		queued.Cancel()
+		require.ErrorIs(t, p.Execute(impatient, noop), context.Canceled)
+		require.NoError(t, outcome(t, blocked))
 	})
 }

@@ -169,3 +169,28 @@ func TestATaskIsNotStrandedWhenTheWorkerForItsFutureIsDismissed(t *testing.T) {
 		}
 	})
 }
+
+func TestInvokeAllEndsWithItsContextWhereItRunsATaskItself(t *testing.T) {
+	bubble(t, "under CallerRuns", func(t *testing.T) {
+		p, _ := fullPool(t, executor.CallerRuns)
+		start := time.Now()
+		ctx, cancel := context.WithTimeout(bg, time.Second)
+		defer cancel()
+		_, err := executor.InvokeAll(ctx, p, after(time.Hour, 1, nil))
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		assert.Equal(t, time.Second, time.Since(start))
+	})
+	for name, cfg := range map[string]executor.Config{"queued": executor.Single(), "blocked": {CorePoolSize: 1, Rejection: executor.Block}} {
+		bubble(t, "nested in a task that is cancelled, "+name, func(t *testing.T) {
+			p := executortest.New(t, cfg)
+			outer := submit(t, p, func(ctx context.Context) error {
+				_, err := executor.InvokeAll(ctx, p, after(time.Hour, 1, nil), after(time.Hour, 2, nil))
+				return err
+			})
+			time.Sleep(time.Second)
+			outer.Cancel()
+			synctest.Wait()
+			require.ErrorIs(t, errOf(t, outer), context.Canceled)
+		})
+	}
+}

@@ -20,8 +20,9 @@ type runner struct {
 	started time.Duration // 0 if the task is not timed
 
 	// Only the runner's own goroutine uses these.
-	err     error           // the task's result
-	calling context.Context // the task's, until it has returned
+	err     error             // the task's result
+	calling context.Context   // the task's, until it has returned
+	derived []context.Context // what each hook's BeforeExecute returned, or nil
 }
 
 // startClock notes when the task started, and how long it waited. The caller
@@ -80,21 +81,28 @@ func (r *runner) recoverTask() {
 }
 
 func (r *runner) beforeHooks(ctx context.Context) context.Context {
-	for _, h := range r.pool.opts.hooks {
+	if r.derived == nil {
+		r.derived = make([]context.Context, len(r.pool.opts.hooks))
+	}
+	for i, h := range r.pool.opts.hooks {
 		if h.BeforeExecute == nil {
 			continue
 		}
 		r.pool.callHook("BeforeExecute", r.name, func() {
-			if derived := h.BeforeExecute(ctx); derived != nil {
-				ctx = derived
+			if r.derived[i] = h.BeforeExecute(ctx); r.derived[i] != nil {
+				ctx = r.derived[i]
 			}
 		})
 	}
 	return ctx
 }
 
-func (r *runner) afterHooks(ctx context.Context) {
-	for _, h := range slices.Backward(r.pool.opts.hooks) {
+func (r *runner) afterHooks(task context.Context) {
+	for i, h := range slices.Backward(r.pool.opts.hooks) {
+		ctx := r.derived[i]
+		if r.derived[i] = nil; ctx == nil {
+			ctx = task
+		}
 		if h.AfterExecute != nil {
 			r.pool.callHook("AfterExecute", r.name, func() { h.AfterExecute(ctx, r.err) })
 		}

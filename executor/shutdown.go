@@ -57,12 +57,13 @@ func (p *Pool) Shutdown() {
 // does not wait for the running ones to return.
 func (p *Pool) ShutdownNow() (dropped int) {
 	tasks := p.stopNow()
-	p.announceStopped(tasks)
+	defer p.unref()
+	p.announceDropped(ErrStopped, tasks)
 	return len(tasks)
 }
 
-// stopNow is the part of a hard stop that runs no user code. The tasks that it
-// returns must go to announceStopped.
+// stopNow is the part of a hard stop that runs no user code. The caller must
+// announce the tasks that it returns, and then call unref.
 func (p *Pool) stopNow() []entry {
 	p.lock()
 	tasks := make([]entry, p.queue.len())
@@ -80,11 +81,6 @@ func (p *Pool) stopNow() []entry {
 	p.tracker.cancelTasks(ErrStopped)
 	p.tracker.endLoops()
 	return tasks
-}
-
-func (p *Pool) announceStopped(tasks []entry) {
-	defer p.unref()
-	p.announceDropped(ErrStopped, tasks)
 }
 
 // AwaitTermination waits until the pool has terminated. It stops nothing: if

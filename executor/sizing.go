@@ -76,7 +76,6 @@ func (p *Pool) spawn(first *entry) {
 		wake:   make(chan bool, 1),
 		index:  len(p.workers),
 	}
-	w.shared.activity = &w.activity
 	p.workers = append(p.workers, w)
 	p.largest = max(p.largest, len(p.workers))
 	p.spawned++

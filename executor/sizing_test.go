@@ -2,6 +2,7 @@ package executor_test
 
 import (
 	"context"
+	"runtime"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -182,5 +183,22 @@ func TestALargePoolGivesEveryWaitingTaskAWorker(t *testing.T) {
 		}
 		requireCounts(t, p, counts{Accepted: 2 * tasks, Completed: 2 * tasks})
 		assert.Equal(t, tasks, p.Stats().LargestPoolSize)
+	})
+}
+
+func TestALargePoolLetsItsWorkersRunBeforeItGrowsFurther(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1)) // so that they run only if the submitter yields
+	synctest.Test(t, func(t *testing.T) {
+		const busy, burst = 600, 200
+		p := executortest.New(t, executor.Cached())
+		s := newStage(t)
+		for id := range busy {
+			require.NoError(t, p.Execute(bg, s.task(id)))
+		}
+		synctest.Wait()
+		for range burst {
+			require.NoError(t, p.Execute(bg, noop))
+		}
+		assert.Less(t, p.Stats().LargestPoolSize, busy+burst/4)
 	})
 }

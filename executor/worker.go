@@ -11,11 +11,11 @@ import (
 // A worker is a runner with a goroutine of its own.
 type worker struct {
 	runner
-	shared taskContext // for tasks whose submitter had no values, to save an allocation
-	wake   chan bool   // to a parked worker: true to look at the queue, false to exit
+	wake chan bool // to a parked worker: true to look at the queue, false to exit
 
 	// Guarded by takeMu.
 	index     int // in Pool.workers
+	contexts  bareContexts
 	idleSince time.Duration
 }
 
@@ -74,11 +74,11 @@ func (w *worker) work(afterGoexit bool) {
 func (w *worker) runTasks() {
 	defer w.recoverTask()
 	for more := true; more; more = w.next() {
-		ctx := &w.shared
-		if !w.shares {
-			ctx = w.newContext()
+		if w.bare != nil {
+			w.call(w.bare)
+		} else {
+			w.call(w.newContext())
 		}
-		w.call(ctx)
 		pprof.SetGoroutineLabels(w.scope) // pprof.Do in the task may have erased them
 	}
 }
@@ -129,9 +129,9 @@ func (w *worker) claim(now time.Duration) bool {
 // start makes w.task the worker's running task. The caller holds takeMu.
 func (w *worker) start(now time.Duration) {
 	w.pool.busy++
-	// For a hook's task, and during a drain, it matters exactly which task a
-	// context came from.
-	w.shares = w.task.values == nil && w.task.ticket == nil && w.task.owner == 0 && !w.tracker.stopping.Load()
+	if w.task.values == nil && w.task.ticket == nil {
+		w.bare = w.contexts.next(&w.activity)
+	}
 	w.begin(w.task.drainTag)
 	w.startClock(now)
 }

@@ -78,6 +78,18 @@ func TestATestCanReplaceAPool(t *testing.T) {
 	assert.Same(t, replacement, got.Pool)
 }
 
+func TestATestCanResizeADeclaredPool(t *testing.T) {
+	var got poolA
+	app := fxtest.New(t, poolfx.Module, twoPools, fx.Populate(&got),
+		fx.Decorate(fx.Annotate(func(p *executor.Pool) (*executor.Pool, error) {
+			return p, p.Reconfigure(func(cfg *executor.Config) { *cfg = executor.Single() })
+		}, fx.ParamTags(`name:"a"`), fx.ResultTags(`name:"a"`))),
+	)
+	app.RequireStart().RequireStop()
+	assert.Equal(t, 1, got.Config().MaxPoolSize)
+	assert.Equal(t, executor.Terminated, got.Stats().State)
+}
+
 func TestALoggerWithAStopHookIsBuiltOnce(t *testing.T) {
 	built := 0
 	app := fx.New(poolfx.Module, twoPools,
