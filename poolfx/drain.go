@@ -131,11 +131,17 @@ func (d *drain) begin(ctx context.Context) (cutoff time.Time, open bool) {
 }
 
 // newCutoff shares the cutoff with the packages whose stop hooks must keep it.
-func newCutoff(d *drain) access.Cutoff {
-	return func(ctx context.Context) time.Time {
+func newCutoff(d *drain) (access.Cutoff, access.PeekCutoff) {
+	fix := func(ctx context.Context) time.Time {
 		cutoff, _ := d.begin(stopContext(ctx))
 		return cutoff
 	}
+	peek := func() (time.Time, bool) {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		return d.cutoff, !d.began.IsZero()
+	}
+	return fix, peek
 }
 
 // close is the stop hook that closes the pools. It returns what that cost, unless

@@ -11,6 +11,10 @@ import (
 // hook has. poolfx.Module provides it.
 type Cutoff func(context.Context) time.Time
 
+// PeekCutoff is Cutoff for code outside a stop hook. It never starts the clock,
+// and reports false if the app has not begun to stop.
+type PeekCutoff func() (time.Time, bool)
+
 // Drain is how a registry's work is brought to an end.
 type Drain interface {
 	// Stopping returns a context that ends at BeginStop or Close.

@@ -1,95 +1,181 @@
 package natsfx
 
 import (
-	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
 )
 
-// flushTimeout is how long a stop waits for a broker that may be restarting.
-const flushTimeout = 2 * time.Second
+// The bodies of JetStream's answers to a delivery.
+const (
+	ack        = "+ACK"
+	nak        = "-NAK"
+	term       = "+TERM"
+	inProgress = "+WPI"
+)
 
-// settle tells the broker how d ended.
-func (p *pump) settle(d *delivery) {
-	delete(p.held, d.key)
-	about := func() []zap.Field {
-		return []zap.Field{
-			zap.String("subject", d.message.Subject), zap.Uint64("sequence", d.key.sequence),
-			zap.Int("delivery", d.count), zap.Error(d.err),
-		}
-	}
-	// The last word on a message is never rate-limited: nothing else says which it was.
-	var result outcome
-	var err error
-	switch limit := p.consumer.CachedInfo().Config.MaxDeliver; {
-	case d.err == nil:
-		result, err = acked, d.latest.Ack()
-	case d.poison != "":
-		result, err = poisoned, d.latest.TermWithReason(d.poison)
-		p.log.Error("message is poison and will not be delivered again", about()...)
-	case limit > 0 && d.count >= limit:
-		result, err = exhausted, d.latest.Nak()
-		p.log.Error("message has used up MaxDeliver and will not be delivered again", about()...)
-	case d.blameless() && p.batch != nil:
-		// Or the open pull would bring it straight back, and use up its deliveries.
-		result, err = returned, d.latest.NakWithDelay(2*pullExpiry)
-	case d.blameless():
-		result, err = returned, d.latest.Nak()
-	default:
-		delay := p.cfg.retryDelay(d.count)
-		result, err = retried, d.latest.NakWithDelay(delay)
-		p.report("message failed and will be delivered again", append(about(), zap.Duration("after", delay))...)
-	}
+func nakAfter(delay time.Duration) string { return fmt.Sprintf(`%s {"delay": %d}`, nak, delay) }
 
-	p.answers++
-	p.meters.outcomes[result].Inc()
-	if d.err != nil && d.blameless() && p.cancelling.taken() {
-		p.cutShort++
-	}
-	if err != nil {
-		p.ackFailed(d, err)
-	}
+const (
+	probeInterval = time.Second // between tests of whether answers get through again
+
+	// While answers are refused, pulls are this far apart. They do not cease,
+	// because a permission may cover a new message though not the one that is probed.
+	refusedPullInterval = 10 * time.Second
+)
+
+// answerState is the pump's record of its answers. Each asks for a receipt, and
+// counts only when that comes: the broker refuses a publication without telling
+// the code that made it.
+type answerState struct {
+	awaited     int // final answers whose receipts may still come
+	unconfirmed int // those whose receipts will not, since the last that did or the stop began
+
+	// Set from an answer that got no receipt until the next that does.
+	probeSubject string // that answer's
+	probedAt     time.Time
+	refused      bool // it is certain that answers do not reach the consumer
 }
 
-// keepAlive restarts the broker's ack timer for what is held: first within half
-// the ack wait, then at each quarter. Quick tasks cost no extra traffic.
-func (p *pump) keepAlive() {
-	if time.Since(p.aliveAt) < ackWait(p.consumer.CachedInfo().Config)/4 || !p.js.Conn().IsConnected() {
+// end queues d for its final answer.
+func (p *pump) end(d *delivery) {
+	if d.hung {
+		p.hung.Add(-1)
+	}
+	d.endedAt = time.Now()
+	p.ended = append(p.ended, d)
+}
+
+// answerEnded tells the broker how deliveries ended, as far as checks allow.
+func (p *pump) answerEnded() {
+	if len(p.ended) == 0 {
 		return
 	}
-	p.aliveAt = time.Now()
-	for _, d := range p.held {
-		if !d.aged {
-			d.aged = true
-		} else if err := d.latest.InProgress(); err != nil {
-			p.ackFailed(d, err)
+	// While reconnecting, the client would save answers up and send them unchecked.
+	connected, closed := p.link.conn.IsConnected(), p.link.conn.IsClosed()
+	n := 0
+	for _, d := range p.ended {
+		if !closed && (!connected || !p.verified(d.endedAt)) {
+			break
 		}
+		if body, result, ok := p.settle(d); ok {
+			p.sendFinal(d, body, result)
+		}
+		n++
+	}
+	p.ended = slices.Delete(p.ended, 0, n)
+}
+
+// cannotAnswer reports whether further messages would be handled in vain.
+func (p *pump) cannotAnswer() bool {
+	if p.answers.refused {
+		return time.Since(p.pulls.sentAt) < refusedPullInterval
+	}
+	return len(p.ended) > 0 && time.Since(p.ended[0].endedAt) > replyGrace
+}
+
+// settle lets go of d, logs how it ended, and returns its answer if it has one.
+func (p *pump) settle(d *delivery) (body string, result outcome, ok bool) {
+	delete(p.held, d)
+	p.unindex(d)
+	if d.orphaned {
+		p.report("message is not answered, because its consumer was deleted", d.fields(d.err)...)
+		return "", 0, false
+	}
+
+	// The last word on a message is never rate-limited: nothing else says which it was.
+	switch {
+	case d.err == nil:
+		return ack, acked, true
+	case d.poison != "":
+		p.log.Error("message is poison and will not be delivered again", d.fields(d.err)...)
+		return term + " " + d.poison, poisoned, true
+	case p.onLastDelivery(d):
+		p.logExhausted(d, d.err)
+		if d.blameless() && p.ceasing.taken() {
+			p.stranded++
+		}
+		return nak, exhausted, true
+	}
+
+	if d.blameless() && p.cancelling.taken() {
+		p.givenBack++
+	}
+	switch {
+	case d.neglected && time.Since(d.aliveAt) >= ackWait(p.info.Config):
+		// The broker has taken it back. A nak would take it from whoever has it now.
+		p.report("message failed after its ack wait had passed", d.fields(d.err)...)
+		return "", 0, false
+	case d.blameless() && p.pulls.open != nil:
+		// Or that pull would bring it straight back, and use up its deliveries.
+		return nakAfter(2 * pullExpiry), returned, true
+	case d.blameless():
+		return nak, returned, true
+	}
+	delay := p.cfg.retryDelay(d.count)
+	p.report("message failed and will be delivered again", append(d.fields(d.err), zap.Duration("after", delay))...)
+	return nakAfter(delay), retried, true
+}
+
+func (p *pump) onLastDelivery(d *delivery) bool {
+	limit := p.info.Config.MaxDeliver
+	return limit > 0 && d.count >= limit
+}
+
+func (p *pump) logExhausted(d *delivery, cause error) {
+	p.log.Error("message has used up MaxDeliver and will not be delivered again", d.fields(cause)...)
+}
+
+func (p *pump) sendFinal(d *delivery, body string, result outcome) {
+	p.answers.awaited++
+	p.send(d.ackSubject, body, func(err error) {
+		p.answers.awaited--
+		if err != nil {
+			p.answers.unconfirmed++
+			p.meters.ackErrors.Inc()
+			return
+		}
+		p.meters.outcomes[result].Inc()
+	})
+}
+
+// send sends an answer of any kind, and calls done with the lack of a receipt, or nil.
+func (p *pump) send(subject, body string, done func(error)) {
+	replied := func(_ *nats.Msg, err error) {
+		p.noteReceipt(subject, err)
+		done(err)
+	}
+	if _, err := p.link.ask(subject, []byte(body), replied); err != nil {
+		replied(nil, err)
 	}
 }
 
-func (p *pump) ackFailed(d *delivery, err error) {
-	p.meters.ackErrors.Inc()
-	p.report("could not answer the broker, so it may deliver the message again", zap.Uint64("sequence", d.key.sequence), zap.Error(err))
+func (p *pump) noteReceipt(subject string, err error) {
+	state := &p.answers
+	switch {
+	case err == nil:
+		state.probeSubject, state.refused = "", false
+		if !p.ceasing.taken() {
+			state.unconfirmed = 0
+		}
+		p.setFault(answerFault, nil)
+	case !state.refused: // or a vaguer cause would replace the certain one
+		state.probeSubject = subject
+		state.refused = errors.Is(err, nats.ErrPermissionViolation) || errors.Is(err, nats.ErrNoResponders)
+		p.setFault(answerFault, fmt.Errorf("acks do not reach the consumer: it was deleted, its server is down, or this user may not publish to $JS.ACK: %w", err))
+	}
 }
 
-// conclude waits until the broker has read all the answers, and returns what
-// the stop left undone.
-func (p *pump) conclude() error {
-	var errs []error
-	// A handler that still runs gets no nak, which would have another process
-	// run beside it. The ack wait brings its message back.
-	if running := len(p.held); p.cutShort+running > 0 {
-		errs = append(errs, fmt.Errorf("%w with %d messages given back to the broker and %d still being handled; "+
-			"allow more time with poolfx.AwaitTermination and fx.StopTimeout", context.DeadlineExceeded, p.cutShort, running))
+// probe finds out when answers get through again, which an idle feed would
+// never learn. The broker confirms a report of progress
+// whatever has become of the message.
+func (p *pump) probe() {
+	if state := &p.answers; state.probeSubject != "" && time.Since(state.probedAt) >= probeInterval {
+		state.probedAt = time.Now()
+		p.send(state.probeSubject, inProgress, func(error) {})
 	}
-	// Answers only fill the client's buffer. A round trip shows that they left it.
-	if unsure := p.answers - p.confirmed; unsure > 0 {
-		if err := p.js.Conn().FlushTimeout(flushTimeout); err != nil {
-			errs = append(errs, fmt.Errorf("the broker did not confirm the last %d acks, so it may deliver those messages again: %w", unsure, err))
-		}
-	}
-	return errors.Join(errs...)
 }

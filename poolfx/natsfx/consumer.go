@@ -4,16 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const (
-	requestTimeout = 5 * time.Second
-	watchInterval  = 5 * time.Second
-)
+const requestTimeout = 5 * time.Second
 
 // bind finds, creates or updates the consumer.
 func (f *feed) bind(ctx context.Context) (jetstream.Consumer, error) {
@@ -34,6 +32,9 @@ func (f *feed) bind(ctx context.Context) (jetstream.Consumer, error) {
 	case !f.js.Conn().IsConnected():
 		return nil, fmt.Errorf("%w: %w", f.disconnected(), err)
 	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, context.DeadlineExceeded):
+		if refusal := lastRefusal(f.js.Conn()); refusal != nil {
+			err = fmt.Errorf("%w, after %w", err, refusal)
+		}
 		return nil, fmt.Errorf("JetStream does not answer at %v: check that it is enabled, and that this user may use it: %w", f.js.Conn().Servers(), err)
 	}
 	return nil, fmt.Errorf("binding the consumer: %w", err)
@@ -51,31 +52,16 @@ func (f *feed) findOrCreate(ctx context.Context) (jetstream.Consumer, error) {
 	return consumer, err
 }
 
-// watch keeps the consumer's CachedInfo fresh until the feed ceases. The pump
-// reads its limits from there, which an operator or a newer process may change.
-func (f *feed) watch(consumer jetstream.Consumer) {
-	ticker := time.NewTicker(watchInterval)
-	defer ticker.Stop()
-	for {
-		f.meters.backlog.Set(float64(consumer.CachedInfo().NumPending))
-		select {
-		case <-ticker.C:
-		case <-f.ceasing.Done():
-			return
-		}
-		if !f.js.Conn().IsConnected() {
-			continue
-		}
-		ctx, cancel := context.WithTimeout(f.ceasing, requestTimeout)
-		info, err := consumer.Info(ctx)
-		cancel()
-		if err == nil {
-			err = usable(info.Config) // it may have been deleted and made anew
-		}
-		f.mu.Lock()
-		f.infoErr = err
-		f.mu.Unlock()
+// apiSubject returns the subject of a request about the consumer.
+func (f *feed) apiSubject(request string) string {
+	prefix := jetstream.DefaultAPIPrefix
+	switch opts := f.js.Options(); {
+	case opts.Domain != "":
+		prefix = "$JS." + opts.Domain + ".API."
+	case opts.APIPrefix != "":
+		prefix = strings.TrimSuffix(opts.APIPrefix, ".") + "."
 	}
+	return prefix + "CONSUMER." + request + "." + f.cfg.Stream + "." + f.cfg.Consumer
 }
 
 // ackWait returns the shortest time that the broker waits for an ack.

@@ -5,8 +5,10 @@ import (
 	"errors"
 	"strings"
 	"sync/atomic"
+	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nats.go"
+	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
@@ -20,17 +22,28 @@ type key struct {
 	published int64
 }
 
+func keyOf(meta *nats.MsgMetadata) key { return key{meta.Sequence.Stream, meta.Timestamp.UnixNano()} }
+
 // A delivery is a message that the feed holds, and its task on the pool.
 type delivery struct {
 	feed    *feed
 	key     key
 	message Message
 
-	// The pump's.
-	latest jetstream.Msg // replaced if the broker delivers it again meanwhile
-	count  int           // of deliveries, up to latest
-	ticket access.Ticket // nil until the pool has accepted it
-	aged   bool          // it was already held at the last keep-alive
+	// The pump's, about the latest delivery: the broker may make another meanwhile.
+	ackSubject   string
+	count        int       // of deliveries so far
+	checksBefore int       // checks of the consumer that began before it was pulled
+	orphaned     bool      // its consumer has been deleted, so it must get no answer
+	aliveAt      time.Time // when the broker's ack timer last started, or a little earlier
+	neglected    bool      // keepAlive is letting that timer run out
+
+	// The pump's, about the task.
+	ticket  access.Ticket // nil until the pool has accepted it
+	hung    bool          // see keepAlive
+	endedAt time.Time
+
+	handling atomic.Pointer[linked.Context] // the handler's context, while the handler runs
 
 	// Whoever takes the claim has the delivery settled: Run, Finish if the pool
 	// dropped it, or the pump if a stop ran out of time first.
@@ -43,16 +56,27 @@ type delivery struct {
 	err         error
 }
 
-func newDelivery(f *feed, msg jetstream.Msg, meta *jetstream.MsgMetadata) *delivery {
-	count := int(meta.NumDelivered)
+func newDelivery(f *feed, msg *nats.Msg, meta *nats.MsgMetadata) *delivery {
 	return &delivery{
-		feed: f, latest: msg, count: count,
-		key: key{meta.Sequence.Stream, meta.Timestamp.UnixNano()},
+		feed: f, key: keyOf(meta),
 		message: Message{
-			Subject: msg.Subject(), Header: msg.Headers(), Data: msg.Data(),
-			Sequence: meta.Sequence.Stream, Published: meta.Timestamp, Delivery: count,
+			Subject: msg.Subject, Header: msg.Header, Data: msg.Data,
+			Sequence: meta.Sequence.Stream, Published: meta.Timestamp, Delivery: int(meta.NumDelivered),
 		},
 	}
+}
+
+// fields name d in the log, with err unless that is nil.
+func (d *delivery) fields(err error) []zap.Field {
+	return []zap.Field{
+		zap.String("subject", d.message.Subject), zap.Uint64("sequence", d.key.sequence), zap.Int("delivery", d.count), zap.Error(err),
+	}
+}
+
+// outlivesContext reports whether the handler runs though its context has ended.
+func (d *delivery) outlivesContext() bool {
+	ctx := d.handling.Load()
+	return ctx != nil && ctx.Err() != nil
 }
 
 func (d *delivery) claim() bool { return d.claimed.CompareAndSwap(false, true) }
@@ -70,6 +94,8 @@ func (d *delivery) Run(task context.Context) error {
 	ctx := linked.To(task)
 	defer ctx.Unlink()
 	defer context.AfterFunc(d.feed.cancelling, func() { ctx.Cancel(executor.ErrStopped) })()
+	d.handling.Store(ctx)
+	defer d.handling.Store(nil)
 
 	err := d.feed.handler.Handle(ctx.Context, d.message)
 	// Here and not in the pump, because an error's methods may panic.

@@ -14,6 +14,7 @@ type Handler interface {
 	// Handle returns nil once the message needs no more work. ctx is cancelled,
 	// with the cause executor.ErrStopped, if a stop runs out of time while Handle
 	// runs. Otherwise only the pool's hooks can end it: returning does not.
+	// If Handle runs on after that, the message may be delivered again beside it.
 	Handle(ctx context.Context, msg Message) error
 }
 

@@ -43,12 +43,12 @@ func newMeters(f *feed) *meters {
 	}
 
 	m.redeliveries = counter("redeliveries_total", "Messages received that the broker had delivered before.")
-	m.pullErrors = counter("pull_errors_total", "Pulls that failed or were cut short.")
-	m.ackErrors = counter("ack_errors_total", "Acks of any kind that the connection refused.")
+	m.pullErrors = counter("pull_errors_total", "Pulls that failed.")
+	m.ackErrors = counter("ack_errors_total", "Acks of any kind that the broker did not confirm.")
 	m.held = gauge("held_messages", "Messages that this process has received and not yet answered.")
 	m.backlog = gauge("backlog_messages", "Messages that the broker has yet to deliver to any process.")
 	messages := prometheus.NewCounterVec(
-		prometheus.CounterOpts(opts("messages_total", "Deliveries that this process has answered, by outcome.")), []string{"outcome"})
+		prometheus.CounterOpts(opts("messages_total", "Answers to deliveries that the broker has confirmed, by outcome.")), []string{"outcome"})
 	for i, name := range outcomeNames {
 		m.outcomes[i] = messages.WithLabelValues(name)
 	}

@@ -88,6 +88,7 @@ type appParams struct {
 	Lifecycle fx.Lifecycle
 	Registry  *executor.Registry
 	Cutoff    access.Cutoff
+	Peek      access.PeekCutoff
 	Metrics   telemetry.Registerer
 	Conn      *nats.Conn          `optional:"true"`
 	JetStream jetstream.JetStream `optional:"true"`
@@ -110,7 +111,8 @@ func (f *feed) wire(handler Handler, app appParams) (err error) {
 		return errors.New("there is no connection: provide a *nats.Conn or a jetstream.JetStream, and all that its constructor injects")
 	}
 
-	f.handler, f.peers, f.registry, f.cutoff = handler, app.Feeds.All, access.RegistryOf(app.Registry), app.Cutoff
+	f.handler, f.peers, f.registry = handler, app.Feeds.All, access.RegistryOf(app.Registry)
+	f.cutoff, f.peekCutoff = app.Cutoff, app.Peek
 	f.log = telemetry.Logger(app.Log, "natsfx").With(zap.String("feed", f.cfg.name()), zap.String("pool", f.cfg.Pool))
 	if err := f.meters.register(app.Metrics); err != nil {
 		return fmt.Errorf("registering its metrics: %w", err)

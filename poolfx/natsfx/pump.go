@@ -15,47 +15,44 @@ import (
 )
 
 const (
-	// A pull is never cancelled, because the client then discards the messages
-	// on their way, which the broker counts as delivered and withholds for the
-	// ack wait. So it is short: a stop waits for it, and a shrink follows it.
-	pullExpiry = 250 * time.Millisecond
-
-	pullGrace    = time.Second            // how long after its expiry the client gives up on a pull
-	pullRetry    = 500 * time.Millisecond // after a pull has failed
-	pollInterval = 25 * time.Millisecond  // for room made by a resize or by others' tasks
-	maxBatch     = 256
+	retryAfter   = 500 * time.Millisecond // a pull or a check that has failed
+	pollInterval = 25 * time.Millisecond  // for room made by a resize or by others' tasks, and for all that is timed
 )
 
 // A pump moves messages from the broker to the pool, and results back. It is
 // one goroutine, so an in-progress ack never follows a nak and undoes its delay.
+// It never waits for the broker: it sends a request, and acts on the reply when
+// that arrives.
 //
-// Consumer.Consume and Consumer.Messages would not do: they refill a buffer of
-// fixed size, whatever the pool's room.
+// It makes its own pull requests, because none of the client's ways would do.
+// Consume and Messages refill a buffer of fixed size, whatever the pool's room.
+// Fetch discards the messages that a slow network brings late. All three take a
+// message with no body and a Status header for a status from the broker.
 type pump struct {
 	*feed
-	ctx      context.Context // the hold's, so that a closing pool still accepts
-	consumer jetstream.Consumer
-	slots    access.Pool
+	ctx   context.Context // the hold's, so that a closing pool still accepts
+	link  *link
+	slots access.Pool
+	info  *jetstream.ConsumerInfo // as of the latest check
 
-	held    map[key]*delivery
-	waiting []*delivery // held, but the room that they were pulled for has gone
+	held    map[*delivery]struct{} // received, and not yet answered
+	byKey   map[key]*delivery      // those that a second delivery would be merged with
+	waiting []*delivery            // held, but the room that they were pulled for has gone
+	ended   []*delivery            // held, and ready to be answered
 
-	batch    jetstream.MessageBatch // the one open pull, or nil
-	lapsesAt time.Time              // when the client gives up on it; zero once it has brought a message
-	nextPull time.Time
-	strays   strayWatch
-	aliveAt  time.Time // of the last keep-alive
-
-	answers      int // acks, naks and terms so far
-	answersAhead int // those sent before the open pull
-	confirmed    int // those that a later pull has followed to the broker
-	cutShort     int // messages given back because the stop ran out of time
+	pulls   pullState
+	list    initialList
+	checks  checkState
+	answers answerState
+	stopState
 }
 
-func newPump(ctx context.Context, f *feed, consumer jetstream.Consumer) *pump {
+func newPump(ctx context.Context, f *feed, l *link, info *jetstream.ConsumerInfo) *pump {
+	now := time.Now() // the consumer has just been looked up
 	return &pump{
-		feed: f, ctx: ctx, consumer: consumer, slots: access.PoolOf(f.pool),
-		held: make(map[key]*delivery), aliveAt: time.Now(),
+		feed: f, ctx: ctx, link: l, slots: access.PoolOf(f.pool), info: info,
+		held: make(map[*delivery]struct{}), byKey: make(map[key]*delivery),
+		pulls: pullState{limit: minPullBytes, endedAt: now}, checks: checkState{begunAt: now},
 	}
 }
 
@@ -67,30 +64,26 @@ func (p *pump) run() error {
 	for {
 		p.dispatch()
 		for _, d := range p.takeFinished() {
-			p.settle(d)
+			p.end(d)
 		}
+		p.answerEnded()
 		p.meters.held.Set(float64(len(p.held)))
 
 		if !p.ceasing.taken() {
 			p.pull()
-		} else if p.batch == nil && (len(p.held) == 0 || p.abandoning.taken()) {
+		} else if p.mayConclude() {
 			return p.conclude()
 		}
 
-		var messages <-chan jetstream.Msg
-		if p.batch != nil {
-			messages = p.batch.Messages()
-		}
 		select {
-		case msg, open := <-messages:
-			if open {
-				p.receive(msg)
-			} else {
-				p.endPull(p.batch.Error())
+		case msg := <-p.link.arrivals:
+			p.receive(msg)
+			for range len(p.link.arrivals) {
+				p.receive(<-p.link.arrivals)
 			}
 		case <-p.wake:
 		case <-poll.C:
-			p.keepAlive()
+			p.poll()
 		case <-ceasing:
 			ceasing = nil
 		case <-cancelling:
@@ -100,101 +93,55 @@ func (p *pump) run() error {
 	}
 }
 
-// appetite returns how many messages to ask for.
-func (p *pump) appetite() int {
-	room, _ := p.slots.Room()
-	room -= len(p.waiting)
-	// One message in reserve for each worker hides the round trip; more would
-	// only be kept from other processes. But a pool that grows when its queue
-	// is full must have that filled.
-	if cfg := p.pool.Config(); cfg.QueueCapacity <= 0 || cfg.MaxPoolSize <= max(cfg.CorePoolSize, 1) {
-		room = min(room, 2*min(cfg.MaxPoolSize, 1<<29)-len(p.held))
-	}
-	return min(room, maxBatch)
-}
-
-func (p *pump) pull() {
-	// While reconnecting, the client would save the request up for later.
-	if p.batch != nil || time.Now().Before(p.nextPull) || !p.js.Conn().IsConnected() {
+// poll does what depends on time.
+func (p *pump) poll() {
+	p.link.poll()
+	if !p.link.conn.IsConnected() {
+		p.checks.validFrom = time.Time{}
 		return
 	}
-	n, expiry := p.appetite(), pullExpiry
-	if n <= 0 {
-		return
+	var silence error
+	if p.link.silent {
+		silence = errSilent
 	}
-	limits := p.consumer.CachedInfo().Config
-	if usable(limits) != nil {
-		return // health says why
+	p.setFault(linkFault, silence)
+	if time.Since(p.checks.begunAt) >= checkInterval || p.checks.failed && !p.checks.waived {
+		p.check()
 	}
-	if limits.MaxRequestBatch > 0 {
-		n = min(n, limits.MaxRequestBatch)
-	}
-	if limits.MaxRequestExpires > 0 {
-		expiry = min(expiry, limits.MaxRequestExpires)
-	}
-	n = p.strays.begin(n, expiry)
-	p.lapsesAt = time.Now().Add(expiry + pullGrace)
-	batch, err := p.consumer.Fetch(n, jetstream.FetchMaxWait(expiry))
-	if err != nil {
-		p.endPull(err)
-		return
-	}
-	p.batch, p.answersAhead = batch, p.answers
+	p.keepAlive()
+	p.probe()
 }
 
-func (p *pump) endPull(err error) {
-	p.batch = nil
-	// The client ends a pull that got no reply as it does an empty one, only later.
-	unanswered := err == nil && !p.lapsesAt.IsZero() && !time.Now().Before(p.lapsesAt)
-	switch p.strays.end(err, unanswered, p.js.Conn().Stats().Reconnects) {
-	case strayPossible:
-		return // the next pull tells
-	case strayFound:
-		p.pullSingly()
-		err = nil
-	case strayNone:
+func (p *pump) receive(msg *nats.Msg) {
+	if stored := p.link.route(msg); !stored {
+		return
 	}
-	if unanswered || errors.Is(err, nats.ErrNoResponders) {
-		err = errors.New("the consumer does not answer: it was deleted, its server is down, or this user may not pull from it")
-	}
-	p.mu.Lock()
-	before := p.pullErr
-	p.pullErr = err
-	p.mu.Unlock()
-
-	switch {
-	case err != nil:
-		p.nextPull = time.Now().Add(pullRetry)
-		p.meters.pullErrors.Inc()
-		if before == nil || before.Error() != err.Error() {
-			p.report("pull failed; the feed keeps trying", zap.Error(err))
-		}
-	case p.js.Conn().IsConnected():
-		p.confirmed = p.answersAhead
-		if before != nil {
-			p.log.Info("pulling again")
-		}
-	}
-}
-
-func (p *pump) receive(msg jetstream.Msg) {
+	p.countPulled(msg.Size())
 	meta, err := msg.Metadata()
 	if err != nil {
-		return // not from a stream; the pull ends with this error
-	}
-	p.strays.received(meta.Sequence.Consumer)
-	p.lapsesAt, p.confirmed = time.Time{}, p.answersAhead
-	d := newDelivery(p.feed, msg, meta)
-	if d.count > 1 {
-		p.meters.redeliveries.Inc()
-	}
-	if first, ok := p.held[d.key]; ok {
-		// An outage outlasted the ack wait. The task that is under way will do.
-		first.latest, first.count = msg, d.count
+		p.report("ignored a message that is not from a stream", zap.String("subject", msg.Subject), zap.Error(err))
 		return
 	}
-	p.held[d.key] = d
-	p.waiting = append(p.waiting, d)
+	p.list.received(meta.Timestamp, p.info)
+	if meta.NumDelivered > 1 {
+		p.meters.redeliveries.Inc()
+	}
+	// If it is held already, an outage outlasted the ack wait. The task that is under way will do.
+	d := p.byKey[keyOf(meta)]
+	if d == nil {
+		d = newDelivery(p.feed, msg, meta)
+		p.held[d], p.byKey[d.key] = struct{}{}, d
+		p.waiting = append(p.waiting, d)
+	}
+	d.ackSubject, d.count, d.orphaned = msg.Reply, int(meta.NumDelivered), false
+	d.checksBefore, d.aliveAt = p.pulls.checksBefore, p.pulls.sentAt
+}
+
+// unindex has the next delivery of d's message count as a new one.
+func (p *pump) unindex(d *delivery) {
+	if p.byKey[d.key] == d {
+		delete(p.byKey, d.key)
+	}
 }
 
 // dispatch offers the waiting messages to the pool. One that finds it full
@@ -213,18 +160,6 @@ func (p *pump) dispatch() {
 		p.waiting = slices.Delete(p.waiting, 0, 1)
 		if err != nil {
 			d.Finish(err)
-		}
-	}
-}
-
-// withdraw gives back to the broker what has not started.
-func (p *pump) withdraw() {
-	for _, d := range p.held {
-		if d.ticket != nil && d.claim() {
-			d.err = executor.ErrStopped
-			p.settle(d)
-			// This runs the Dropped hooks, which the pool's close waits for. No answer may.
-			go d.ticket.Withdraw(executor.ErrStopped)
 		}
 	}
 }

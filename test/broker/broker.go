@@ -12,14 +12,19 @@ import (
 // AnyPort has Start choose a free port.
 const AnyPort = server.RANDOM_PORT
 
-// Start serves JetStream on a loopback port, with its streams in dir. If dir is
-// empty, JetStream is off.
-func Start(dir string, port int) (*server.Server, error) {
-	s, err := server.NewServer(&server.Options{
+// Options are those of a server on a loopback port, with its streams in dir. If
+// dir is empty, JetStream is off.
+func Options(dir string, port int) *server.Options {
+	return &server.Options{
 		Host: "127.0.0.1", Port: port,
 		JetStream: dir != "", StoreDir: dir,
-		NoSigs: true, // the app decides when it stops
-	})
+		NoSigs: true, // the test decides when it stops
+	}
+}
+
+// Start returns a server that accepts connections.
+func Start(opts *server.Options) (*server.Server, error) {
+	s, err := server.NewServer(opts)
 	if err != nil {
 		return nil, err
 	}

@@ -49,8 +49,6 @@ func TestTheActuatorShowsAFeedThroughAnOutage(t *testing.T) {
 		assert.NotContains(t, problem.Metric, "natsfx", problem.Text)
 	}
 
-	assert.Zero(t, a.logs.FilterMessageSnippet("a Status header").Len(), "no message is blamed for the outage")
-
 	a.pool().Shutdown()
 	r.until(shows("health/nats.S.c", http.StatusServiceUnavailable, "DOWN"))
 }

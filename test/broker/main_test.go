@@ -1,10 +1,14 @@
 package broker_test
 
 import (
+	"cmp"
 	"context"
 	"flag"
+	"fmt"
 	"net"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -50,14 +54,17 @@ type rig struct {
 	url    string
 	port   int
 	js     jetstream.JetStream
+
+	configure []func(*server.Options)
+	appURL    string // where apps connect, if not to url
 }
 
-func newRig(t *testing.T) *rig {
+func newRig(t *testing.T, configure ...func(*server.Options)) *rig {
 	t.Parallel()
-	r := &rig{t: t, dir: t.TempDir(), port: broker.AnyPort}
+	r := &rig{t: t, dir: t.TempDir(), port: broker.AnyPort, configure: configure}
 	r.startBroker()
 	t.Cleanup(r.stopBroker)
-	conn, err := r.connect()
+	conn, err := connect(r.url)
 	require.NoError(t, err)
 	t.Cleanup(conn.Close)
 	r.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(patience), jetstream.WithPublishAsyncTimeout(patience))
@@ -67,22 +74,31 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
+func (r *rig) options() *server.Options {
+	opts := broker.Options(r.dir, r.port)
+	for _, configure := range r.configure {
+		configure(opts)
+	}
+	return opts
+}
+
 func (r *rig) startBroker() {
 	var err error
-	r.server, err = broker.Start(r.dir, r.port)
+	r.server, err = broker.Start(r.options())
 	require.NoError(r.t, err)
 	r.url, r.port = r.server.ClientURL(), r.server.Addr().(*net.TCPAddr).Port
 }
 
 func (r *rig) stopBroker() { broker.Stop(r.server) }
 
-func (r *rig) connect() (*nats.Conn, error) {
-	return nats.Connect(r.url, nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond), nats.Timeout(patience))
+func connect(url string) (*nats.Conn, error) {
+	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}) // the default prints each refusal
+	return nats.Connect(url, nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond), nats.Timeout(patience), quiet)
 }
 
 // connection is the app's constructor for it.
 func (r *rig) connection(lc fx.Lifecycle) (*nats.Conn, error) {
-	conn, err := r.connect()
+	conn, err := connect(cmp.Or(r.appURL, r.url))
 	if err == nil {
 		lc.Append(fx.StopHook(conn.Close))
 		r.t.Cleanup(conn.Close) // if the app never started
@@ -264,3 +280,13 @@ func (a *app) metric(name string, labelValue ...string) (sum int) {
 }
 
 func (a *app) outcomes(outcome string) int { return a.metric("natsfx_messages_total", outcome) }
+
+// logged reports whether a line of the log, with its fields, contains text.
+func (a *app) logged(text string) bool {
+	return slices.ContainsFunc(a.logs.All(), func(e observer.LoggedEntry) bool {
+		return strings.Contains(fmt.Sprint(e.Message, e.ContextMap()), text)
+	})
+}
+
+func (a *app) isUp() bool   { return a.metric("natsfx_up") == 1 }
+func (a *app) isDown() bool { return !a.isUp() }

@@ -49,7 +49,6 @@ func TestAFeedReportsADeletedConsumerAndResumesWhenItIsBack(t *testing.T) {
 	r.publish(1)
 	r.awaitSettled()
 	r.until(func() bool { return a.metric("natsfx_up") == 1 })
-	assert.Zero(t, a.logs.FilterMessageSnippet("a Status header").Len(), "no message is blamed")
 }
 
 func TestTheBacklogMetricFollowsTheBroker(t *testing.T) {
@@ -71,7 +70,7 @@ func TestPullsThatGetNoReplyAreAFault(t *testing.T) {
 }
 
 // While a cluster elects a consumer's leader, a single pull may find nobody.
-func TestOnePullWithNoResponderIsNotBlamedOnAMessage(t *testing.T) {
+func TestOnePullWithNoResponderIsTriedAgain(t *testing.T) {
 	r := newRig(t)
 	r.publish(3)
 	var pulls atomic.Int32
@@ -92,7 +91,8 @@ func TestOnePullWithNoResponderIsNotBlamedOnAMessage(t *testing.T) {
 		return jetstream.NewWithAPIPrefix(conn, "relay")
 	}))
 	r.until(func() bool { return a.outcomes("acked") == 3 })
-	assert.Zero(t, a.logs.FilterMessageSnippet("a Status header").Len())
+	assert.Equal(t, 1, a.metric("natsfx_pull_errors_total"))
+	assert.True(t, a.isUp())
 }
 
 func unanswered(e observer.LoggedEntry) bool {

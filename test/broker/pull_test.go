@@ -2,8 +2,6 @@ package broker_test
 
 import (
 	"context"
-	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -125,48 +123,28 @@ func TestPullsKeepToTheConsumersLimits(t *testing.T) {
 	assert.Zero(t, a.metric("natsfx_pull_errors_total"))
 }
 
-func TestAMessageThatLooksLikeAStatusDoesNotStarveOthers(t *testing.T) {
-	t.Parallel()
-	for name, header := range map[string]nats.Header{
-		"unknown":       {"Status": {"shipped"}},
-		"described":     {"Status": {"shipped"}, "Description": {"by air"}},
-		"bad request":   {"Status": {"400"}},
-		"no messages":   {"Status": {"404"}},
-		"no responders": {"Status": {"503"}},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			_, err := r.js.PublishMsg(bg, &nats.Msg{Subject: "s.x", Header: header})
-			require.NoError(t, err)
-			r.publish(5)
-			cfg := config()
-			cfg.Settings.AckWait = time.Second
-			var handled sync.Map
-			a := r.start(executor.Fixed(4), cfg, func(_ context.Context, msg natsfx.Message) error {
-				handled.Store(msg.Sequence, true)
-				return nil
-			})
-
-			for sequence := uint64(2); sequence <= 6; sequence++ {
-				r.until(func() bool { _, ok := handled.Load(sequence); return ok })
-			}
-			assert.Positive(t, a.logs.FilterMessageSnippet("a Status header").Len())
-			assert.Positive(t, a.metric("natsfx_pull_errors_total"))
-		})
-	}
-}
-
-func TestBatchesResumeOnceSuchAMessageIsGone(t *testing.T) {
+func TestAMessageThatLooksLikeAStatusIsHandledLikeAnyOther(t *testing.T) {
 	r := newRig(t)
-	cfg := config()
-	cfg.Settings.AckWait, cfg.Settings.MaxDeliver = 200*time.Millisecond, 1
-	a := r.start(executor.Fixed(4), cfg, succeed)
-	pulls := r.subscribe("$JS.API.CONSUMER.MSG.NEXT.S.c")
-	_, err := r.js.PublishMsg(bg, &nats.Msg{Subject: "s.x", Header: nats.Header{"Status": {"shipped"}}})
-	require.NoError(t, err)
-
-	for _, batch := range []string{`"batch":1`, `"batch":8`} {
-		r.until(func() bool { return strings.Contains(r.next(pulls), batch) })
+	headers := []nats.Header{
+		{"Status": {"shipped"}},
+		{"Status": {"shipped"}, "Description": {"by air"}},
+		{"Status": {"100"}},
+		{"Status": {"400"}},
+		{"Status": {"404"}},
+		{"Status": {"408"}},
+		{"Status": {"409"}, "Description": {"Consumer Deleted"}},
+		{"Status": {"503"}},
 	}
-	assert.Equal(t, 1, a.logs.FilterMessageSnippet("a Status header").Len())
+	for _, header := range headers {
+		_, err := r.js.PublishMsg(bg, &nats.Msg{Subject: "s.x", Header: header})
+		require.NoError(t, err)
+	}
+	a := r.start(executor.Fixed(4), config(), func(_ context.Context, msg natsfx.Message) error {
+		assert.Equal(t, headers[msg.Sequence-1], msg.Header)
+		return nil
+	})
+
+	r.until(func() bool { return a.outcomes("acked") == len(headers) })
+	assert.Equal(t, len(headers), r.deliveries())
+	assert.Zero(t, a.metric("natsfx_pull_errors_total"))
 }

@@ -57,7 +57,7 @@ func TestAnUnreachableServerFailsStart(t *testing.T) {
 
 func TestAServerWithoutJetStreamFailsStart(t *testing.T) {
 	t.Parallel()
-	server, err := broker.Start("", broker.AnyPort)
+	server, err := broker.Start(broker.Options("", broker.AnyPort))
 	require.NoError(t, err)
 	defer broker.Stop(server)
 	conn, err := nats.Connect(server.ClientURL())

@@ -241,3 +241,85 @@ func TestStopSaysIfAcksDidNotArrive(t *testing.T) {
 	g.open()
 	assert.ErrorContains(t, a.stop(), "the broker did not confirm the last 1 acks")
 }
+
+func TestStopSaysWhichMessagesWillNotComeBack(t *testing.T) {
+	r := newRig(t)
+	r.publish(3)
+	g, cfg := newGate(), config()
+	defer g.open()
+	cfg.Settings.MaxDeliver = 1
+	a := r.start(executor.Fixed(2), cfg, func(ctx context.Context, msg natsfx.Message) error {
+		if msg.Sequence == 1 {
+			ctx = bg // it outlasts the stop
+		}
+		return g.Handle(ctx, msg)
+	}, poolfx.AwaitTermination(3*time.Second))
+	r.until(func() bool { return g.has(2)() && a.metric("natsfx_held_messages") == 3 })
+
+	err := a.stop()
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.ErrorContains(t, err, "0 messages given back to the broker and 1 still being handled")
+	assert.ErrorContains(t, err, "3 unfinished messages have used up MaxDeliver and will not be delivered again")
+	assert.Equal(t, 3, a.logs.FilterMessageSnippet("message has used up MaxDeliver").Len(), "each is named")
+}
+
+func TestALongStopHookDoesNotDelayTheCancellingOfHandlers(t *testing.T) {
+	r := newRig(t)
+	r.publish(4)
+	g, acks := newGate(), r.acks()
+	a := r.start(executor.Fixed(2), config(), g.Handle, poolfx.AwaitTermination(2*time.Second), fx.Invoke(func(lc fx.Lifecycle) {
+		lc.Append(fx.StopHook(func() error { // it runs ahead of the feed's, and ends only when the feed has answered
+			for range 4 {
+				if _, err := acks.NextMsg(patience / 2); err != nil {
+					return err
+				}
+			}
+			return nil
+		}))
+	}))
+	r.until(func() bool { return g.has(2)() && a.metric("natsfx_held_messages") == 4 })
+
+	err := a.stop()
+	assert.NotErrorIs(t, err, nats.ErrTimeout)
+	assert.ErrorContains(t, err, "4 messages given back to the broker and 0 still being handled")
+}
+
+func TestAFlushToTheCutoffLeavesNoHandlerRunningAsTheDatabaseCloses(t *testing.T) {
+	r := newRig(t)
+	r.publish(4)
+	g, db := newGate(), new(database)
+	db.open.Store(true)
+	a := r.start(executor.Fixed(2), config(), func(ctx context.Context, msg natsfx.Message) error {
+		defer db.use()
+		defer time.Sleep(50 * time.Millisecond) // a rollback, say
+		return g.Handle(ctx, msg)
+	}, poolfx.AwaitTermination(8*time.Second), fx.Invoke(func(intake poolfx.Intake, lc fx.Lifecycle, conn *nats.Conn) {
+		intake.Append(fx.StopHook(func() {}))
+		lc.Append(fx.StopHook(func() {
+			db.open.Store(false)
+			conn.Close()
+		}))
+	}))
+	r.until(func() bool { return g.has(2)() && a.metric("natsfx_held_messages") == 4 })
+
+	assert.ErrorContains(t, a.stop(), "4 messages given back to the broker and 0 still being handled")
+	assert.Zero(t, db.misuses.Load())
+	assert.Equal(t, 4, a.outcomes("returned"))
+}
+
+func TestClosingTheRegistryByHandDoesNotStartTheAppsClock(t *testing.T) {
+	r := newRig(t)
+	r.publish(10)
+	const budget = 500 * time.Millisecond
+	g := newGate()
+	a := r.start(executor.Single(), config(), g.Handle, poolfx.AwaitTermination(budget))
+	r.until(func() bool { return a.metric("natsfx_held_messages") == 2 })
+
+	closed := make(chan error, 1)
+	go func() { closed <- a.registry.Close(bg) }()
+	time.Sleep(3 * budget)
+	g.open()
+	require.NoError(t, <-closed)
+	assert.Equal(t, []int{2, 0}, []int{a.outcomes("acked"), a.outcomes("returned")})
+	assert.Equal(t, 2, r.deliveries())
+}

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
@@ -40,23 +41,31 @@ func TestMain(m *testing.M) {
 		os.Exit(3)
 	}()
 	if role == "broker" {
-		serveBroker(os.Args[1], os.Args[2])
+		serveBroker(os.Args[1], os.Args[2], os.Args[3:])
 		return
 	}
 	work(os.Args[1:])
 }
 
-func serveBroker(dir, port string) {
+// serveBroker is the main function of a broker process. A node of a cluster is
+// also given the ports of all the nodes' routes, its own first.
+func serveBroker(dir, port string, routePorts []string) {
 	terminated, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	number, _ := strconv.Atoi(port)
-	server, err := broker.Start(dir, number)
+	opts := broker.Options(dir, number)
+	if len(routePorts) > 0 {
+		number, _ = strconv.Atoi(routePorts[0])
+		opts.ServerName, opts.Cluster = port, server.ClusterOpts{Name: "fleet", Host: "127.0.0.1", Port: number}
+		opts.Routes = server.RoutesFromStr("nats://127.0.0.1:" + strings.Join(routePorts[1:], ",nats://127.0.0.1:"))
+	}
+	s, err := broker.Start(opts)
 	if err != nil {
 		panic(err)
 	}
-	fmt.Println("serving", server.ClientURL())
+	fmt.Println("serving", s.ClientURL())
 	<-terminated.Done()
-	broker.Stop(server)
+	broker.Stop(s)
 }
 
 // A process is a running worker or broker.

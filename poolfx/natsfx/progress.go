@@ -1,0 +1,63 @@
+package natsfx
+
+import (
+	"time"
+
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// keepAlive restarts the broker's ack timer for what is held, at each quarter
+// of the ack wait. Quick tasks cost no extra traffic.
+//
+// It leaves out a hung handler, which is one that still runs though its context
+// has ended, and messages that are queued behind nothing but hung handlers. The
+// ack wait then takes those messages to another process.
+func (p *pump) keepAlive() {
+	now, interval := time.Now(), ackWait(p.info.Config)/4
+	stuck := p.poolIsStuck()
+	for d := range p.held {
+		due := d.aliveAt.Add(interval)
+		switch {
+		case d.hung || now.Before(due):
+		case d.outlivesContext():
+			d.hung, d.neglected = true, true
+			p.hung.Add(1)
+			p.unindex(d) // so that a new delivery to this process gets a task of its own
+			p.report("handler is still running after its context ended, so its message is left to the ack wait", d.fields(nil)...)
+			if p.onLastDelivery(d) && !d.orphaned {
+				p.log.Error("hung handler's message is on its last delivery, and is lost unless the handler succeeds", d.fields(nil)...)
+			}
+		case d.orphaned:
+		case stuck && !d.claimed.Load():
+			d.neglected = true
+		case p.verified(due) || now.Sub(due) >= interval: // a slow check must not cost the message
+			d.aliveAt, d.neglected = now, false
+			p.send(d.ackSubject, inProgress, func(err error) {
+				if err != nil {
+					p.meters.ackErrors.Inc()
+				}
+			})
+		}
+	}
+}
+
+// hungInPool returns how many of the pool's workers hung handlers occupy.
+func (f *feed) hungInPool() (n int) {
+	for _, peer := range f.peers {
+		if peer.pool == f.pool {
+			n += int(peer.hung.Load())
+		}
+	}
+	return n
+}
+
+// poolIsStuck reports whether hung handlers occupy all the pool's workers, and
+// a new task would wait for one of those.
+func (f *feed) poolIsStuck() bool {
+	hung := f.hungInPool()
+	if hung == 0 || hung < f.pool.Stats().PoolSize {
+		return false
+	}
+	_, workers := access.PoolOf(f.pool).Room()
+	return workers == 0
+}
