@@ -33,14 +33,24 @@ type fleet struct {
 func newFleet(t testing.TB) *fleet {
 	f := &fleet{t: t, dir: t.TempDir(), port: strconv.Itoa(broker.AnyPort)}
 	f.startBroker()
-	conn, err := nats.Connect(f.url, nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))
-	require.NoError(t, err)
-	t.Cleanup(conn.Close)
-	f.js, err = jetstream.New(conn)
-	require.NoError(t, err)
-	_, err = f.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: streamName, Subjects: []string{subject}, Retention: jetstream.WorkQueuePolicy})
-	require.NoError(t, err)
+	f.connect()
+	require.NoError(t, f.createStream(1))
 	return f
+}
+
+func (f *fleet) connect() {
+	conn, err := nats.Connect(f.url, nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))
+	require.NoError(f.t, err)
+	f.t.Cleanup(conn.Close)
+	f.js, err = jetstream.New(conn)
+	require.NoError(f.t, err)
+}
+
+func (f *fleet) createStream(replicas int) error {
+	_, err := f.js.CreateStream(f.t.Context(), jetstream.StreamConfig{
+		Name: streamName, Subjects: []string{subject}, Retention: jetstream.WorkQueuePolicy, Replicas: replicas,
+	})
+	return err
 }
 
 func (f *fleet) startBroker() {
@@ -111,23 +121,29 @@ const orders = 10_000
 func busyFleet(t *testing.T) *fleet {
 	t.Parallel()
 	f := newFleet(t)
-	f.addWorkers(3, "-workers", "16", "-work", "10ms")
+	f.getBusy(orders, "10ms")
+	return f
+}
+
+// getBusy starts three workers on n orders that each take the given time.
+func (f *fleet) getBusy(n int, work string) {
+	t := f.t
+	f.addWorkers(3, "-workers", "16", "-work", work)
 	// Held back until all is published, so that the fault finds a backlog.
 	_, err := f.js.PauseConsumer(t.Context(), streamName, consumerName, time.Now().Add(time.Hour))
 	require.NoError(t, err)
-	f.publish(orders)
+	f.publish(n)
 	_, err = f.js.ResumeConsumer(t.Context(), streamName, consumerName)
 	require.NoError(t, err)
 	until(t, "each worker has handled some", func() bool {
 		return min(len(f.handledBy(0)), len(f.handledBy(1)), len(f.handledBy(2))) >= 300
 	})
-	return f
 }
 
 // requireNoneLost lets the orders finish and the survivors stop, and returns how
 // many were handled again, and the broker's count of its deliveries.
 func (f *fleet) requireNoneLost(survivors []*process) (duplicates, deliveries int) {
-	require.Less(f.t, len(f.handledBy(0, 1, 2)), orders, "the fault came too late to prove anything")
+	require.Less(f.t, len(f.handledBy(0, 1, 2)), f.published, "the fault came too late to prove anything")
 	info := f.awaitEmpty()
 	for _, w := range survivors {
 		w.terminate()
@@ -137,11 +153,11 @@ func (f *fleet) requireNoneLost(survivors []*process) (duplicates, deliveries in
 	for _, order := range handled {
 		times[order]++
 	}
-	for order := range orders {
+	for order := range f.published {
 		require.Positive(f.t, times[strconv.Itoa(order)], "order %d was lost", order)
 	}
-	duplicates = len(handled) - orders
-	f.t.Logf("%d orders: none lost, %d handled again", orders, duplicates)
+	duplicates = len(handled) - f.published
+	f.t.Logf("%d orders: none lost, %d handled again", f.published, duplicates)
 	return duplicates, int(info.Delivered.Consumer)
 }
 
