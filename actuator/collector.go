@@ -1,177 +1,96 @@
 package actuator
 
 import (
-	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/executor/command"
 )
 
-// A meter is one measure under both its names. All have the label "name".
+// A meter is one measure, under its names in Micrometer and in Prometheus. Its
+// first label is "name", for the member's.
 type meter struct {
-	name       string // Micrometer's
-	unit       string
+	name, unit string // Micrometer's
 	prometheus string
-	help       string
-	labels     []string // beyond "name"
+	desc       *prometheus.Desc
+	valueType  prometheus.ValueType // unless it is a timer
+	max        *meter               // the gauge that Micrometer publishes beside a timer, or nil
 }
 
-func (m meter) desc() *prometheus.Desc {
-	return prometheus.NewDesc(m.prometheus, m.help, append([]string{"name"}, m.labels...), nil)
+func gauge(name, unit, promName, help string, labels ...string) *meter {
+	desc := prometheus.NewDesc(promName, help, append([]string{"name"}, labels...), nil)
+	return &meter{name: name, unit: unit, prometheus: promName, desc: desc, valueType: prometheus.GaugeValue}
 }
 
-// maxOf is the gauge that Micrometer publishes beside a timer.
-func maxOf(timer meter) meter {
-	return meter{prometheus: timer.prometheus + "_max", help: "The longest in " + timer.prometheus + " over the last two to three minutes."}
+func counter(name, unit, promName, help string, labels ...string) *meter {
+	m := gauge(name, unit, promName, help, labels...)
+	m.valueType = prometheus.CounterValue
+	return m
 }
 
-// A scalar is a gauge or counter, and how to read it from a T.
-type scalar[T any] struct {
-	meter
-	kind prometheus.ValueType
-	read func(*T) float64
-}
-
-func gauge[T any](name, unit, promName, help string, read func(*T) int) scalar[T] {
-	return scalar[T]{meter{name: name, unit: unit, prometheus: promName, help: help}, prometheus.GaugeValue,
-		func(s *T) float64 { return float64(read(s)) }}
-}
-
-func taskCounter(what, help string, read func(*poolState) uint64) scalar[poolState] {
-	return scalar[poolState]{meter{name: "executor." + what, unit: "tasks", prometheus: "executor_" + what + "_tasks_total", help: help},
-		prometheus.CounterValue, func(s *poolState) float64 { return float64(read(s)) }}
-}
-
-type poolState struct {
-	executor.Stats
-	executor.Config
-	stuck int
-}
-
-// remaining is what Micrometer reports, which for an unbounded queue is Java's
-// largest int less the queue's length.
-func (s *poolState) remaining() int {
-	if s.QueueCapacity == executor.Unbounded {
-		return math.MaxInt32 - s.Queued
-	}
-	return max(0, s.QueueCapacity-s.Queued)
-}
-
-var poolScalars = []scalar[poolState]{
-	taskCounter("accepted", "Tasks that the pool accepted.", func(s *poolState) uint64 { return s.Accepted }),
-	taskCounter("completed", "Accepted tasks that ran, whatever their result.", func(s *poolState) uint64 { return s.Completed }),
-	taskCounter("failed", "Completed tasks that returned an error or panicked.", func(s *poolState) uint64 { return s.Failed }),
-	taskCounter("dropped", "Accepted tasks that were evicted, cancelled or stopped before they ran.", func(s *poolState) uint64 { return s.Dropped }),
-	taskCounter("rejected", "Submissions that were refused, discarded or run by the submitter.", func(s *poolState) uint64 { return s.Rejected }),
-	gauge("executor.active", "threads", "executor_active_threads", "Workers that have a task.", func(s *poolState) int { return s.Active }),
-	gauge("executor.queued", "tasks", "executor_queued_tasks", "Tasks that wait for a worker.", func(s *poolState) int { return s.Queued }),
-	gauge("executor.queue.remaining", "tasks", "executor_queue_remaining_tasks", "Free places in the queue.", (*poolState).remaining),
-	gauge("executor.pool.size", "threads", "executor_pool_size_threads", "Workers, busy or idle.", func(s *poolState) int { return s.PoolSize }),
-	gauge("executor.pool.core", "threads", "executor_pool_core_threads", "The core pool size.", func(s *poolState) int { return s.CorePoolSize }),
-	gauge("executor.pool.max", "threads", "executor_pool_max_threads", "The maximum pool size.", func(s *poolState) int { return s.MaxPoolSize }),
-	gauge("executor.blocked", "submitters", "executor_blocked_submitters", "Submitters that wait for room.", func(s *poolState) int { return s.Blocked }),
-	gauge("executor.stuck", "tasks", "executor_stuck_tasks", "Tasks that have run past the pool's threshold, apart from long-lived ones.", func(s *poolState) int { return s.stuck }),
-}
-
-var (
-	runTimer  = meter{name: "executor", unit: "seconds", prometheus: "executor_seconds", help: "How long tasks ran."}
-	waitTimer = meter{name: "executor.idle", unit: "seconds", prometheus: "executor_idle_seconds", help: "How long tasks waited for a worker."}
-)
-
-var (
-	callCounter     = meter{"command.calls", "calls", "command_calls_total", "Calls of the command, by how they ended.", []string{"outcome"}}
-	fallbackCounter = meter{"command.fallbacks", "calls", "command_fallbacks_total", "Calls that needed their fallback, by how it ended.", []string{"outcome"}}
-	inFlightGauge   = meter{"command.active", "calls", "command_active_calls", "Calls that are queued or running.", nil}
-	breakerGauge    = meter{"command.breaker.state", "", "command_breaker_state", "1 for the state that the breaker is in, and 0 for the others.", []string{"state"}}
-	callTimer       = meter{"command", "seconds", "command_seconds", "How long calls took, with their wait and without their fallback.", nil}
-)
-
-// allMeters lists the meters, without the timers' maxima.
-func allMeters() (all []meter) {
-	for _, s := range poolScalars {
-		all = append(all, s.meter)
-	}
-	return append(all, runTimer, waitTimer, callCounter, fallbackCounter, inFlightGauge, breakerGauge, callTimer)
+func timer(name, promName, help string) *meter {
+	m := gauge(name, "seconds", promName, help)
+	m.max = gauge("", "", promName+"_max", "The longest in "+promName+" over the last two to three minutes.")
+	return m
 }
 
 // A collector reads the stats at each scrape, so tasks pay nothing for it.
-type collector struct {
-	*Handler
-	descs map[string]*prometheus.Desc
-}
+type collector struct{ monitor *monitor }
 
-func newCollector(h *Handler) collector {
-	c := collector{h, make(map[string]*prometheus.Desc)}
-	for _, m := range allMeters() {
-		c.descs[m.prometheus] = m.desc()
-		if m.unit == "seconds" {
-			c.descs[maxOf(m).prometheus] = maxOf(m).desc()
-		}
+// meters returns those of every kind.
+func (m *monitor) meters() (all []*meter) {
+	for _, k := range m.kinds {
+		all = append(all, k.meters...)
 	}
-	return c
+	return all
 }
 
 func (c collector) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range c.descs {
-		out <- d
+	for _, m := range c.monitor.meters() {
+		out <- m.desc
+		if m.max != nil {
+			out <- m.max.desc
+		}
 	}
 }
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
-	for _, p := range c.pools.Pools() {
-		s := &poolState{Stats: p.Stats(), Config: p.Config()}
-		if s.Active > 0 {
-			s.stuck = len(stuckWorkers(s.Config, p.Workers()))
+	for _, k := range c.monitor.kinds {
+		for _, m := range c.monitor.members(k) {
+			m.collect(series{out, m.Name()})
 		}
-		for _, m := range poolScalars {
-			out <- prometheus.MustNewConstMetric(c.descs[m.prometheus], m.kind, m.read(s), p.Name())
-		}
-		c.timer(out, runTimer, p.Name(), &s.RunTime)
-		c.timer(out, waitTimer, p.Name(), &s.QueueWait)
-	}
-	for _, cmd := range c.commands {
-		c.command(out, cmd.Name(), new(cmd.Stats()))
 	}
 }
 
-func (c collector) command(out chan<- prometheus.Metric, name string, s *command.Stats) {
-	for _, o := range outcomes {
-		out <- prometheus.MustNewConstMetric(c.descs[callCounter.prometheus], prometheus.CounterValue, float64(o.read(s)), name, o.label)
-	}
-	for _, o := range fallbackOutcomes {
-		out <- prometheus.MustNewConstMetric(c.descs[fallbackCounter.prometheus], prometheus.CounterValue, float64(o.read(s)), name, o.label)
-	}
-	for _, state := range []command.State{command.Closed, command.Open, command.HalfOpen} {
-		value := 0.0
-		if state == s.State {
-			value = 1
-		}
-		out <- prometheus.MustNewConstMetric(c.descs[breakerGauge.prometheus], prometheus.GaugeValue, value, name, strings.ToLower(state.String()))
-	}
-	out <- prometheus.MustNewConstMetric(c.descs[inFlightGauge.prometheus], prometheus.GaugeValue, float64(s.InFlight), name)
-	c.timer(out, callTimer, name, &s.Latency)
+// A series takes the values of one member during a scrape.
+type series struct {
+	out    chan<- prometheus.Metric
+	member string
 }
 
-// bounds are three of each decade's ten, since each one is a series.
-var bounds = func() (all []time.Duration) {
-	for decade := 100 * time.Microsecond; decade < 100*time.Second; decade *= 10 {
-		all = append(all, decade, decade*5/2, decade*5)
-	}
-	return append(all, 100*time.Second)
-}()
+// value emits a gauge or a counter, with a value for each label after the first.
+func (s series) value(m *meter, value float64, labels ...string) {
+	s.out <- prometheus.MustNewConstMetric(m.desc, m.valueType, value, append([]string{s.member}, labels...)...)
+}
 
-func (c collector) timer(out chan<- prometheus.Metric, m meter, name string, h *executor.Histogram) {
+// times emits a timer.
+func (s series) times(m *meter, h *executor.Histogram) {
 	buckets := make(map[float64]uint64, len(bounds))
 	for bound, n := range h.Buckets() {
 		if _, published := slices.BinarySearch(bounds, bound); published {
 			buckets[bound.Seconds()] = n
 		}
 	}
-	out <- prometheus.MustNewConstHistogram(c.descs[m.prometheus], h.Count(), h.SumSeconds(), buckets, name)
-	out <- prometheus.MustNewConstMetric(c.descs[m.prometheus+"_max"], prometheus.GaugeValue, histogramOf(h).RecentMax().Seconds(), name)
+	s.out <- prometheus.MustNewConstHistogram(m.desc, h.Count(), h.SumSeconds(), buckets, s.member)
+	s.value(m.max, histogramOf(h).RecentMax().Seconds())
 }
+
+// bounds are three of each decade's ten, since Prometheus stores each apart.
+var bounds = func() (all []time.Duration) {
+	for decade := 100 * time.Microsecond; decade < 100*time.Second; decade *= 10 {
+		all = append(all, decade, decade*5/2, decade*5)
+	}
+	return append(all, 100*time.Second)
+}()

@@ -3,59 +3,142 @@ package actuator
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/threadpool/threadpool/executor/command"
-	"github.com/threadpool/threadpool/internal/setting"
+	"github.com/threadpool/threadpool/internal/access"
 )
 
-func sortCommands(commands []*command.Command) error {
-	if slices.Contains(commands, nil) {
-		return errors.New("actuator: WithCommands got a nil command")
+var commandSettings = access.KindOf(new(command.Command)).Settings()
+
+func (h *Handler) commandKind() *kind {
+	return &kind{
+		endpoint: "commands",
+		section:  commandSettings.Section,
+		noun:     commandSettings.Noun,
+		keys:     commandSettings.Keys(),
+		meters:   []*meter{callCounter, fallbackCounter, inFlightGauge, breakerGauge, callTimer},
+		counters: object{{"outcomes", outcomes}, {"fallbacks", fallbackOutcomes}},
+		members:  track(h.allCommands, h.watchCommand),
+		list:     func(views []any) object { return object{{"commands", views}} },
 	}
-	slices.SortFunc(commands, func(a, b *command.Command) int { return strings.Compare(a.Name(), b.Name()) })
-	for i := 1; i < len(commands); i++ {
-		if name := commands[i].Name(); name == commands[i-1].Name() {
-			return fmt.Errorf("actuator: WithCommands got two commands named %q", name)
+}
+
+// checkCommands refuses what WithCommands must not be given.
+func checkCommands(commands []*command.Command) error {
+	taken := make(map[string]bool)
+	for _, c := range commands {
+		switch {
+		case c == nil:
+			return errors.New("actuator: WithCommands got a nil command")
+		case taken[c.Name()]:
+			return fmt.Errorf("actuator: WithCommands got two commands named %q", c.Name())
 		}
+		taken[c.Name()] = true
 	}
 	return nil
 }
 
-// An outcome is one way for a call to end. The label is the same in JSON and
-// in metrics.
+// allCommands returns those in the registry's catalog and those given to
+// WithCommands, which win a shared name.
+func (h *Handler) allCommands() []*command.Command {
+	byName := access.ShelfOf[*command.Command](access.RegistryOf(h.pools).Catalog()).All()
+	for _, c := range h.commands {
+		byName[c.Name()] = c
+	}
+	return slices.SortedFunc(maps.Values(byName), func(a, b *command.Command) int { return strings.Compare(a.Name(), b.Name()) })
+}
+
+// An outcome is one way for a call to end, and its counter.
 type outcome struct {
-	label   string
-	isError bool // to the breaker
+	Name    string `json:"name"`    // in JSON, and as a metric's label
+	Words   string `json:"words"`   // on the dashboard
+	Tone    string `json:"tone"`    // its colour there
+	IsError bool   `json:"isError"` // to the breaker
 	read    func(*command.Stats) uint64
 }
 
 var outcomes = []outcome{
-	{"success", false, func(s *command.Stats) uint64 { return s.Succeeded }},
-	{"failure", true, func(s *command.Stats) uint64 { return s.Failed }},
-	{"panic", true, func(s *command.Stats) uint64 { return s.Panicked }},
-	{"timeout", true, func(s *command.Stats) uint64 { return s.TimedOut }},
-	{"rejected", true, func(s *command.Stats) uint64 { return s.Rejected }},
-	{"short_circuited", false, func(s *command.Stats) uint64 { return s.ShortCircuited }},
-	{"bad_request", false, func(s *command.Stats) uint64 { return s.BadRequests }},
-	{"canceled", false, func(s *command.Stats) uint64 { return s.Canceled }},
-	{"stopped", false, func(s *command.Stats) uint64 { return s.Stopped }},
+	{"success", "succeeded", "good", false, func(s *command.Stats) uint64 { return s.Succeeded }},
+	{"failure", "failed", "bad", true, func(s *command.Stats) uint64 { return s.Failed }},
+	{"panic", "panicked", "bad", true, func(s *command.Stats) uint64 { return s.Panicked }},
+	{"timeout", "timed out", "warn", true, func(s *command.Stats) uint64 { return s.TimedOut }},
+	{"rejected", "rejected", "warn", true, func(s *command.Stats) uint64 { return s.Rejected }},
+	{"short_circuited", "short-circuited", "other", false, func(s *command.Stats) uint64 { return s.ShortCircuited }},
+	{"bad_request", "bad requests", "quiet", false, func(s *command.Stats) uint64 { return s.BadRequests }},
+	{"canceled", "canceled", "quiet", false, func(s *command.Stats) uint64 { return s.Canceled }},
+	{"stopped", "stopped", "quiet", false, func(s *command.Stats) uint64 { return s.Stopped }},
 }
 
 var fallbackOutcomes = []outcome{
-	{label: "success", read: func(s *command.Stats) uint64 { return s.FallbackSucceeded }},
-	{label: "failure", read: func(s *command.Stats) uint64 { return s.FallbackFailed }},
-	{label: "rejected", read: func(s *command.Stats) uint64 { return s.FallbackRejected }},
+	{"success", "fallback succeeded", "good", false, func(s *command.Stats) uint64 { return s.FallbackSucceeded }},
+	{"failure", "fallback failed", "bad", false, func(s *command.Stats) uint64 { return s.FallbackFailed }},
+	{"rejected", "fallback rejected", "warn", false, func(s *command.Stats) uint64 { return s.FallbackRejected }},
+}
+
+var (
+	callCounter     = counter("command.calls", "calls", "command_calls_total", "Calls of the command, by how they ended.", "outcome")
+	fallbackCounter = counter("command.fallbacks", "calls", "command_fallbacks_total", "Calls that needed their fallback, by how it ended.", "outcome")
+	inFlightGauge   = gauge("command.active", "calls", "command_active_calls", "Calls that are queued or running.")
+	breakerGauge    = gauge("command.breaker.state", "", "command_breaker_state", "1 for the state that the breaker is in, and 0 for the others.", "state")
+	callTimer       = timer("command", "command_seconds", "How long calls took, with their wait and without their fallback.")
+)
+
+// A watchedCommand is a command as a [member].
+type watchedCommand struct {
+	*command.Command
+	tunable[command.Config]
+	h       *Handler
+	samples []*callSample // over recentWindow
+}
+
+type callSample struct {
+	at time.Time
+	command.Stats
+}
+
+func (s *callSample) taken() time.Time { return s.at }
+
+func (h *Handler) watchCommand(c *command.Command, b baseline) member {
+	first := &callSample{at: b.at}
+	if !b.fromZero {
+		first.Stats = c.Stats()
+	}
+	return &watchedCommand{c, tunable[command.Config]{commandSettings, c.Config, c.Reconfigure}, h, []*callSample{first}}
+}
+
+func (c *watchedCommand) sample(now time.Time) {
+	c.samples = recent(append(c.samples, &callSample{now, c.Stats()}), now)
+}
+
+func (c *watchedCommand) collect(out series) {
+	s := new(c.Stats())
+	for _, o := range outcomes {
+		out.value(callCounter, float64(o.read(s)), o.Name)
+	}
+	for _, o := range fallbackOutcomes {
+		out.value(fallbackCounter, float64(o.read(s)), o.Name)
+	}
+	for _, state := range []command.State{command.Closed, command.Open, command.HalfOpen} {
+		value := 0.0
+		if state == s.State {
+			value = 1
+		}
+		out.value(breakerGauge, value, strings.ToLower(state.String()))
+	}
+	out.value(inFlightGauge, float64(s.InFlight))
+	out.times(callTimer, &s.Latency)
 }
 
 type commandView struct {
-	Name     string          `json:"name"`
-	State    string          `json:"state"`
-	Settings commandSettings `json:"settings"`
-	Active   int             `json:"active"`
+	Name     string `json:"name"`
+	State    string `json:"state"`
+	Settings object `json:"settings"`
+	Active   int    `json:"active"`
 	calls
 	Recent struct {
 		WindowSeconds float64 `json:"windowSeconds"`
@@ -72,58 +155,37 @@ type calls struct {
 }
 
 func callsBetween(then, now *command.Stats) calls {
-	tally := func(kinds []outcome) map[string]uint64 {
-		counts := make(map[string]uint64, len(kinds))
-		for _, o := range kinds {
-			counts[o.label] = o.read(now) - o.read(then)
+	tally := func(all []outcome) map[string]uint64 {
+		counts := make(map[string]uint64, len(all))
+		for _, o := range all {
+			counts[o.Name] = o.read(now) - o.read(then)
 		}
 		return counts
 	}
-	return calls{tally(outcomes), tally(fallbackOutcomes), latencyOf(new(histogramOf(&now.Latency).Since(histogramOf(&then.Latency))))}
+	return calls{tally(outcomes), tally(fallbackOutcomes), latencyOf(timesBetween(&then.Latency, &now.Latency))}
 }
 
-type commandSettings struct {
-	Group                 string          `json:"group" key:"group"`
-	Pool                  string          `json:"pool" key:"pool"`
-	Isolation             string          `json:"isolation" key:"isolation"`
-	MaxConcurrent         int             `json:"maxConcurrent" key:"max-concurrent"`
-	Timeout               duration        `json:"timeout" key:"timeout"`
-	FallbackMaxConcurrent int             `json:"fallbackMaxConcurrent" key:"fallback-max-concurrent"`
-	Breaker               breakerSettings `json:"breaker"`
-}
-
-type breakerSettings struct {
-	MinRequests  int      `json:"minRequests" key:"breaker.min-requests"`
-	ErrorPercent int      `json:"errorPercent" key:"breaker.error-percent"`
-	Window       duration `json:"window" key:"breaker.window"`
-	SleepWindow  duration `json:"sleepWindow" key:"breaker.sleep-window"`
-	ForceOpen    bool     `json:"forceOpen" key:"breaker.force-open"`
-	ForceClosed  bool     `json:"forceClosed" key:"breaker.force-closed"`
-}
-
-func commandSettingsOf(c command.Config) commandSettings {
-	b := c.Breaker
-	return commandSettings{
-		c.Group, c.Pool, c.Isolation.String(), c.MaxConcurrent, duration(c.Timeout), c.FallbackMaxConcurrent,
-		breakerSettings{b.MinRequests, b.ErrorPercent, duration(b.Window), duration(b.SleepWindow), b.ForceOpen, b.ForceClosed},
-	}
-}
-
-func (h *Handler) commandView(c *command.Command) commandView {
-	then, now := h.monitor.readCalls(c)
+func (c *watchedCommand) view(*http.Request) any {
+	samples := past(c.h.monitor, &c.samples)
+	now := &callSample{time.Now(), c.Stats()} // after the samples, so that no count goes down
+	then := recent(samples, now.at)[0]
 	window := max(now.at.Sub(then.at), time.Second)
 	v := commandView{
-		Name: c.Name(), State: now.State.String(), Settings: commandSettingsOf(c.Config()), Active: now.InFlight,
-		calls: callsBetween(new(command.Stats), &now.Stats),
+		Name: c.Name(), State: now.State.String(), Settings: settingsJSON(c.values()), Active: now.InFlight,
+		calls: callsBetween(new(command.Stats), &now.Stats), Origins: originsOf(c.h, commandSettings, c.Name()),
 	}
 	v.LatencySeconds = lifetimeLatencyOf(&now.Latency)
 	v.Recent.WindowSeconds, v.Recent.calls = window.Seconds(), callsBetween(&then.Stats, &now.Stats)
-	v.Diagnosis = commandFindings(now.State, v.Settings.Breaker, v.Recent.Outcomes, window.Round(time.Second))
-	v.Origins = h.origins(setting.Commands, c.Name(), flatten(v.Settings))
+	v.Diagnosis = commandFindings(now.State, c.Config().Breaker, v.Recent.Outcomes, window.Round(time.Second))
 	return v
 }
 
-func commandFindings(state command.State, breaker breakerSettings, recent map[string]uint64, window time.Duration) []finding {
+func (c *watchedCommand) card(r *http.Request, _ bool) any { return c.view(r) }
+
+// logFindings logs nothing, since poolfx logs each change of the breaker.
+func (c *watchedCommand) logFindings(func(string) bool) {}
+
+func commandFindings(state command.State, breaker command.BreakerConfig, recent map[string]uint64, window time.Duration) []finding {
 	found := []finding{}
 	refused := fmt.Sprintf("%s short-circuited in the last %v.", count(recent["short_circuited"], "call", "calls"), window)
 	switch {
@@ -136,9 +198,9 @@ func commandFindings(state command.State, breaker breakerSettings, recent map[st
 	var errs uint64
 	var causes []string
 	for _, o := range outcomes {
-		if n := recent[o.label]; o.isError && n > 0 {
+		if n := recent[o.Name]; o.IsError && n > 0 {
 			errs += n
-			causes = append(causes, fmt.Sprintf("%s: %d", o.label, n))
+			causes = append(causes, fmt.Sprintf("%s: %d", o.Name, n))
 		}
 	}
 	if judged := errs + recent["success"]; errs >= failuresToJudge && errs*2 >= judged {
@@ -146,73 +208,4 @@ func commandFindings(state command.State, breaker breakerSettings, recent map[st
 			errs, judged, percent(errs, judged), window, strings.Join(causes, ", "))})
 	}
 	return found
-}
-
-func (h *Handler) commandViews() []commandView {
-	views := make([]commandView, len(h.commands))
-	for i, c := range h.commands {
-		views[i] = h.commandView(c)
-	}
-	return views
-}
-
-type commandList struct {
-	Commands   []commandView `json:"commands"`
-	ConfigFile *fileView     `json:"configFile,omitempty"`
-}
-
-func (h *Handler) listCommands(w http.ResponseWriter, r *http.Request) {
-	reply(w, r, http.StatusOK, commandList{h.commandViews(), h.configFile()})
-}
-
-// findCommand answers 404 if it returns nil.
-func (h *Handler) findCommand(w http.ResponseWriter, r *http.Request, name string) *command.Command {
-	if i := slices.IndexFunc(h.commands, func(c *command.Command) bool { return c.Name() == name }); i >= 0 {
-		return h.commands[i]
-	}
-	fail(w, r, http.StatusNotFound, fmt.Sprintf("no command is named %q", name))
-	return nil
-}
-
-func (h *Handler) showCommand(w http.ResponseWriter, r *http.Request, name string) {
-	if c := h.findCommand(w, r, name); c != nil {
-		reply(w, r, http.StatusOK, h.commandView(c))
-	}
-}
-
-type commandChange struct {
-	Timeout               *duration `json:"timeout"`
-	MaxConcurrent         *int      `json:"maxConcurrent"`
-	FallbackMaxConcurrent *int      `json:"fallbackMaxConcurrent"`
-	Breaker               struct {
-		MinRequests  *int      `json:"minRequests"`
-		ErrorPercent *int      `json:"errorPercent"`
-		Window       *duration `json:"window"`
-		SleepWindow  *duration `json:"sleepWindow"`
-		ForceOpen    *bool     `json:"forceOpen"`
-		ForceClosed  *bool     `json:"forceClosed"`
-	} `json:"breaker"`
-}
-
-func (h *Handler) changeCommand(w http.ResponseWriter, r *http.Request, name string) {
-	if c := h.findCommand(w, r, name); c != nil && apply(h, w, r, c, reconfigureCommand) {
-		h.showCommand(w, r, name)
-	}
-}
-
-func reconfigureCommand(c *command.Command, change commandChange) (write, error) {
-	before := flatten(commandSettingsOf(c.Config()))
-	err := c.Reconfigure(func(cfg *command.Config) {
-		set((*duration)(&cfg.Timeout), change.Timeout)
-		set(&cfg.MaxConcurrent, change.MaxConcurrent)
-		set(&cfg.FallbackMaxConcurrent, change.FallbackMaxConcurrent)
-		b := &cfg.Breaker
-		set(&b.MinRequests, change.Breaker.MinRequests)
-		set(&b.ErrorPercent, change.Breaker.ErrorPercent)
-		set((*duration)(&b.Window), change.Breaker.Window)
-		set((*duration)(&b.SleepWindow), change.Breaker.SleepWindow)
-		set(&b.ForceOpen, change.Breaker.ForceOpen)
-		set(&b.ForceClosed, change.Breaker.ForceClosed)
-	})
-	return write{setting.Commands, "command", c.Name(), before, flatten(commandSettingsOf(c.Config()))}, err
 }

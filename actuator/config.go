@@ -1,15 +1,13 @@
 package actuator
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"errors"
-	"fmt"
 	"net"
-	"net/http"
-	"net/url"
-	"slices"
+	"strconv"
 	"strings"
+
+	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 // Config says where the actuator is served, and to whom. The zero value opens
@@ -29,76 +27,54 @@ type Config struct {
 	Expose []string
 }
 
-// A policy is what follows from a Config. It keeps only a hash of the token.
-type policy struct {
-	expose    []string
-	ownServer bool
-	loopback  bool
-	token     *[sha256.Size]byte // nil if there is none
+type kindDoor = access.KindDoor[handlerKind]
+
+var _ = Handler{kindDoor: kindDoor{}} // only poolfx opens the door, and the linter does not see it
+
+// handlerKind describes the actuator's own settings to poolfx.
+type handlerKind struct{}
+
+// Settings returns their table.
+func (handlerKind) Settings() *setting.Table[Config] { return actuatorSettings }
+
+var actuatorSettings = &setting.Table[Config]{
+	Section: "actuator",
+	Rows: []setting.Row[Config]{
+		setting.Static("Addr", setting.TextWhere(checkAddr), func(c *Config) *string { return &c.Addr }, "addr", "address"),
+		setting.Static("Token", setting.Secret(setting.TextWhere(checkToken)), func(c *Config) *string { return &c.Token }, "token"),
+		setting.Static("Expose", endpointList, func(c *Config) *[]string { return &c.Expose }, "expose"),
+	},
 }
 
-func newPolicy(cfg Config) (policy, error) {
-	p := policy{expose: slices.Clone(cfg.Expose), ownServer: cfg.Addr != ""}
-	if p.ownServer {
-		host, _, err := net.SplitHostPort(cfg.Addr)
-		if err != nil {
-			return p, fmt.Errorf("actuator: Addr must be a host and port, such as \"127.0.0.1:8081\": %w", err)
+func checkAddr(addr string) error {
+	_, port, _ := net.SplitHostPort(addr) // on an error, the port is empty
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil && addr != "" {
+		return errors.New(`it must be a host and a port, such as "127.0.0.1:8081", or ":8081" for every interface`)
+	}
+	return nil
+}
+
+func checkToken(token string) error {
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return errors.New("it must be printable ASCII with no spaces")
+	}
+	return nil
+}
+
+// endpointList refuses an empty list, which Expose takes for its default:
+// whoever asks for no endpoint could get them all.
+var endpointList = setting.Syntax[[]string]{
+	Form: setting.Form{Type: setting.TypeList},
+	Parse: func(text string) (names []string, _ error) {
+		for name := range strings.SplitSeq(text, ",") {
+			if name = strings.TrimSpace(name); name != "" {
+				names = append(names, name)
+			}
 		}
-		p.loopback = isLoopback(host)
-	}
-	if cfg.Token != "" {
-		if strings.ContainsFunc(cfg.Token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-			return p, errors.New("actuator: Token must be printable ASCII with no spaces: if it was read from a file, trim the newline")
+		if len(names) == 0 {
+			return nil, errors.New("it must name at least one endpoint, such as health: to use the code's value, remove the key")
 		}
-		p.token = new(sha256.Sum256([]byte(cfg.Token)))
-	}
-	return p, nil
-}
-
-func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
-
-func (p policy) asksFor(endpoint string) bool {
-	return slices.Contains(p.expose, "*") || slices.Contains(p.expose, endpoint)
-}
-
-func (p policy) exposes(endpoint string) bool {
-	switch {
-	case len(p.expose) > 0:
-		return p.asksFor(endpoint)
-	case endpoint == "threaddump":
-		return p.ownServer && (p.loopback || p.token != nil)
-	default:
-		return p.ownServer || endpoint == "health"
-	}
-}
-
-func (p policy) hasToken(r *http.Request) bool {
-	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	sum := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	return p.token != nil && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(sum[:], p.token[:]) == 1
-}
-
-// trusts reports whether r may see stacks and the errors of health indicators.
-func (p policy) trusts(r *http.Request) bool {
-	if p.token != nil {
-		return p.hasToken(r)
-	}
-	// The handler of a loopback server may be mounted on a public router too.
-	// And any web page can reach loopback, by a name of its own that resolves there.
-	local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	host := (&url.URL{Host: r.Host}).Hostname()
-	return p.asksFor("threaddump") || p.loopback && (!isTCP || local.IP.IsLoopback() && isLoopback(host))
-}
-
-// refuse answers a request that needed the token.
-func (p policy) refuse(w http.ResponseWriter, r *http.Request) {
-	switch {
-	case p.token != nil:
-		w.Header().Set("WWW-Authenticate", `Bearer realm="actuator"`)
-		fail(w, r, http.StatusUnauthorized, "the token is missing or wrong: send it as Authorization: Bearer <token>")
-	case r.Method == http.MethodPost:
-		fail(w, r, http.StatusForbidden, "writes are off: set the actuator's Token to allow them")
-	default:
-		fail(w, r, http.StatusForbidden, "stacks are served only on loopback, as localhost or its address: set the actuator's Token, or add threaddump to Expose")
-	}
+		return names, nil
+	},
+	Format: func(names []string) string { return strings.Join(names, ",") },
 }

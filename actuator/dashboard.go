@@ -2,8 +2,9 @@ package actuator
 
 import (
 	"crypto/sha256"
-	_ "embed"
+	"embed"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,30 +12,36 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 )
 
-var (
-	//go:embed dashboard/page.html
-	pageHTML string
-	//go:embed dashboard/page.css
-	pageCSS string
-	//go:embed dashboard/widgets.js
-	widgetsJS string
-	//go:embed dashboard/page.js
-	pageJS string
-)
+//go:embed dashboard
+var dashboardFiles embed.FS
+
+func dashboardFile(name string) string {
+	text, err := dashboardFiles.ReadFile("dashboard/" + name)
+	if err != nil {
+		panic(err) // a kind lacks one of its files
+	}
+	// A checkout may have CRLF, which a browser removes before it hashes.
+	return strings.ReplaceAll(string(text), "\r", "")
+}
 
 // dashboardPage serves one document, and forbids the browser to load or run
-// anything else.
-func dashboardPage() http.HandlerFunc {
+// anything else. Each kind adds its templates and its script.
+func dashboardPage(kinds []*kind) http.HandlerFunc {
+	script, style, templates := dashboardFile("widgets.js")+dashboardFile("cards.js"), dashboardFile("page.css"), ""
+	for _, k := range kinds {
+		templates += dashboardFile("kinds/" + k.endpoint + ".html")
+		// The block keeps the script's names to itself, and gives it the kind's rows.
+		script += fmt.Sprintf("{\nconst described = %s;\n%s}\n", k.describe(), dashboardFile("kinds/"+k.endpoint+".js"))
+	}
+	script += dashboardFile("page.js")
+	page := strings.NewReplacer("/*style*/", style, "<!--kinds-->", templates, "/*script*/", script).Replace(dashboardFile("page.html"))
+
 	hash := func(text string) string {
 		sum := sha256.Sum256([]byte(text))
 		return "'sha256-" + base64.StdEncoding.EncodeToString(sum[:]) + "'"
 	}
-	// A checkout may have CRLF, which a browser removes before it hashes.
-	script, style := strings.ReplaceAll(widgetsJS+pageJS, "\r", ""), strings.ReplaceAll(pageCSS, "\r", "")
-	page := strings.NewReplacer("/*style*/", style, "/*script*/", script).Replace(pageHTML)
 	policy := fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; connect-src 'self'; img-src data:; "+
 		"base-uri 'none'; form-action 'none'; frame-ancestors 'none'", hash(script), hash(style))
 	return func(w http.ResponseWriter, _ *http.Request) {
@@ -44,78 +51,40 @@ func dashboardPage() http.HandlerFunc {
 	}
 }
 
-// dashboardView is all that the page shows. Only the page reads it, so it may
-// change with any release.
-type dashboardView struct {
-	App      string   `json:"app"`
-	Version  string   `json:"version"`
-	Host     string   `json:"host"`
-	Starting bool     `json:"starting"`
-	Stopping bool     `json:"stopping"`
-	Exposed  []string `json:"exposed"`
-	HasToken bool     `json:"hasToken"`
-	Unlocked bool     `json:"unlocked"` // the request had the token
-
-	Executors   []chartedPool   `json:"executors"`
-	Commands    []commandView   `json:"commands"`
-	Application applicationView `json:"application"`
-	ConfigFile  *fileView       `json:"configFile,omitempty"`
-}
-
-type chartedPool struct {
-	poolView
-	Chart []chartPoint `json:"chart,omitzero"`
-}
-
-// A chartPoint covers the time since the one before. Rates are per second.
-type chartPoint struct {
-	Age       float32  `json:"age"`
-	Arrived   float32  `json:"arrived"`
-	Completed float32  `json:"completed"`
-	Refused   float32  `json:"refused"`
-	Wait      *float32 `json:"wait"` // p99; null if no task finished
-	Run       *float32 `json:"run"`
-}
-
-func (r *reading) chart() []chartPoint {
-	chart := []chartPoint{}
-	for i, p := range r.points[1:] {
-		before := r.points[i]
-		seconds := float32(max(p.at.Sub(before.at), time.Millisecond).Seconds())
-		c := chartPoint{
-			Age:       float32(r.now.at.Sub(p.at).Seconds()),
-			Arrived:   float32(p.arrived-before.arrived) / seconds,
-			Completed: float32(p.completed-before.completed) / seconds,
-			Refused:   float32(p.refused-before.refused) / seconds,
+// describe returns, as JSON, what the page needs to know of the kind's rows.
+func (k *kind) describe() []byte {
+	fields := []object{}
+	for _, key := range k.keys {
+		if key.Live {
+			fields = append(fields, object{{"name", key.JSON}, {"type", key.Type}, {"words", key.Words}})
 		}
-		if p.timed > before.timed {
-			c.Wait, c.Run = new(float32(p.waitP99.Seconds())), new(float32(p.runP99.Seconds()))
-		}
-		chart = append(chart, c)
 	}
-	return chart
+	described, _ := json.Marshal(object{{"endpoint", k.endpoint}, {"noun", k.noun}, {"fields", fields}, {"counters", k.counters}}) // plain data
+	return described
 }
 
-// dashboardData has the details only of the pools named by ?open=, so that a
-// page of 200 stays light.
+// dashboardData answers with all that the page shows. Only the page reads it, so
+// it may change with any release. It need have the details only of the members
+// named by ?open=, so that a page of 200 stays light.
 func (h *Handler) dashboardData(w http.ResponseWriter, r *http.Request, item string) {
 	if item != "data" {
 		fail(w, r, http.StatusNotFound, "no such endpoint")
 		return
 	}
-	view := dashboardView{
-		App: filepath.Base(os.Args[0]), Version: readInfo().Build.Version, Starting: !h.app().Started(), Stopping: h.stopping(),
-		Exposed: h.exposed(), HasToken: h.policy.token != nil, Unlocked: h.policy.hasToken(r),
-		Executors: []chartedPool{}, Commands: h.commandViews(), Application: h.application(), ConfigFile: h.configFile(),
+	host, _ := os.Hostname() // the page does without
+	data := object{
+		{"app", filepath.Base(os.Args[0])}, {"version", readInfo().Build.Version}, {"host", host},
+		{"starting", !h.app().Started()}, {"stopping", h.stopping()},
+		{"exposed", h.exposed()}, {"hasToken", h.policy.token != nil}, {"unlocked", h.policy.hasToken(r)},
+		{"application", h.application()},
 	}
-	view.Host, _ = os.Hostname() // the page does without
 	open := r.URL.Query()["open"]
-	for _, p := range h.pools.Pools() {
-		if reading := h.monitor.read(p); slices.Contains(open, p.Name()) {
-			view.Executors = append(view.Executors, chartedPool{h.poolView(r, reading), reading.chart()})
-		} else {
-			view.Executors = append(view.Executors, chartedPool{poolView: reading.summary()})
+	for _, k := range h.monitor.kinds {
+		cards := []any{}
+		for _, m := range h.monitor.members(k) {
+			cards = append(cards, m.card(r, slices.Contains(open, m.Name())))
 		}
+		data.add(k.endpoint, cards)
 	}
-	reply(w, r, http.StatusOK, view)
+	reply(w, r, http.StatusOK, h.withConfigFile(data))
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net/http"
+	"net/url"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -16,6 +18,7 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
+	"github.com/threadpool/threadpool/internal/access"
 )
 
 func TestExecutorShowsSettingsCountsAndWorkers(t *testing.T) {
@@ -66,6 +69,37 @@ func TestPostChangesOnlyWhatItNamesAsOneStep(t *testing.T) {
 	}, p.Config())
 }
 
+func TestEverySettingThatGetShowsForAPoolCanBePosted(t *testing.T) {
+	r := newRig(t, everything)
+	want := executor.Config{
+		CorePoolSize: 3, MaxPoolSize: math.MaxInt, QueueCapacity: 7, KeepAlive: time.Hour, AllowCoreTimeout: true,
+		Rejection: executor.Block, ThreadNameFormat: "w%d", StuckAfter: time.Second, DisableTiming: true,
+	}
+	r.pool("model", want)
+	p := r.pool("copy", executor.Single())
+	copied := r.post("/executors/copy", r.get("/executors/model").at("settings"))
+	assert.Equal(t, want, p.Config())
+	assert.NotContains(t, copied.at("origins"), "code")
+}
+
+func TestPostReadsValuesAsTheFileDoes(t *testing.T) {
+	r := newRig(t, everything)
+	for body, want := range map[string]executor.Config{
+		`{"queueCapacity":"unbounded"}`:           {QueueCapacity: executor.Unbounded},
+		`{"queueCapacity":-1}`:                    {QueueCapacity: executor.Unbounded},
+		`{"queueCapacity":1e3}`:                   {QueueCapacity: 1000},
+		`{"keepAlive":"PT90S"}`:                   {KeepAlive: 90 * time.Second},
+		`{"keepAlive":"2 days"}`:                  {KeepAlive: 48 * time.Hour},
+		`{"keepAlive":"5.s"}`:                     {KeepAlive: 5 * time.Second},
+		`{"KEEPALIVE":"1s","queueCapacity":null}`: {KeepAlive: time.Second},
+	} {
+		p := r.pool(body, executor.Config{CorePoolSize: 1, ThreadNameFormat: "%d"})
+		want.CorePoolSize, want.MaxPoolSize, want.ThreadNameFormat = 1, 1, "%d"
+		assert.Equal(t, http.StatusOK, r.post("/executors/"+url.PathEscape(body), body).Code, body)
+		assert.Equal(t, want, p.Config(), body)
+	}
+}
+
 func TestBadPostSaysWhyAndChangesNothing(t *testing.T) {
 	r := newRig(t, everything)
 	p := r.pool("orders", executor.Config{CorePoolSize: 2, MaxPoolSize: 4, QueueCapacity: 5})
@@ -87,6 +121,13 @@ func TestBadPostSaysWhyAndChangesNothing(t *testing.T) {
 		`{"corePoolSize":5,"queueCapacity":9}`:   "MaxPoolSize is 4, below CorePoolSize 5",
 		`{"corePoolSize":-1}`:                    "CorePoolSize is -1",
 		`{"queueCapacity":-1}`:                   "can never be reached",
+		`{"queueCapacity":"-1"}`:                 "0 for direct hand-off, or unbounded",
+		`{"corePoolSize":2.5}`:                   "corePoolSize must be a whole number, not 2.5",
+		`{"corePoolSize":[3]}`:                   "not an array",
+		`{"keepAlive":{"seconds":3}}`:            "not an object",
+		`{"keepAlive":"60"}`:                     "needs a unit",
+		`{"corePoolSize":3,"pool":{}}`:           `unknown field "pool"`,
+		`{"threadNameFormat":"worker"}`:          "exactly one %d",
 	} {
 		refused := r.post("/executors/orders", body)
 		assert.Equal(t, http.StatusBadRequest, refused.Code, body)
@@ -173,6 +214,10 @@ func TestCommands(t *testing.T) {
 			`{"forceOpen":true}`:                              "breaker {minRequests,",
 			`{"breaker":{"forceOpen":"yes"}}`:                 "breaker.forceOpen must be true or false",
 			`{"breaker":"open"}`:                              "breaker must be an object",
+			`{"timeout":"0s"}`:                                "it must be more than 0",
+			`{"maxConcurrent":0}`:                             "it must be more than 0",
+			`{"breaker":{"errorPercent":0}}`:                  "from 1 to 100",
+			`{"timeout":"9s","pool":"cards"}`:                 "pool cannot change while the app runs",
 			`{"breaker":{}}`:                                  "sets nothing",
 		} {
 			refused := r.post("/commands/pay", body)
@@ -181,5 +226,30 @@ func TestCommands(t *testing.T) {
 		}
 		assert.JSONEq(t, want, r.get("/commands/pay").at("settings"))
 		assert.Equal(t, http.StatusNotFound, r.post("/commands/refund", `{"timeout":"1s"}`).Code)
+	})
+}
+
+func TestMembersComeAndGoWithTheRegistrysCatalog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, everything).start()
+		shelf := access.ShelfOf[*command.Command](access.PoolOf(r.pool("pay", executor.Single())).Catalog())
+		for _, calls := range []int{5, 2} { // the second must not start from the first one's counts
+			c, err := command.New(r.pools, "pay", command.Config{})
+			require.NoError(t, err)
+			assert.Equal(t, http.StatusNotFound, r.get("/commands/pay").Code)
+
+			require.True(t, shelf.Add("pay", c))
+			assert.False(t, shelf.Add("pay", c))
+			for range calls {
+				require.NoError(t, call(c, nil))
+			}
+			time.Sleep(3 * time.Second)
+			assert.EqualValues(t, calls, r.get("/commands/pay").number("recent/outcomes/success"))
+			assert.Contains(t, r.get("/prometheus").String(), `command_active_calls{name="pay"}`)
+
+			shelf.Remove("pay")
+			assert.Equal(t, "[]", r.get("/commands").at("commands"))
+			assert.NotContains(t, r.get("/prometheus").String(), "command_")
+		}
 	})
 }

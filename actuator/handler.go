@@ -26,6 +26,7 @@ type appDoor = access.Door[access.App]
 // /actuator, and below whatever [http.StripPrefix] has removed. Its methods are
 // safe for concurrent use. Make one with [New].
 type Handler struct {
+	kindDoor
 	appDoor
 	options
 	addr    string
@@ -57,7 +58,11 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 		return nil, errors.New("actuator: the registry is nil: make one with executor.NewRegistry")
 	}
 	h := &Handler{addr: cfg.Addr, pools: pools}
-	*h.app() = access.App{Ledger: new(setting.Ledger), Started: func() bool { return true }}
+	*h.app() = access.App{ // until poolfx says otherwise
+		Ledger:   new(setting.Ledger),
+		Shutdown: func() setting.Shutdown { return setting.Shutdown{} },
+		Started:  func() bool { return true },
+	}
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&h.options)
@@ -73,11 +78,11 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 		h.registerer, h.gatherer = own, own
 	}
 
-	err := sortCommands(h.commands)
+	err := checkCommands(h.commands)
 	if err != nil {
 		return nil, err
 	}
-	h.monitor = newMonitor(pools, h.commands)
+	h.monitor = newMonitor(h.newKinds())
 	if h.policy, err = newPolicy(cfg); err != nil {
 		return nil, err
 	}
@@ -87,7 +92,7 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 	if h.routes, err = h.exposedRoutes(); err != nil {
 		return nil, err
 	}
-	if err := h.registerer.Register(newCollector(h)); err != nil {
+	if err := h.registerer.Register(collector{h.monitor}); err != nil {
 		return nil, fmt.Errorf("actuator: cannot register the metrics, and two apps cannot share a Prometheus registry: %w", err)
 	}
 	return h, nil
@@ -96,6 +101,8 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 func (h *Handler) app() *access.App { return access.Open(&h.appDoor) }
 
 func (h *Handler) stopping() bool { return access.RegistryOf(h.pools).Stopping().Err() != nil }
+
+func (h *Handler) exposed() []string { return slices.Sorted(maps.Keys(h.routes)) }
 
 var endpointName = regexp.MustCompile(`^[\w-]+$`)
 
@@ -107,9 +114,10 @@ func (h *Handler) exposedRoutes() (map[string]route, error) {
 		"prometheus": {read: h.scrape()},
 		"threaddump": {read: h.threadDump},
 		"loggers":    h.loggers(),
-		"executors":  {read: h.listPools, readItem: h.showPool, writeItem: h.changePool, item: "name"},
-		"commands":   {read: h.listCommands, readItem: h.showCommand, writeItem: h.changeCommand, item: "name"},
-		"dashboard":  {read: dashboardPage(), readItem: h.dashboardData, items: []string{"data"}},
+		"dashboard":  {read: dashboardPage(h.monitor.kinds), readItem: h.dashboardData, items: []string{"data"}},
+	}
+	for _, k := range h.monitor.kinds {
+		routes[k.endpoint] = h.kindRoute(k)
 	}
 	for _, e := range h.endpoints {
 		switch _, taken := routes[e.Name]; {
@@ -124,7 +132,7 @@ func (h *Handler) exposedRoutes() (map[string]route, error) {
 	}
 	for _, name := range h.policy.expose {
 		if _, known := routes[name]; !known && name != "*" {
-			return nil, fmt.Errorf("actuator: Expose names %q, which is not an endpoint: use \"*\" or any of %s",
+			return nil, setting.NewProblem("actuator: {Expose} names %q, which is not an endpoint: use \"*\" or any of %s",
 				name, strings.Join(slices.Sorted(maps.Keys(routes)), ", "))
 		}
 	}

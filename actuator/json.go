@@ -1,14 +1,15 @@
 package actuator
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"reflect"
+	"slices"
+	"strconv"
 	"strings"
-	"time"
 )
 
 // Spring Boot Admin takes plain JSON for Boot 1's formats.
@@ -37,74 +38,103 @@ func fail(w http.ResponseWriter, r *http.Request, status int, message string) {
 	reply(w, r, status, failure{status, http.StatusText(status), message})
 }
 
-// decode reads a body that is one JSON object with no field that T lacks.
-func decode[T any](r *http.Request) (T, error) {
-	var body *T
-	dec := json.NewDecoder(r.Body)
-	dec.DisallowUnknownFields()
-	err := dec.Decode(&body)
-	wrongType, isWrongType := errors.AsType[*json.UnmarshalTypeError](err)
-	switch {
-	case isWrongType && wrongType.Field != "":
-		err = fmt.Errorf("%s must be %s, not %s", wrongType.Field, describe(wrongType.Type), wrongType.Value)
-	case isWrongType || err == io.EOF || err == nil && body == nil:
-		err = errors.New("the body must be a JSON object")
-	case err != nil && strings.HasPrefix(err.Error(), "json: unknown field"):
-		err = fmt.Errorf("%s: the fields are %s", strings.TrimPrefix(err.Error(), "json: "), fieldsOf(reflect.TypeFor[T]()))
-	case err != nil:
-		err = fmt.Errorf("invalid JSON body: %w", err)
-	default:
-		if _, end := dec.Token(); end == io.EOF {
-			return *body, nil
-		}
-		err = errors.New("the body has more after its JSON object")
-	}
-	return *new(T), err
+// An object is a JSON object whose fields are decided at run time. Unlike a map,
+// it keeps them in order.
+type object []field
+
+type field struct {
+	name  string
+	value any
 }
 
-func describe(t reflect.Type) string {
-	if t.Kind() == reflect.Pointer {
-		t = t.Elem()
+// add appends a field. With a dot in its path, it goes in a nested object.
+func (o *object) add(path string, value any) {
+	name, rest, nested := strings.Cut(path, ".")
+	if !nested {
+		*o = append(*o, field{name, value})
+		return
 	}
-	switch {
-	case t == reflect.TypeFor[duration]():
-		return `a string such as "30s"`
-	case t == reflect.TypeFor[int]():
-		return "a whole number"
-	case t.Kind() == reflect.Bool:
-		return "true or false"
-	case t.Kind() == reflect.Struct:
-		return "an object"
-	default:
-		return "a string"
+	i := slices.IndexFunc(*o, func(f field) bool { return f.name == name })
+	if i < 0 {
+		i, *o = len(*o), append(*o, field{name, new(object)})
 	}
+	(*o)[i].value.(*object).add(rest, value)
 }
 
-func fieldsOf(t reflect.Type) string {
-	var names []string
-	for f := range t.Fields() {
-		name := f.Tag.Get("json")
-		if f.Type.Kind() == reflect.Struct {
-			name += " {" + fieldsOf(f.Type) + "}"
+func (o object) MarshalJSON() ([]byte, error) {
+	fields := make([][]byte, len(o))
+	for i, f := range o {
+		value, err := json.Marshal(f.value)
+		if err != nil {
+			return nil, err
 		}
-		names = append(names, name)
+		fields[i] = fmt.Appendf(nil, "%q:%s", f.name, value) // the names are our own, and plain
+	}
+	return fmt.Appendf(nil, "{%s}", bytes.Join(fields, []byte(","))), nil
+}
+
+// outline lists the names: "timeout, breaker {window, forceOpen}".
+func (o object) outline() string {
+	names := make([]string, len(o))
+	for i, f := range o {
+		names[i] = f.name
+		if inner, ok := f.value.(*object); ok {
+			names[i] += " {" + inner.outline() + "}"
+		}
 	}
 	return strings.Join(names, ", ")
 }
 
-// A duration is a setting, written as Go writes it: "1m30s". Measurements are
-// numbers of seconds instead.
-type duration time.Duration
-
-func (d duration) String() string { return time.Duration(d).String() }
-
-func (d duration) MarshalText() ([]byte, error) { return []byte(d.String()), nil }
-
-func (d *duration) UnmarshalText(text []byte) error {
-	parsed, err := time.ParseDuration(string(text))
-	if err != nil {
-		return fmt.Errorf(`%q is not a duration: write one such as "500ms", "30s" or "5m"`, text)
+// readObject reads a body that is one JSON object, and calls visit for each field
+// until it fails. The value is nil, a bool, a string, a json.Number, or the
+// json.Delim that opens an object or an array. The fields of an object come
+// next, with paths such as "breaker.window". visit must refuse an array.
+func readObject(r *http.Request, visit func(path string, value json.Token) error) error {
+	var body json.RawMessage
+	dec := json.NewDecoder(r.Body)
+	switch err := dec.Decode(&body); {
+	case err == io.EOF || err == nil && body[0] != '{':
+		return errors.New("the body must be a JSON object")
+	case err != nil:
+		return fmt.Errorf("invalid JSON body: %w", err)
 	}
-	*d = duration(parsed)
-	return nil
+	if _, end := dec.Token(); end != io.EOF {
+		return errors.New("the body has more after its JSON object")
+	}
+	dec = json.NewDecoder(bytes.NewReader(body))
+	dec.UseNumber()
+	_, _ = dec.Token() // the opening brace
+	return visitFields(dec, "", visit)
+}
+
+// visitFields reads the rest of an object from JSON that is known to be valid.
+func visitFields(dec *json.Decoder, prefix string, visit func(string, json.Token) error) error {
+	for dec.More() {
+		name, _ := dec.Token()
+		value, _ := dec.Token()
+		path := fmt.Sprint(prefix, name)
+		err := visit(path, value)
+		if err == nil && value == json.Delim('{') {
+			err = visitFields(dec, path+".", visit)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	_, err := dec.Token() // the closing brace
+	return err
+}
+
+// wrongType refuses a value that readObject visited.
+func wrongType(path, want string, value json.Token) error {
+	got := fmt.Sprint(value)
+	switch _, isString := value.(string); {
+	case isString:
+		got = "the string " + strconv.Quote(got)
+	case value == json.Delim('{'):
+		got = "an object"
+	case value == json.Delim('['):
+		got = "an array"
+	}
+	return fmt.Errorf("%s must be %s, not %s", path, want, got)
 }

@@ -1,6 +1,7 @@
 package actuator
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
@@ -28,10 +29,6 @@ type loggersView struct {
 	Levels  []string              `json:"levels"`
 	Loggers map[string]loggerView `json:"loggers"`
 	Groups  struct{}              `json:"groups"`
-}
-
-type levelChange struct {
-	ConfiguredLevel *string `json:"configuredLevel"`
 }
 
 type loggers struct {
@@ -74,23 +71,37 @@ func (l loggers) list(w http.ResponseWriter, r *http.Request) {
 func (l loggers) show(w http.ResponseWriter, r *http.Request) { reply(w, r, http.StatusOK, l.view()) }
 
 func (l loggers) change(w http.ResponseWriter, r *http.Request) {
-	body, err := decode[levelChange](r)
+	from := l.level.Level()
+	to, err := l.postedLevel(r)
 	if err != nil {
 		fail(w, r, http.StatusBadRequest, err.Error())
 		return
-	}
-	from, to := l.level.Level(), l.initial
-	if name := body.ConfiguredLevel; name != nil {
-		i := slices.Index(levelNames, strings.ToUpper(*name))
-		if i < 0 {
-			fail(w, r, http.StatusBadRequest, fmt.Sprintf("unknown level %q: use one of %s", *name, strings.Join(levelNames, ", ")))
-			return
-		}
-		to = zapLevels[i]
 	}
 	l.level.SetLevel(min(from, to)) // log under whichever shows more
 	l.log.Warn("log level changed through the actuator",
 		zap.String("from", levelName(from)), zap.String("to", levelName(to)), zap.String("client", r.RemoteAddr))
 	l.level.SetLevel(to)
 	w.WriteHeader(http.StatusNoContent)
+}
+
+// postedLevel returns the initial level for a body with none, or with null.
+func (l loggers) postedLevel(r *http.Request) (zapcore.Level, error) {
+	level := l.initial
+	err := readObject(r, func(path string, value json.Token) error {
+		name, isString := value.(string)
+		switch i := slices.Index(levelNames, strings.ToUpper(name)); {
+		case !strings.EqualFold(path, "configuredLevel"):
+			return fmt.Errorf("unknown field %q: the only one is configuredLevel", path)
+		case value == nil:
+			level = l.initial
+		case !isString:
+			return wrongType(path, "a string", value)
+		case i < 0:
+			return fmt.Errorf("unknown level %q: use one of %s", name, strings.Join(levelNames, ", "))
+		default:
+			level = zapLevels[i]
+		}
+		return nil
+	})
+	return level, err
 }

@@ -47,12 +47,18 @@ func (h *Handler) gather() map[string]gathered {
 	for _, f := range families {
 		all[f.GetName()] = gathered{unit: f.GetUnit(), family: f}
 	}
-	for _, m := range allMeters() {
-		if g, ok := all[m.prometheus]; ok {
-			all[m.name] = gathered{m.unit, g.family, all[maxOf(m).prometheus].family}
-			delete(all, m.prometheus)
-			delete(all, maxOf(m).prometheus)
+	for _, m := range h.monitor.meters() {
+		g, ok := all[m.prometheus]
+		if !ok {
+			continue
 		}
+		delete(all, m.prometheus)
+		if m.max != nil {
+			g.maxima = all[m.max.prometheus].family
+			delete(all, m.max.prometheus)
+		}
+		g.unit = m.unit
+		all[m.name] = g
 	}
 	return all
 }

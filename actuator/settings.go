@@ -1,45 +1,30 @@
 package actuator
 
 import (
-	"fmt"
 	"maps"
-	"net/http"
-	"reflect"
-	"slices"
 	"strings"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
-// settings holds values by their path in JSON, such as "breaker.forceOpen".
-type settings map[string]keyed
-
-type keyed struct {
-	key   string // as configuration and the ledger spell it
-	value string
+// A tunable gives a member the methods that read and change its settings.
+type tunable[C any] struct {
+	table       *setting.Table[C]
+	config      func() C // with the defaults filled in
+	reconfigure func(edit func(*C)) error
 }
 
-// flatten reads a struct of settings, or of pointers to those that a POST names.
-func flatten[T any](from T) settings {
-	all := make(settings)
-	var walk func(prefix string, v reflect.Value)
-	walk = func(prefix string, v reflect.Value) {
-		for f, value := range v.Fields() {
-			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-			switch path, value := prefix+name, reflect.Indirect(value); value.Kind() {
-			case reflect.Invalid:
-			case reflect.Struct:
-				walk(path+".", value)
-			default:
-				all[path] = keyed{f.Tag.Get("key"), fmt.Sprint(value)}
-			}
+func (t tunable[C]) values() []setting.Value { return t.table.Values(t.config()) }
+
+// settingsJSON leaves out a setting whose default is not known.
+func settingsJSON(values []setting.Value) (settings object) {
+	for _, v := range values {
+		if v.Data != nil {
+			settings.add(v.JSON, v.Data)
 		}
 	}
-	walk("", reflect.ValueOf(from))
-	return all
+	return settings
 }
 
 // An origin says where a setting's value came from.
@@ -48,16 +33,34 @@ type origin struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-func (h *Handler) origins(section, name string, of settings) map[string]origin {
-	recorded := h.app().Ledger.Origins(section, name)
-	all := make(map[string]origin, len(of))
-	for path, s := range of {
-		all[path] = origin{Source: "code"}
-		if o, ok := recorded[s.key]; ok {
-			all[path] = origin(o)
+// originsOf returns the origin of each of a member's settings, by its name in JSON.
+func originsOf[C any](h *Handler, table *setting.Table[C], member string) map[string]origin {
+	recorded := h.app().Ledger.Origins(table.Section, member)
+	all := make(map[string]origin, len(table.Rows))
+	for _, row := range table.Rows {
+		all[row.JSON] = origin{Source: "code"}
+		if o, ok := recorded[row.Name]; ok {
+			all[row.JSON] = origin(o)
 		}
 	}
 	return all
+}
+
+// applicationView has the settings that belong to no member.
+type applicationView struct {
+	Settings object            `json:"settings"`
+	Origins  map[string]origin `json:"origins"`
+}
+
+func (h *Handler) application() applicationView {
+	shown := Config{Addr: h.addr, Expose: []string{strings.Join(h.exposed(), ", ")}}
+	if h.policy.token != nil {
+		shown.Token = "******"
+	}
+	values := append(actuatorSettings.Values(shown), setting.ShutdownTable.Values(h.app().Shutdown())...)
+	origins := originsOf(h, actuatorSettings, "")
+	maps.Copy(origins, originsOf(h, setting.ShutdownTable, ""))
+	return applicationView{settingsJSON(values), origins}
 }
 
 type fileView struct {
@@ -67,64 +70,10 @@ type fileView struct {
 	NeedsRestart []string  `json:"needsRestart,omitempty"`
 }
 
-// configFile returns nil if the app has none.
-func (h *Handler) configFile() *fileView {
+// withConfigFile adds the state of the configuration file to a reply, if the app has one.
+func (h *Handler) withConfigFile(body object) object {
 	if file := h.app().Ledger.File(); file.Path != "" {
-		return &fileView{file.Path, file.AppliedAt, file.Problem, file.NeedsRestart}
+		body.add("configFile", fileView(file))
 	}
-	return nil
-}
-
-// apply makes the change that r's body asks for, and records it. It answers 400
-// if it returns false.
-func apply[T, Change any](h *Handler, w http.ResponseWriter, r *http.Request, target T, reconfigure func(T, Change) (write, error)) bool {
-	refuse := func(reason string) bool {
-		fail(w, r, http.StatusBadRequest, reason)
-		return false
-	}
-	change, err := decode[Change](r)
-	if err != nil {
-		return refuse(err.Error())
-	}
-	named := flatten(change)
-	if len(named) == 0 {
-		return refuse("the body sets nothing: the fields are " + fieldsOf(reflect.TypeFor[Change]()))
-	}
-
-	h.writing.Lock()
-	defer h.writing.Unlock()
-	done, err := reconfigure(target, change)
-	if err != nil {
-		return refuse(err.Error())
-	}
-	h.record(r, done, named)
-	return true
-}
-
-func set[T any](setting, requested *T) {
-	if requested != nil {
-		*setting = *requested
-	}
-}
-
-// A write is a POST that was applied.
-type write struct {
-	section, noun, name string
-	before, after       settings
-}
-
-// record logs a warning, so that an app with no logger of its own has the trail too.
-func (h *Handler) record(r *http.Request, w write, named settings) {
-	by := setting.Origin{Source: "actuator", Detail: time.Now().UTC().Format(time.RFC3339)}
-	fields := []zap.Field{zap.String(w.noun, w.name)}
-	for _, path := range slices.Sorted(maps.Keys(w.after)) {
-		_, asked := named[path]
-		if asked {
-			h.app().Ledger.Set(w.section, w.name, w.after[path].key, by)
-		}
-		if asked || w.before[path] != w.after[path] { // the max may follow the core size
-			fields = append(fields, zap.String(path, w.before[path].value+" -> "+w.after[path].value))
-		}
-	}
-	h.log.Warn(w.noun+" reconfigured through the actuator", append(fields, zap.String("client", r.RemoteAddr))...)
+	return body
 }

@@ -2,9 +2,8 @@ package actuator
 
 import (
 	"context"
+	"maps"
 	"time"
-
-	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/internal/throttle"
 )
@@ -13,7 +12,7 @@ const repeatFindingAfter = time.Minute
 
 // watch samples and logs until ctx ends.
 func (h *Handler) watch(ctx context.Context) {
-	reporter := reporter{Handler: h, logged: make(map[subject]time.Time)}
+	reporter := reporter{monitor: h.monitor, logged: make(map[subject]time.Time)}
 	ticker := time.NewTicker(sampleEvery)
 	defer ticker.Stop()
 	for {
@@ -29,47 +28,30 @@ func (h *Handler) watch(ctx context.Context) {
 	}
 }
 
-// A reporter logs each kind of finding once a minute for each pool.
+// A reporter has each member log each sort of finding once a minute.
 type reporter struct {
-	*Handler
-	logged map[subject]time.Time
-	gate   throttle.Gate // for when hundreds of pools go wrong at once
+	monitor *monitor
+	logged  map[subject]time.Time // within the last minute
+	gate    throttle.Gate         // for when hundreds of pools go wrong at once
 }
 
-type subject struct{ pool, kind string }
+type subject struct {
+	kind            *kind
+	member, finding string
+}
 
 func (r *reporter) report() {
-	for _, p := range r.pools.Pools() {
-		reading := r.monitor.read(p)
-		for _, f := range reading.findings() {
-			if !r.due(subject{p.Name(), f.Kind}) {
-				continue
-			}
-			fields := []zap.Field{zap.String("pool", p.Name()), zap.String("diagnosis", f.Message)}
-			switch f.Kind {
-			case "stuck":
-				f.Tasks = f.Tasks[:1]
-				r.stacks.attach(r.pools, []finding{f})
-				fields = append(fields, zap.String("worker", f.Tasks[0].Worker), zap.String("stack", f.Tasks[0].Stack))
-			case "rejecting", "saturated", "backlog":
-				fields = append(fields, zap.String("suggestedSize", reading.sizing().Message))
-			}
-			r.log.Warn(headlines[f.Kind], fields...)
+	maps.DeleteFunc(r.logged, func(_ subject, at time.Time) bool { return time.Since(at) >= repeatFindingAfter })
+	for _, k := range r.monitor.kinds {
+		for _, m := range r.monitor.members(k) {
+			m.logFindings(func(finding string) bool { return r.due(subject{k, m.Name(), finding}) })
 		}
 	}
 }
 
-var headlines = map[string]string{
-	"stuck":     "pool has a stuck task",
-	"rejecting": "pool is rejecting tasks",
-	"saturated": "pool is saturated",
-	"backlog":   "pool has a backlog",
-	"failing":   "pool's tasks are failing",
-}
-
 // due leaves a finding that the gate holds back for a later second.
 func (r *reporter) due(s subject) bool {
-	if time.Since(r.logged[s]) < repeatFindingAfter {
+	if _, logged := r.logged[s]; logged {
 		return false
 	}
 	_, ok := r.gate.Pass()

@@ -1,13 +1,14 @@
 package executor
 
 import (
-	"errors"
+	"cmp"
 	"fmt"
 	"math"
 	"runtime"
 	"strings"
 	"time"
 
+	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/naming"
 )
 
@@ -82,21 +83,12 @@ type settings struct {
 }
 
 func newSettings(pool string, declared Config) (settings, error) {
-	s := settings{Config: declared, declared: declared}
-	if s.MaxPoolSize == 0 {
-		s.MaxPoolSize = s.CorePoolSize
+	effective, problems := resolve(pool, declared)
+	if err := problems.Err(); err != nil {
+		return settings{}, poolError(pool, err)
 	}
-	problems := s.problems()
-	if s.ThreadNameFormat == "" {
-		s.ThreadNameFormat = strings.ReplaceAll(pool, "%", "%%") + "-%d"
-	}
-	var err error
-	if s.format, err = naming.Parse(s.ThreadNameFormat); err != nil {
-		problems = append(problems, fmt.Errorf("ThreadNameFormat: %w", err))
-	}
-	if len(problems) > 0 {
-		return settings{}, poolError(pool, errors.Join(problems...))
-	}
+	s := settings{Config: effective, declared: declared}
+	s.format, _ = naming.Parse(s.ThreadNameFormat) // resolve has checked it
 
 	hint := ""
 	if s.QueueCapacity == 0 {
@@ -107,40 +99,44 @@ func newSettings(pool string, declared Config) (settings, error) {
 	return s, nil
 }
 
-// problems lists what is wrong with a Config whose MaxPoolSize is resolved.
-func (c *Config) problems() (found []error) {
-	add := func(format string, args ...any) { found = append(found, fmt.Errorf(format, args...)) }
+// resolve fills in the defaults of a declared Config, and lists what is wrong with it.
+func resolve(pool string, c Config) (_ Config, found setting.Problems) {
+	c.MaxPoolSize = cmp.Or(c.MaxPoolSize, c.CorePoolSize)
+	c.ThreadNameFormat = cmp.Or(c.ThreadNameFormat, strings.ReplaceAll(pool, "%", "%%")+"-%d")
 
 	switch {
 	case c.CorePoolSize < 0:
-		add("CorePoolSize is %d: it must be 0 or more", c.CorePoolSize)
+		found.Add("{CorePoolSize} is %d: it must be 0 or more", c.CorePoolSize)
 	case c.MaxPoolSize < 0:
-		add("MaxPoolSize is %d: it must be positive, or 0 to follow CorePoolSize", c.MaxPoolSize)
+		found.Add("{MaxPoolSize} is %d: it must be positive, or 0 to follow {CorePoolSize}", c.MaxPoolSize)
 	case c.MaxPoolSize == 0:
-		add("CorePoolSize and MaxPoolSize are both 0, so no task could run: set one of them to 1 or more")
+		found.Add("{CorePoolSize} and {MaxPoolSize} are both 0, so no task could run: set one of them to 1 or more")
 	case c.MaxPoolSize < c.CorePoolSize:
-		add("MaxPoolSize is %d, below CorePoolSize %d: raise it, or set it to 0 to follow CorePoolSize", c.MaxPoolSize, c.CorePoolSize)
+		found.Add("{MaxPoolSize} is %d, below {CorePoolSize} %d: raise it, or set it to 0 to follow {CorePoolSize}", c.MaxPoolSize, c.CorePoolSize)
 	case c.QueueCapacity == Unbounded && c.MaxPoolSize > max(c.CorePoolSize, 1):
-		add("MaxPoolSize %d can never be reached: a pool grows past CorePoolSize %d only when its queue is full, "+
-			"and QueueCapacity is Unbounded; raise CorePoolSize or bound the queue", c.MaxPoolSize, c.CorePoolSize)
+		found.Add("{MaxPoolSize} %d can never be reached: a pool grows past {CorePoolSize} %d only when its queue is full, "+
+			"and {QueueCapacity} is {Unbounded}; raise {CorePoolSize} or bound the queue", c.MaxPoolSize, c.CorePoolSize)
 	}
 	if c.QueueCapacity < Unbounded {
-		add("QueueCapacity is %d: it must be positive, 0 for direct hand-off, or Unbounded", c.QueueCapacity)
+		found.Add("{QueueCapacity} is %d: it must be positive, 0 for direct hand-off, or {Unbounded}", c.QueueCapacity)
 	}
 	if c.KeepAlive < 0 {
-		add("KeepAlive is %v: it must be 0 or more", c.KeepAlive)
+		found.Add("{KeepAlive} is %v: it must be 0 or more", c.KeepAlive)
 	}
 	if c.AllowCoreTimeout && c.KeepAlive == 0 {
-		add("AllowCoreTimeout is set but KeepAlive is 0: give KeepAlive a positive duration")
+		found.Add("{AllowCoreTimeout} is set but {KeepAlive} is 0: give {KeepAlive} a positive duration")
 	}
 	if !c.Rejection.valid() {
-		add("Rejection is %d: it must be Abort, CallerRuns, Discard, DiscardOldest or Block", int(c.Rejection))
+		found.Add("{Rejection} is %d: it must be {Abort}, {CallerRuns}, {Discard}, {DiscardOldest} or {Block}", int(c.Rejection))
 	}
 	if c.Rejection == DiscardOldest && c.QueueCapacity == 0 {
-		add("Rejection is DiscardOldest but QueueCapacity is 0, so there is no queued task to discard: add a queue or use Discard")
+		found.Add("{Rejection} is {DiscardOldest} but {QueueCapacity} is 0, so there is no queued task to discard: add a queue or use {Discard}")
 	}
 	if c.StuckAfter < 0 {
-		add("StuckAfter is %v: it must be positive, or 0 for one minute", c.StuckAfter)
+		found.Add("{StuckAfter} is %v: it must be positive, or 0 for one minute", c.StuckAfter)
 	}
-	return found
+	if _, err := naming.Parse(c.ThreadNameFormat); err != nil {
+		found.Add("{ThreadNameFormat}: %v", err)
+	}
+	return c, found
 }

@@ -3,10 +3,8 @@ package poolfx
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"reflect"
-	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/fx"
@@ -16,6 +14,7 @@ import (
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/setting"
+	"github.com/threadpool/threadpool/poolfx/internal/config"
 	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
 )
 
@@ -28,6 +27,9 @@ import (
 func Actuator(cfg actuator.Config) fx.Option {
 	return fx.Options(requireModule("poolfx.Actuator"), fx.Supply(declaredActuator(cfg)))
 }
+
+// declaredActuator is what [Actuator] was given, or the zero value.
+type declaredActuator actuator.Config
 
 // HealthIndicator adds a component to /actuator/health. The constructor is a
 // function that takes injected dependencies, such as a database, and returns an
@@ -54,7 +56,7 @@ func contribute[T any](option, group string, constructor any) fx.Option {
 
 // actuatorWiring is the part of Module that serves the actuator.
 var actuatorWiring = fx.Options(
-	fx.Provide(newActuatorSettings, newRegisterer, newActuator, func() *earlyStart { return new(earlyStart) }),
+	fx.Provide(newRegisterer, newActuator, func() *earlyStart { return new(earlyStart) }),
 	fx.Module("actuator", fx.Invoke(startEarly)), // a child's Invokes run before its parent's
 	fx.Invoke(serveActuator),
 )
@@ -72,9 +74,8 @@ func newRegisterer(in registererParams) telemetry.Registerer {
 type actuatorParams struct {
 	fx.In
 	Pools      *executor.Registry
-	Commands   commandSet
 	Drain      *drain
-	Settings   actuatorSettings
+	Config     *config.Configuration
 	Log        logger
 	Ledger     *setting.Ledger
 	Metrics    telemetry.Registerer
@@ -84,8 +85,8 @@ type actuatorParams struct {
 }
 
 func newActuator(in actuatorParams) (*actuator.Handler, error) {
-	h, err := actuator.New(in.Pools, actuator.Config(in.Settings),
-		actuator.WithCommands(slices.Collect(maps.Values(in.Commands))...),
+	settings := config.SectionOf[actuator.Config](in.Config)
+	h, err := actuator.New(in.Pools, settings.AtStart(""),
 		actuator.WithLogger(in.Log.Logger),
 		actuator.WithLevel(in.Level),
 		actuator.WithPrometheus(in.Metrics, in.Metrics.Gatherer),
@@ -93,9 +94,11 @@ func newActuator(in actuatorParams) (*actuator.Handler, error) {
 		actuator.WithEndpoints(in.Endpoints...),
 	)
 	if err != nil {
-		return nil, locateExpose(err, in.Ledger)
+		// Loading cannot check the names in Expose: the app's own endpoints may
+		// inject pools, and so are built later.
+		return nil, settings.Locate("", err)
 	}
-	*access.Open(h) = access.App{Ledger: in.Ledger, Started: in.Drain.started, AwaitTermination: in.Drain.currentBudget}
+	*access.Open(h) = access.App{Ledger: in.Ledger, Started: in.Drain.started, Shutdown: in.Drain.settings}
 	return h, nil
 }
 
@@ -121,7 +124,7 @@ type serveParams struct {
 	Early     *earlyStart
 	Lifecycle fx.Lifecycle
 	Drain     *drain
-	Settings  actuatorSettings
+	Config    *config.Configuration
 	Handler   *actuator.Handler
 	Mux       *http.ServeMux `optional:"true"`
 }
@@ -130,8 +133,9 @@ type serveParams struct {
 // is then our error, and not a panic in the app's code.
 func serveActuator(in serveParams) {
 	in.Early.handler = in.Handler
+	addr := config.SectionOf[actuator.Config](in.Config).AtStart("").Addr
 	in.Lifecycle.Append(fx.StartHook(func(ctx context.Context) error {
-		if in.Mux != nil && in.Settings.Addr == "" {
+		if in.Mux != nil && addr == "" {
 			if err := in.Handler.Mount(in.Mux); err != nil {
 				return err
 			}

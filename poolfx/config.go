@@ -7,14 +7,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/actuator"
-	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/executor/command"
+	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
@@ -56,11 +56,11 @@ type configurationParams struct {
 	fx.In
 	Log      logger
 	Ledger   *setting.Ledger
-	Files    []configFile         `group:"poolfx.files"`
-	Pools    []poolDeclaration    `group:"poolfx.pools"`
-	Commands []commandDeclaration `group:"poolfx.commands"`
-	Actuator declaredActuator     `optional:"true"`
-	Budget   budget               `optional:"true"`
+	Files    []configFile `group:"poolfx.files"`
+	Pools    declaredPools
+	Layers   []config.AnySection `group:"poolfx.sections"`
+	Actuator declaredActuator    `optional:"true"`
+	Budget   budget              `optional:"true"`
 }
 
 func newConfiguration(in configurationParams) (*config.Configuration, error) {
@@ -76,25 +76,22 @@ func newConfiguration(in configurationParams) (*config.Configuration, error) {
 		}
 	}
 
-	declared := config.Declared{
-		Pools:    map[string]executor.Config{defaultPoolName: defaultPoolConfig()},
-		Commands: make(map[string]command.Config),
-		Actuator: actuator.Config(in.Actuator),
-		Shutdown: config.Shutdown{AwaitTermination: time.Duration(in.Budget)},
-	}
-	for _, d := range in.Pools {
-		declared.Pools[d.name] = d.cfg
-	}
-	for _, d := range in.Commands {
-		declared.Commands[d.name] = d.cfg
-	}
-	return config.Load(from, declared, in.Ledger, in.Log.Logger)
+	slices.SortFunc(in.Layers, func(a, b config.AnySection) int { return strings.Compare(a.Name(), b.Name()) }) // fx shuffles a group
+	others := append(in.Layers,
+		&config.Section[actuator.Config]{
+			Table:   access.KindOf(new(actuator.Handler)).Settings(),
+			Members: map[string]actuator.Config{"": actuator.Config(in.Actuator)},
+		},
+		&config.Section[setting.Shutdown]{
+			Table:   setting.ShutdownTable,
+			Members: map[string]setting.Shutdown{"": {AwaitTermination: time.Duration(in.Budget)}},
+		},
+	)
+	return config.Load(from, in.Ledger, in.Log.Logger, poolSection(in.Pools), others...)
 }
 
 type watchParams struct {
 	fx.In
-	Registry  *executor.Registry
-	Commands  commandSet
 	Config    *config.Configuration
 	Files     []configFile `group:"poolfx.files"`
 	Drain     *drain
@@ -107,16 +104,9 @@ func watchConfigFile(in watchParams) {
 	if len(in.Files) == 0 {
 		return
 	}
-	in.Config.Pools.Running = func(name string) func(func(*executor.Config)) error {
-		if p, ok := in.Registry.Get(name); ok {
-			return p.Reconfigure
-		}
-		return nil
+	config.SectionOf[setting.Shutdown](in.Config).Running = func(string) (config.Running[setting.Shutdown], bool) {
+		return config.Running[setting.Shutdown]{Declared: in.Drain.settings, Reconfigure: in.Drain.reconfigure}, true
 	}
-	in.Config.Commands.Running = func(name string) func(func(*command.Config)) error {
-		return in.Commands[name].Reconfigure
-	}
-	in.Config.Shutdown.Running = func(string) func(func(*config.Shutdown)) error { return in.Drain.reconfigure }
 
 	w := &watcher{poll: in.Config.Poll}
 	in.Lifecycle.Append(fx.StartHook(w.start))
@@ -150,19 +140,19 @@ func (w *watcher) stop(context.Context) error {
 
 // configuredBudget returns the drain's budget at start, or 0 if none is set.
 func configuredBudget(c *config.Configuration) budget {
-	return budget(c.Shutdown.AtStart("").AwaitTermination)
+	return budget(config.SectionOf[setting.Shutdown](c).AtStart("").AwaitTermination)
 }
 
-func (d *drain) currentBudget() time.Duration {
+func (d *drain) settings() setting.Shutdown {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return time.Duration(d.budget)
+	return setting.Shutdown{AwaitTermination: time.Duration(d.budget)}
 }
 
 // reconfigure changes the budget of a drain that has yet to begin. Only the
 // watcher calls it, so edit needs no lock.
-func (d *drain) reconfigure(edit func(*config.Shutdown)) error {
-	settings := config.Shutdown{AwaitTermination: d.currentBudget()}
+func (d *drain) reconfigure(edit func(*setting.Shutdown)) error {
+	settings := d.settings()
 	edit(&settings)
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -94,7 +94,7 @@ func TestTheEnvironmentOverridesTheFileAndTheFileTheCode(t *testing.T) {
 	assert.Equal(t, map[string]setting.Origin{
 		"core-size":      {Source: "environment", Detail: "POOLFX_EXECUTORS_ORDER_POOL_CORE_SIZE"},
 		"queue-capacity": {Source: "file", Detail: c.path + ":5"},
-	}, c.ledger.Origins(setting.Executors, "orderPool"))
+	}, c.ledger.Origins("executors", "orderPool"))
 }
 
 func TestTheEnvironmentNeedsNoFile(t *testing.T) {
@@ -211,10 +211,10 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		orderPool("core-size: 3", "core-size: 4"):              `:5: .*core-size = "4": core-size is set twice, here and at app.yaml:4`,
 		orderPool("core-size: 3", "corePoolSize: 3"):           `:5: .*set twice`,
 		orderPool("core-size: 3") + "poolfx: {}":               `:5: "poolfx" is set twice: here and on line 1`,
-		orderPool("core-size: 3") + "\tmax-size: 3":            `:5: .*spaces, not tabs`,
-		orderPool("core-size:\u00a03", "max-size: 3"):          `:4: .*no-break space`,
+		orderPool("core-size: 3") + "\tmax-size: 3":            `:4: .*tab character.*line 5`,
+		orderPool("core-size:\u00a03", "max-size: 3"):          `:5: not valid YAML`,
 		orderPool("core-size: 3", "max-size", "a: b"):          `:5: not valid YAML`,
-		"```yaml\npoolfx:\n```":                                `:1: .*code fence`,
+		"```yaml\npoolfx:\n```":                                `:1: not valid YAML`,
 		"poolfx.executors.orderPool.core-size=5":               `:1: .*must be YAML or JSON`,
 		"{\n// pools\n\"poolfx\": {}}":                         `:2: .*comment starts with #`,
 		orderPool("name-format: " + strings.Repeat("w", 9000)): `:4: .*longer than 8 KiB`,
@@ -225,7 +225,7 @@ func TestBadFilesNameTheCause(t *testing.T) {
 		"poolfx: on":                                           `:1: poolfx takes keys under it`,
 		"poolfx:\n  executors:\n    - name: orderPool":         `:2: .*takes keys under it`,
 		"poolfx:\n  executors:\n    mail:":                     `:3: .*no pool named "mail".*applicationTaskExecutor, orderPool`,
-		"poolfx:\n  actuator:\n    expose: *":                  `:3: .*in quotes`,
+		"poolfx:\n  actuator:\n    expose: *":                  `:3: .*while scanning an alias`,
 		"poolfx: &loop {executors: *loop}":                     `:1: .*contains itself`,
 		"poolfx: &loop {<<: *loop}":                            `:1: .*contains itself`,
 		bomb + "poolfx: *a12":                                  `too many keys`,

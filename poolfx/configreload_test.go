@@ -56,7 +56,7 @@ func (c *configured) changes(message string) (all []string) {
 // post changes a pool's key as the actuator does.
 func (c *configured) post(key string, edit func(*executor.Config)) {
 	require.NoError(c.t, c.pool("orderPool").Reconfigure(edit))
-	c.ledger.Set(setting.Executors, "orderPool", key, setting.Origin{Source: "actuator"})
+	c.ledger.Set("executors", "orderPool", key, setting.Origin{Source: "actuator"})
 }
 
 func TestReload(t *testing.T) {
@@ -71,11 +71,11 @@ func TestReload(t *testing.T) {
 		}, c.changes("setting changed"))
 		assert.Equal(t, map[string]setting.Origin{
 			"keep-alive": {Source: "file", Detail: c.path + ":5"}, "core-size": {Source: "file", Detail: c.path + ":6"},
-		}, c.ledger.Origins(setting.Executors, "orderPool"))
+		}, c.ledger.Origins("executors", "orderPool"))
 
 		c.edit("poolfx: {}")
 		assert.Equal(t, 2, c.orders().MaxPoolSize)
-		assert.Empty(t, c.ledger.Origins(setting.Executors, "orderPool"))
+		assert.Empty(t, c.ledger.Origins("executors", "orderPool"))
 	})
 
 	bubble(t, "does not log a default as zero", func(t *testing.T) {
@@ -160,7 +160,7 @@ func TestReload(t *testing.T) {
 		c := newConfigured(t, "poolfx.actuator: {token: hunter2-hunter2-a}").run()
 		c.edit("poolfx.actuator: {token: hunter2-hunter2-b, expose: [health, info]}")
 		assert.Equal(t, []string{"poolfx.actuator.token", "poolfx.actuator.expose"}, c.ledger.File().NeedsRestart)
-		assert.NotContains(t, fmt.Sprint(c.logs.All(), c.ledger.File(), c.ledger.Origins(setting.Actuator, "")), "hunter2")
+		assert.NotContains(t, fmt.Sprint(c.logs.All(), c.ledger.File(), c.ledger.Origins("actuator", "")), "hunter2")
 		assert.Equal(t, []string{"poolfx.actuator.token ****** ******", "poolfx.actuator.expose  health,info"},
 			c.changes("setting changed in the file, but needs a restart"))
 
@@ -185,11 +185,11 @@ func TestAReloadAndTheActuatorCombineKeyByKey(t *testing.T) {
 		c.post("core-size", func(cfg *executor.Config) { cfg.CorePoolSize = 9 })
 		c.edit(orderPool("queue-capacity: 30", "core-size: 4"))
 		assert.Equal(t, []int{9, 30}, []int{c.orders().CorePoolSize, c.orders().QueueCapacity})
-		assert.Equal(t, "actuator", c.ledger.Origins(setting.Executors, "orderPool")["core-size"].Source)
+		assert.Equal(t, "actuator", c.ledger.Origins("executors", "orderPool")["core-size"].Source)
 
 		c.edit(orderPool("queue-capacity: 30", "core-size: 5"))
 		assert.Contains(t, c.changes("setting changed"), "poolfx.executors.orderPool.core-size 9 5")
-		assert.Equal(t, "file", c.ledger.Origins(setting.Executors, "orderPool")["core-size"].Source)
+		assert.Equal(t, "file", c.ledger.Origins("executors", "orderPool")["core-size"].Source)
 	})
 
 	bubble(t, "undoing an edit that a POST cut short restores what it had changed", func(t *testing.T) {
@@ -208,7 +208,18 @@ func TestAReloadAndTheActuatorCombineKeyByKey(t *testing.T) {
 		c.edit(good)
 		assert.Empty(t, c.ledger.File().Problem)
 		assert.Equal(t, time.Hour, c.pool("a").Config().KeepAlive)
-		assert.Equal(t, c.path+":1", c.ledger.Origins(setting.Executors, "a")["keep-alive"].Detail)
+		assert.Equal(t, c.path+":1", c.ledger.Origins("executors", "a")["keep-alive"].Detail)
+	})
+
+	bubble(t, "removing a pool's last key can conflict too", func(t *testing.T) {
+		c := newConfigured(t, orderPool("core-size: 1"), twoPools).run()
+		before := c.pool("a").Config()
+		c.post("max-size", func(cfg *executor.Config) { cfg.MaxPoolSize = 1 })
+		c.edit("poolfx.executors.a.keep-alive: 7h")
+		assert.Contains(t, c.ledger.File().Problem,
+			"orderPool.core-size is removed: it conflicts with a change made while running: max-size is 1, below core-size 2")
+		assert.Equal(t, before, c.pool("a").Config())
+		assert.Empty(t, c.changes("setting changed"))
 	})
 
 	bubble(t, "a conflict holds back the whole file until it is gone", func(t *testing.T) {

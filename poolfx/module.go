@@ -93,7 +93,7 @@ func newRegistry(in registryParams) (*executor.Registry, error) {
 	}
 	registry := executor.NewRegistry(opts...)
 	access.RegistryOf(registry).ReportTo(in.Log.failure)
-	if err := buildPools(registry, in.Pools, in.Config); err != nil {
+	if _, err := in.Pools.build(buildParams{Registry: registry, Config: in.Config, Log: in.Log}); err != nil {
 		return nil, err
 	}
 	in.Drain.attach(in.Lifecycle, registry, in.Log.Logger, configuredBudget(in.Config), len(in.Resources.All) > 0)

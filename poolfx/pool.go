@@ -1,17 +1,12 @@
 package poolfx
 
 import (
-	"errors"
-	"fmt"
-	"os"
-	"regexp"
-	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
 
@@ -19,49 +14,37 @@ import (
 // `name:"<name>"`. It works inside nested modules too. Invalid settings and a
 // name that is empty or taken fail fx.New.
 func Pool(name string, cfg executor.Config, opts ...executor.Option) fx.Option {
-	declare := fx.Options(
-		requireModule(fmt.Sprintf("poolfx.Pool(%q)", name)),
-		fx.Supply(fx.Annotated{Group: "poolfx.pools", Target: poolDeclaration{name, cfg, opts}}),
-		fx.ErrorHook(nameHint{kind: "*executor.Pool", declared: name}),
-	)
+	declaration := declare("poolfx.Pool", name, cfg, func(in buildParams, cfg executor.Config) (*executor.Pool, error) {
+		return in.Registry.New(name, cfg, opts...)
+	})
 	if name == defaultPoolName {
-		return declare // Module provides it
+		return declaration // Module provides it
 	}
-	return fx.Options(declare, fx.Provide(fx.Annotated{
-		Name: name,
-		Target: func(_ needsModule, registry *executor.Registry) *executor.Pool {
-			p, _ := registry.Get(name)
-			return p
-		},
-	}))
+	return fx.Options(declaration, provide[*executor.Pool](name))
 }
 
-type poolDeclaration struct {
-	name string
-	cfg  executor.Config
-	opts []executor.Option
-}
+var poolKind = access.KindOf(new(executor.Pool))
 
-type declaredPools struct {
-	fx.In
-	All []poolDeclaration `group:"poolfx.pools"`
-}
+// declaredPools are built with the registry, so that whatever injects it finds them.
+type declaredPools = declared[*executor.Pool, executor.Config]
 
 // poolWiring is the part of Module that serves pools.
 var poolWiring = fx.Options(
-	fx.Provide(fx.Annotated{Name: defaultPoolName, Target: newDefaultPool}),
-	fx.ErrorHook(nameHint{kind: "*executor.Pool", declared: defaultPoolName}),
+	fx.Provide(
+		func(registry *executor.Registry) finder[*executor.Pool] { return registry.Get },
+		fx.Annotated{Name: defaultPoolName, Target: newDefaultPool},
+	),
+	reloadable(poolKind),
+	fx.ErrorHook(nameHint[*executor.Pool](defaultPoolName)),
 )
 
-// buildPools reports all invalid declarations at once.
-func buildPools(registry *executor.Registry, declared declaredPools, c *config.Configuration) error {
-	slices.SortFunc(declared.All, func(a, b poolDeclaration) int { return strings.Compare(a.name, b.name) })
-	var errs []error
-	for _, d := range declared.All {
-		_, err := registry.New(d.name, c.Pools.AtStart(d.name), d.opts...)
-		errs = append(errs, err)
+// poolSection has the default pool too, which can be configured before it is built.
+func poolSection(pools declaredPools) *config.Section[executor.Config] {
+	s := pools.section(poolKind.Settings())
+	if _, declared := s.Members[defaultPoolName]; !declared {
+		s.Members[defaultPoolName] = defaultPoolConfig()
 	}
-	return errors.Join(errs...)
+	return s
 }
 
 const defaultPoolName = "applicationTaskExecutor"
@@ -77,25 +60,17 @@ func defaultPoolConfig() executor.Config {
 	}
 }
 
-func newDefaultPool(registry *executor.Registry, c *config.Configuration) (*executor.Pool, error) {
-	if p, declared := registry.Get(defaultPoolName); declared {
-		return p, nil
-	}
-	return registry.New(defaultPoolName, c.Pools.AtStart(defaultPoolName))
+func newDefaultPool(in buildParams) (*executor.Pool, error) {
+	p, _, err := in.poolOnDemand(defaultPoolName)
+	return p, err
 }
 
-// A nameHint tells the user of one name that exists when fx.New fails for one
-// that does not. An ErrorHook can neither change the error nor reach the app's
-// logger or its other declarations, so each prints a line of its own.
-type nameHint struct {
-	kind     string // the type, as fx prints it
-	declared string
-}
-
-func (h nameHint) HandleError(err error) {
-	_, missing, _ := strings.Cut(err.Error(), "missing type")
-	wanted := regexp.MustCompile(regexp.QuoteMeta(h.kind) + `(\[name=".*?"\])?`).FindString(missing)
-	if wanted != "" && wanted != fmt.Sprintf("%s[name=%q]", h.kind, h.declared) {
-		fmt.Fprintf(os.Stderr, "poolfx: nothing provides %s; this app declares `name:%q`\n", wanted, h.declared)
+// poolOnDemand returns a pool that need not be declared: the default pool, or one
+// that a layer's member needs. It builds the pool if the registry lacks it.
+func (in buildParams) poolOnDemand(name string) (p *executor.Pool, built bool, err error) {
+	if p, exists := in.Registry.Get(name); exists {
+		return p, false, nil
 	}
+	p, err = in.Registry.New(name, config.SectionOf[executor.Config](in.Config).AtStart(name))
+	return p, err == nil, err
 }

@@ -2,10 +2,7 @@
 
 // With the origin, since a path that begins with two slashes would name a host.
 const base = location.origin + location.pathname.replace(/\/dashboard\/*$/, "");
-const UNBOUNDED = -1;
-const NO_MAXIMUM = 2 ** 31 - 1;
 const PROBLEMS_SHOWN = 8;
-const WORKERS_SHOWN = 8;
 
 let app = null; // the last data
 let health = null;
@@ -43,211 +40,27 @@ function whyReadOnly(endpoint) {
   return app.exposed.includes(endpoint) ? "" : `Read-only: the ${endpoint} endpoint is not exposed.`;
 }
 
-const toneOf = (kind) => (["saturated", "backlog", "restart"].includes(kind) ? "warn" : "bad");
-const severity = (item) => Math.max(0, ...item.diagnosis.map((f) => (toneOf(f.kind) === "bad" ? 2 : 1)));
-const worstFirst = (items) => [...items].sort((a, b) => severity(b) - severity(a));
-const has = (item, ...kinds) => item.diagnosis.some((f) => kinds.includes(f.kind));
-const overloaded = (pool) => has(pool, "saturated", "backlog", "rejecting");
-const words = (name) => name.replace(/\.|(?=[A-Z])/g, " ").toLowerCase();
-const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
-
-function showFindings(parent, findings) {
-  sync(parent, findings, (f) => f.kind, () => build("finding"), (node, f) => {
-    tone(node, toneOf(f.kind));
-    text(node.parts.kind, f.kind);
-    text(node.parts.message, f.message);
-    sync(node.parts.tasks, f.tasks ?? [], (task) => task.worker, () => build("task"), ({ parts }, task) => {
-      text(parts.title, `Stack of ${task.worker}, running for ${span(task.runningSeconds)}`);
-      text(parts.stack, task.stack ?? (app.hasToken ? "Enter the token to see stacks." : "Stacks need a token, a loopback Addr, or threaddump in Expose."));
-    });
-  });
-}
-
-function showSettings(tbody, item) {
-  const inOrder = Object.entries(item.settings).flatMap(([name, value]) =>
-    typeof value === "object" ? Object.entries(value).map(([inner, v]) => [`${name}.${inner}`, v]) : [[name, value]]);
-  rows(tbody, inOrder.map(([path, value]) => {
-    const { source, detail } = item.origins[path];
-    const from = source === "actuator" ? `actuator, ${clock(detail)}` : detail?.replace(/^.*[/\\]/, "") ?? source;
-    const shown = path === "queueCapacity" && value === UNBOUNDED ? "no limit" : value === "" ? "none" : value;
-    return { cells: [words(path), shown, from], tone: source === "code" ? "" : "accent", hint: detail && `${source}: ${detail}` };
-  }));
-}
-
-// card makes a row that unfolds. Its body is built when first needed.
-function card(template) {
-  const node = build(template);
-  node.ontoggle = () => node.open && refreshSoon();
-  return node;
-}
-
-function poolBody(name) {
-  const body = build("pool-body");
-  body.charts = [
-    chart("Throughput", (n) => `${rate(n)}/s`, 2, [
-      { label: "arriving", tone: "quiet", read: (p) => p.arrived },
-      { label: "done", tone: "accent", filled: true, read: (p) => p.completed },
-    ]),
-    chart("Rejections", (n) => `${rate(n)}/s`, 2, [
-      { label: "rejected or dropped", tone: "bad", filled: true, read: (p) => p.refused },
-    ]),
-    chart("Latency, p99", span, 1e-3, [
-      { label: "wait", tone: "warn", read: (p) => p.wait },
-      { label: "run", tone: "accent", read: (p) => p.run },
-    ]),
-  ];
-  body.parts.charts.append(...body.charts);
-  body.editor = editor(body.parts.form, (changes) => post("executors", name, changes));
-  return body;
-}
-
-function showPool(node, pool) {
-  const { parts } = node;
-  const { settings, counts, recent } = pool;
-  const running = pool.state === "RUNNING";
-  const labels = pool.diagnosis.map((f) => [f.kind, toneOf(f.kind)]);
-  if (!running || labels.length === 0) labels.unshift([pool.state.toLowerCase(), running ? "good" : "quiet"]);
-  node.dataset.severity = severity(pool);
-  text(parts.name, pool.name);
-  chips(parts.chips, labels);
-
-  const limited = settings.maxPoolSize < NO_MAXIMUM;
-  const workers = limited ? settings.maxPoolSize : counts.poolSize;
-  const pressure = overloaded(pool) ? "warn" : "accent";
-  text(parts.workers, `${whole(counts.active)} busy of ${limited ? whole(workers) : "∞"}`);
-  parts.workers.parentNode.title = `${plural(counts.poolSize, "worker")} started, core size ${whole(settings.corePoolSize)}`;
-  fill(parts.startedBar, counts.poolSize, workers, pressure);
-  fill(parts.busyBar, counts.active, workers, pressure);
-
-  const capacity = settings.queueCapacity;
-  text(parts.queue, capacity === 0 && counts.queued === 0 ? "none" : `${whole(counts.queued)} of ${capacity === UNBOUNDED ? "∞" : whole(capacity)}`);
-  fill(parts.queueBar, counts.queued, capacity === UNBOUNDED ? counts.queued + 1000 : capacity, pressure);
-
-  const refused = recent.rejectedPerSecond + (settings.rejection === "discard-oldest" ? recent.droppedPerSecond : 0);
-  text(parts.done, rate(recent.completedPerSecond));
-  text(parts.rejected, rate(refused));
-  tone(parts.rejected, refused > 0 && "bad");
-  text(parts.wait, p99(recent.waitSeconds));
-  text(parts.run, p99(recent.runSeconds));
-  if (node.open && pool.chart) showPoolBody((node.body ??= node.appendChild(poolBody(pool.name))), pool);
-}
-
-function showPoolBody(body, pool) {
-  const { parts } = body;
-  const { settings, counts, sizing } = pool;
-  showFindings(parts.findings, pool.diagnosis);
-  body.charts.forEach((figure) => figure.draw(pool.chart));
-  showSettings(parts.settings, pool);
-
-  const readOnly = whyReadOnly("executors");
-  const size = sizing.suggestedPoolSize;
-  const [, advice, reason] = sizing.message.match(/^(.*?): (.*)$/s);
-  body.editor.show(settings, readOnly);
-  text(parts.advice, size ? `Suggested: ${advice}.` : "No suggested size: not enough data.");
-  text(parts.reason, `${reason[0].toUpperCase()}${reason.slice(1)}.`);
-  text(parts.adopt, `Use ${size}`);
-  const shrinksInTrouble = (severity(pool) > 0 || counts.queued > counts.poolSize) && size < settings.corePoolSize;
-  parts.adopt.hidden = !size || size === settings.corePoolSize || shrinksInTrouble || Boolean(readOnly);
-  parts.adopt.onclick = () => body.editor.propose({
-    corePoolSize: size,
-    maxPoolSize: settings.queueCapacity === UNBOUNDED ? size : Math.max(size, settings.maxPoolSize),
-  });
-
-  const busy = [...pool.busyWorkers].sort((a, b) => b.stuck - a.stuck || a.longLived - b.longLived || b.runningSeconds - a.runningSeconds);
-  rows(parts.busy, busy.slice(0, WORKERS_SHOWN).map((w) => ({
-    cells: [w.name, w.stuck ? "stuck" : w.longLived ? "long-lived" : "", settings.disableTiming ? "" : span(w.runningSeconds)],
-    tone: w.stuck && "bad",
-  })));
-  const more = busy.length - WORKERS_SHOWN;
-  text(parts.moreBusy, busy.length === 0 ? "None at the moment." : more > 0 ? `and ${whole(more)} more` : "");
-
-  const totals = ["accepted", "completed", "failed", "dropped", "rejected"].map((what) => `${whole(counts[what])} ${what}`);
-  text(parts.lifetime, `Since the start: ${totals.map(unbroken).join(" · ")} · at most ${plural(counts.largestPoolSize, "worker")}`);
-}
-
-const OUTCOME_TONES = {
-  success: "good", failure: "bad", panic: "bad", timeout: "warn", rejected: "warn",
-  short_circuited: "other", bad_request: "quiet", canceled: "quiet", stopped: "quiet",
-};
-
-const OUTCOME_LABELS = {
-  success: "succeeded", failure: "failed", panic: "panicked", timeout: "timed out",
-  short_circuited: "short-circuited", bad_request: "bad requests",
-};
-const outcomeLabel = (kind) => OUTCOME_LABELS[kind] ?? kind;
-
-const breakerMode = ({ forceOpen, forceClosed }) => (forceOpen ? "forced open" : forceClosed ? "forced closed" : "automatic");
-
-function commandBody(name) {
-  const body = build("command-body");
-  body.editor = editor(body.parts.form, ({ breaker, timeout }) => post("commands", name, {
-    timeout,
-    breaker: breaker && { forceOpen: breaker === "forced open", forceClosed: breaker === "forced closed" },
-  }));
-  return body;
-}
-
-function showCommand(node, command) {
-  const { parts } = node;
-  const { outcomes, windowSeconds, latencySeconds } = command.recent;
-  const mode = breakerMode(command.settings.breaker);
-  const state = mode === "automatic" ? command.state.toLowerCase().replace("_", "-") : mode;
-  const labels = [[`breaker ${state}`, { closed: "good", "half-open": "warn", "forced closed": "warn" }[state] ?? "bad"]];
-  if (has(command, "failing")) labels.push(["failing", "bad"]);
-  node.dataset.severity = severity(command);
-  text(parts.name, command.name);
-  chips(parts.chips, labels);
-
-  const kinds = Object.keys(OUTCOME_TONES);
-  const calls = sum(Object.values(outcomes));
-  const errors = outcomes.failure + outcomes.panic + outcomes.timeout + outcomes.rejected;
-  const commonest = kinds.filter((kind) => outcomes[kind]).sort((a, b) => outcomes[b] - outcomes[a]).slice(0, 2);
-  text(parts.mix, commonest.map((kind) => `${whole(outcomes[kind])} ${outcomeLabel(kind)}`).join(", ") || "no calls");
-  sync(parts.bar, kinds, String, () => element("span"), (bar, kind) => fill(bar, outcomes[kind], calls, OUTCOME_TONES[kind]));
-  text(parts.calls, rate(calls / windowSeconds));
-  text(parts.errors, errors + outcomes.success ? `${rate((100 * errors) / (errors + outcomes.success))}%` : "–");
-  tone(parts.errors, severity(command) > 0 && errors > 0 && "bad");
-  text(parts.active, whole(command.active));
-  text(parts.latency, p99(latencySeconds));
-  if (!node.open) return;
-
-  const body = (node.body ??= node.appendChild(commandBody(command.name)));
-  showFindings(body.parts.findings, command.diagnosis);
-  showSettings(body.parts.settings, command);
-  body.editor.show({ breaker: mode, timeout: command.settings.timeout }, whyReadOnly("commands"));
-  text(body.parts.window, `Last ${Math.round(windowSeconds)} s`);
-  const counted = (label, group, kind) => ({
-    cells: [label, whole(command.recent[group][kind]), whole(command[group][kind])],
-    tone: command.recent[group][kind] > 0 && OUTCOME_TONES[kind],
-  });
-  rows(body.parts.outcomes, [
-    ...kinds.map((kind) => counted(outcomeLabel(kind), "outcomes", kind)),
-    ...["success", "failure", "rejected"].map((kind) => counted(`fallback ${outcomeLabel(kind)}`, "fallbacks", kind)),
-  ]);
-}
-
 // problems has one entry for each thing that is wrong, with its main reason.
 function problems() {
   const found = [];
-  const add = (name, kind, message, list) => found.push({ key: `${list ?? kind}:${name}`, name, kind, message, list });
+  const add = (name, kind, message, list) => found.push({ key: `${list?.id ?? kind}:${name}`, name, kind, message, list });
   for (const [name, component] of Object.entries(health?.components ?? {})) {
     if (component.status === "DOWN") add(name, "down", component.details?.error ?? "This health indicator is down.");
   }
   const file = app.configFile;
   if (file?.problem) add("Configuration file", "not applied", `${file.problem}\nThe last good settings are in force.`);
   if (file?.needsRestart) add("Configuration file", "restart", `These changes need a restart: ${file.needsRestart.join(", ")}.`);
-  for (const [list, items] of [["pools", app.executors], ["commands", app.commands]]) {
-    for (const item of worstFirst(items).filter(severity)) {
-      const size = overloaded(item) && item.sizing.suggestedPoolSize;
-      const advice = size > item.counts?.poolSize ? ` This load needs about ${plural(size, "worker")}.` : "";
-      add(item.name, item.diagnosis[0].kind, item.diagnosis.map((f) => f.message).join(" ") + advice, list);
+  for (const kind of KINDS) {
+    for (const member of worstFirst(app[kind.endpoint]).filter(severity)) {
+      const message = member.diagnosis.map((f) => f.message).join(" ") + (kind.remedy?.(member) ?? "");
+      add(member.name, member.diagnosis[0].kind, message, kind.list.parts.cards);
     }
   }
   return found.sort((a, b) => (toneOf(b.kind) === "bad") - (toneOf(a.kind) === "bad"));
 }
 
 function reveal(list, name) {
-  const node = byId(list).byKey.get(name);
+  const node = list.byKey.get(name);
   if (node.hidden) {
     byId("filter").value = "";
     render();
@@ -311,17 +124,22 @@ function showFooter() {
 // Rows do not move under someone who is pointing at them or typing in them.
 const inUse = (list) => list.matches(":hover, :focus-within");
 
-// showList returns how many items pass the filters.
-function showList(id, items, template, show) {
+// showList hides the list of a kind that has no members, unless it can say so.
+function showList(kind) {
+  const { cards, count, empty } = kind.list.parts;
+  const members = app[kind.endpoint];
   const wanted = byId("filter").value.trim().toLowerCase();
-  const passes = (item) => item.name.toLowerCase().includes(wanted) && (!byId("troubled").checked || severity(item) > 0);
-  sync(byId(id), worstFirst(items), byName, () => card(template), (node, item) => {
-    node.hidden = !passes(item);
-    if (!node.hidden) show(node, item);
-  }, !inUse(byId(id)));
-  const passing = items.filter(passes).length;
-  text(byId(`${template}-count`), passing < items.length ? `${passing} of ${items.length}` : items.length);
-  return passing;
+  const passes = (member) => member.name.toLowerCase().includes(wanted) && (!byId("troubled").checked || severity(member) > 0);
+  sync(cards, worstFirst(members), byName, () => newCard(kind), (card, member) => {
+    card.hidden = !passes(member);
+    if (!card.hidden) showCard(kind, card, member);
+  }, !inUse(cards));
+  const passing = members.filter(passes).length;
+  text(count, passing < members.length ? `${passing} of ${members.length}` : members.length);
+  kind.list.hidden = !empty && members.length === 0;
+  if (!empty) return;
+  empty.hidden = passing > 0;
+  text(empty, members.length ? `No ${kind.noun} matches.` : `This app has no ${kind.noun}s.`);
 }
 
 function render() {
@@ -329,11 +147,8 @@ function render() {
   showHeader();
   showFooter();
   showVerdict();
-  byId("no-pools").hidden = showList("pools", app.executors, "pool", showPool) > 0;
-  text(byId("no-pools"), app.executors.length ? "No pool matches." : "This app has no pools.");
-  showList("commands", app.commands, "command", showCommand);
-  byId("command-section").hidden = app.commands.length === 0;
-  byId("filters").hidden = app.executors.length + app.commands.length < 8;
+  KINDS.forEach(showList);
+  byId("filters").hidden = sum(KINDS.map((kind) => app[kind.endpoint].length)) < 8;
 }
 
 // unfoldFirst opens what someone who has just been paged should see.
@@ -359,7 +174,7 @@ let asked = 0;
 let answered = 0;
 
 async function refresh() {
-  const open = [...(byId("pools").byKey ?? [])].filter(([, node]) => node.open && !node.hidden);
+  const open = KINDS.flatMap((kind) => [...(kind.list.parts.cards.byKey ?? [])]).filter(([, node]) => node.open && !node.hidden);
   const turn = ++asked;
   const first = !app;
   let data, failure;
@@ -404,6 +219,7 @@ async function repeat(action, interval) {
   }
 }
 
+for (const kind of KINDS) kind.list = byId("lists").appendChild(newList(kind));
 byId("filter").oninput = byId("troubled").onchange = render;
 byId("token").oninput = refreshSoon;
 byId("unlock").onsubmit = (event) => event.preventDefault();

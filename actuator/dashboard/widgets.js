@@ -12,9 +12,13 @@ function tone(node, name) {
   node.dataset.tone = name || "";
 }
 
-// build copies a template. The copy's .parts holds its data-part elements.
-function build(template) {
+// build copies a template. Each <slot name="x"> is replaced by the elements with
+// slot="x" in the template filler. The copy's .parts holds its data-part elements.
+function build(template, filler) {
   const node = byId(template).content.firstElementChild.cloneNode(true);
+  for (const slot of node.querySelectorAll("slot")) {
+    slot.replaceWith(...[...byId(filler).content.querySelectorAll(`[slot=${slot.name}]`)].map((n) => n.cloneNode(true)));
+  }
   node.parts = Object.fromEntries([...node.querySelectorAll("[data-part]")].map((n) => [n.dataset.part, n]));
   return node;
 }
@@ -155,6 +159,7 @@ function editor(form, send) {
   const result = form.querySelector(".result");
   const fields = [...form.elements].filter((field) => field.name);
   const edited = (field) => field.classList.contains("edited");
+  const valueOf = (field) => ({ number: field.valueAsNumber, boolean: field.value === "true" })[field.dataset.type] ?? field.value;
   const say = (message, toneName) => {
     text(result, message);
     tone(result, toneName);
@@ -177,7 +182,7 @@ function editor(form, send) {
   };
   form.onsubmit = async (event) => {
     event.preventDefault();
-    const changes = fields.filter(edited).map((field) => [field.name, field.type === "number" ? field.valueAsNumber : field.value]);
+    const changes = fields.filter(edited).map((field) => [field.name, valueOf(field)]);
     if (changes.length === 0) return say("Nothing has changed.");
     say("Applying…");
     try {

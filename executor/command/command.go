@@ -2,7 +2,6 @@ package command
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -17,6 +16,7 @@ import (
 // nothing of a call once that is over, so make one with [New] and share it. It
 // is safe for concurrent use.
 type Command struct {
+	kindDoor
 	name      string
 	label     string // in place of a worker's, in a DrainError or a log
 	registry  access.Registry
@@ -89,9 +89,12 @@ func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Co
 	return c, nil
 }
 
+// defaultPool has Hystrix's defaults.
+func defaultPool() executor.Config { return executor.Config{CorePoolSize: 10, KeepAlive: time.Minute} }
+
 func findOrCreate(pools *executor.Registry, name string) (*executor.Pool, error) {
 	// In this order, two commands that race for one name both get the pool.
-	_, err := pools.New(name, executor.Config{CorePoolSize: 10, KeepAlive: time.Minute})
+	_, err := pools.New(name, defaultPool())
 	if pool, ok := pools.Get(name); ok {
 		return pool, nil
 	}
@@ -130,12 +133,7 @@ func (c *Command) apply(edit func(*Config)) error {
 	if err != nil {
 		return err
 	}
-	err = errors.Join(
-		unchanged("Group", old.Group, s.Group),
-		unchanged("Pool", old.Pool, s.Pool),
-		unchanged("Isolation", old.Isolation.String(), s.Isolation.String()),
-	)
-	if err != nil {
+	if err := settingsTable.StaticChanges(old.Config, s.Config).Err(); err != nil {
 		return commandError(c.name, err)
 	}
 
@@ -144,13 +142,6 @@ func (c *Command) apply(edit func(*Config)) error {
 	c.settings.Store(s)
 	c.breaker.retune(s.Breaker)
 	return nil
-}
-
-func unchanged(setting, from, to string) error {
-	if from == to {
-		return nil
-	}
-	return fmt.Errorf("%s cannot change from %q to %q while the command is live: declare it anew and restart", setting, from, to)
 }
 
 // never is the end of the command's clock.

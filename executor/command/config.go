@@ -2,11 +2,12 @@ package command
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 // Config is a command's policy. Zero values take Hystrix's defaults.
@@ -77,10 +78,11 @@ type settings struct {
 }
 
 func newSettings(name string, declared Config) (*settings, error) {
-	if problems := declared.problems(); len(problems) > 0 {
-		return nil, commandError(name, errors.Join(problems...))
+	effective, problems := resolve(name, declared)
+	if err := problems.Err(); err != nil {
+		return nil, commandError(name, err)
 	}
-	s := &settings{Config: declared.withDefaults(name), declared: declared}
+	s := &settings{Config: effective, declared: declared}
 	s.errTimeout = commandError(name, fmt.Errorf("%w after %v", ErrTimeout, s.Timeout))
 	s.errFull = commandError(name, semaphoreFullError(s.MaxConcurrent))
 	s.errFallbacksFull = fmt.Errorf("command %q skipped its fallback: FallbackMaxConcurrent is %d, and that many are running",
@@ -102,15 +104,15 @@ func (c Config) withDefaults(name string) Config {
 	return c
 }
 
-// problems lists what is wrong with a declared Config.
-func (c Config) problems() (found []error) {
-	check := func(ok bool, setting string, value any, rule string) {
+// resolve fills in the defaults of a declared Config, and lists what is wrong with it.
+func resolve(name string, c Config) (_ Config, found setting.Problems) {
+	check := func(ok bool, field string, value any, rule string) {
 		if !ok {
-			found = append(found, fmt.Errorf("%s is %v: it must be %s", setting, value, rule))
+			found.Add("{"+field+"} is %v: it must be %s", value, rule)
 		}
 	}
-	positive := func(ok bool, setting string, value, byDefault any) {
-		check(ok, setting, value, fmt.Sprintf("positive, or 0 for %v", byDefault))
+	positive := func(ok bool, field string, value, byDefault any) {
+		check(ok, field, value, fmt.Sprintf("positive, or 0 for %v", byDefault))
 	}
 	b, d := c.Breaker, Config{}.withDefaults("")
 
@@ -125,7 +127,7 @@ func (c Config) problems() (found []error) {
 		fmt.Sprintf("from 1 to 100, or 0 for %d", d.Breaker.ErrorPercent))
 	positive(b.Window >= 0, "Breaker.Window", b.Window, d.Breaker.Window)
 	positive(b.SleepWindow >= 0, "Breaker.SleepWindow", b.SleepWindow, d.Breaker.SleepWindow)
-	return found
+	return c.withDefaults(name), found
 }
 
 const keyRule = "valid UTF-8 and not blank"

@@ -1,20 +1,9 @@
-// Package setting records where each setting's value came from. The
-// configuration loader and the actuator both write it, and the actuator shows it.
 package setting
 
 import (
 	"maps"
 	"sync"
 	"time"
-)
-
-// The sections of the configuration. Actuator and Shutdown have one member,
-// whose name is empty.
-const (
-	Executors = "executors"
-	Commands  = "commands"
-	Actuator  = "actuator"
-	Shutdown  = "shutdown"
 )
 
 // An Origin is where a value came from.
@@ -31,8 +20,10 @@ type FileStatus struct {
 	NeedsRestart []string  // keys whose new values are not in force
 }
 
-// A Ledger holds one app's origins. The zero value is ready to use, and its
-// methods are safe for concurrent use.
+// A Ledger records where each of an app's settings came from. The configuration
+// and the actuator both write it, and the actuator shows it. A setting is known
+// by its table's Section, the name of what has it, and its key's Name. The zero
+// value is ready to use, and its methods are safe for concurrent use.
 type Ledger struct {
 	mu      sync.Mutex
 	origins map[member]map[string]Origin
@@ -41,8 +32,7 @@ type Ledger struct {
 
 type member struct{ section, name string }
 
-// Set records the origin of a key, such as "core-size" or
-// "breaker.force-open". The zero Origin means the code.
+// Set records the origin of a key. The zero Origin means the code.
 func (l *Ledger) Set(section, name, key string, origin Origin) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -71,7 +61,7 @@ func (l *Ledger) Move(section, name, key string, from, to Origin) {
 	}
 }
 
-// Origins returns the keys of one pool or command that do not come from the code.
+// Origins returns, by key, the origins of what does not come from the code.
 func (l *Ledger) Origins(section, name string) map[string]Origin {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -99,6 +99,34 @@ func TestNumbersMoveAndTheFormResizesThePool(t *testing.T) {
 	}
 }
 
+func TestTheFormsHaveEveryLiveSetting(t *testing.T) {
+	var pay *command.Command
+	a := startApp(t, withToken, poolfx.Command("pay", command.Config{}), fx.Populate(fx.Annotate(&pay, fx.ParamTags(`name:"pay"`))))
+	p := openPage(t, a.dashboard)
+	p.awaitText("#pools .more", "More settings")
+	p.enter("#token", token)
+	p.awaitText("#token-state", "Token accepted")
+
+	p.click("#pools .more summary")
+	p.do(chromedp.Focus(chromedp.CSS("[name=allowCoreTimeout]")), chromedp.KeyEvent(kb.ArrowDown))
+	p.enter("[name=stuckAfter]", "5 min"+kb.Enter)
+	p.awaitText("#pools .result", "^Applied")
+	assert.True(t, a.pool("pay").Config().AllowCoreTimeout)
+	assert.Equal(t, 5*time.Minute, a.pool("pay").Config().StuckAfter)
+
+	p.do(chromedp.Focus(chromedp.CSS("#commands summary")), chromedp.KeyEvent(kb.Enter))
+	p.awaitText("#commands .more", "More settings")
+	p.click("#commands .more summary")
+	p.do(chromedp.Focus(chromedp.CSS("[name=breaker]")), chromedp.KeyEvent(kb.ArrowDown))
+	p.enter(`[name="breaker.minRequests"]`, "7"+kb.Enter)
+	p.awaitText("#commands .result", "^Applied")
+	assert.Equal(t, 7, pay.Config().Breaker.MinRequests)
+	assert.True(t, pay.Config().Breaker.ForceOpen)
+
+	p.do(chromedp.EmulateViewport(360, 700))
+	assert.False(t, p.scrollsSideways())
+}
+
 func TestTheSuggestedSizeFillsTheForm(t *testing.T) {
 	a := startApp(t, withToken, poolfx.Pool("orders", executor.Fixed(50)))
 	for range 40 {

@@ -1,10 +1,21 @@
 // Package config overrides the settings that code declares with those of a
 // YAML file and the environment, and applies later edits of the file to what is
-// running.
+// running. It knows no setting by name: it iterates over each [setting.Table].
 //
-// Both sources become entries: a path of words and a value as written. A schema
-// matches each entry to the address of a setting, which gives an override. A
-// [Section] applies overrides to one kind of settings struct.
+// In poolfx.executors.orders.core-size, executors is the section, orders is one
+// of its members, and core-size is the key. The three together are an address.
+// A section such as shutdown has a single member, whose name is empty.
+//
+// A value passes through these steps:
+//
+//  1. yaml.go and environment.go turn each source into entries: a path of words
+//     and a value, both as the user wrote them.
+//  2. schema.go matches each entry to an address and parses its value, which
+//     gives an override. unknown.go explains an entry that matches none.
+//  3. section.go applies the overrides to each member's settings, and checks the
+//     result as a whole.
+//  4. reload.go repeats those steps when the file changes, and reconfigures the
+//     members whose overrides differ.
 package config
 
 import (
@@ -15,19 +26,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/internal/setting"
 )
-
-// Declared is what the code says. Nothing outside it can be configured.
-type Declared struct {
-	Pools    map[string]executor.Config
-	Commands map[string]command.Config
-	Actuator actuator.Config
-	Shutdown Shutdown
-}
 
 // Sources say where overrides come from.
 type Sources struct {
@@ -36,66 +37,62 @@ type Sources struct {
 }
 
 // A Configuration is one application's settings. It is not safe for concurrent
-// use, except that AtStart may be called at any time.
+// use, except that a section's AtStart may be called at any time.
 type Configuration struct {
-	Pools    Section[executor.Config]
-	Commands Section[command.Config]
-	Actuator Section[actuator.Config] // its member's name is ""
-	Shutdown Section[Shutdown]        // likewise
+	// Pools are unlike the other sections, whose members can add to theirs.
+	// Which pools exist therefore depends on the file.
+	pools         *Section[executor.Config]
+	declaredPools map[string]executor.Config
+	others        []AnySection
 
-	declared  Declared
 	variables []entry
 	ledger    *setting.Ledger
 	log       *zap.Logger
 
-	applied  version
-	status   setting.FileStatus
-	previous reading // the last one
-	judged   reading // the last that was applied or found invalid
+	applied    version
+	status     setting.FileStatus
+	lastRead   reading
+	lastJudged reading // the last that was applied or found invalid
 }
 
 // A version is what one reading of the file and the environment add up to.
 type version struct {
-	overrides overrides
-	pools     map[string]executor.Config // as the code has them, with those that commands create
-	hidden    overrides                  // the file's values that a variable overrides
-	hasValues bool                       // the file sets something
-	empty     bool                       // the file has nothing but comments
-	foreign   []string                   // variables that were ignored
+	overrides  overrides
+	shadowed   overrides                  // the file's values that a variable overrides
+	pools      map[string]executor.Config // the declared ones, and those that other members need
+	setsValues bool                       // the file sets something
+	emptyFile  bool                       // the file has nothing but comments
+	foreign    []string                   // variables that look like no setting, and were ignored
 }
 
-// Load reads the sources. Its error lists every mistake in them.
-func Load(from Sources, declared Declared, ledger *setting.Ledger, log *zap.Logger) (*Configuration, error) {
+// Load reads the sources, and gives each section its overrides. Nothing outside
+// the sections' members can be configured. The error lists every mistake.
+func Load(from Sources, ledger *setting.Ledger, log *zap.Logger, pools *Section[executor.Config], others ...AnySection) (*Configuration, error) {
 	c := &Configuration{
-		Pools:    Section[executor.Config]{name: setting.Executors, noun: "pool", bindings: poolKeys(), effective: effectivePool},
-		Commands: Section[command.Config]{name: setting.Commands, noun: "command", bindings: commandKeys(), effective: effectiveCommand},
-		Actuator: Section[actuator.Config]{name: setting.Actuator, bindings: actuatorKeys()},
-		Shutdown: Section[Shutdown]{name: setting.Shutdown, bindings: shutdownKeys()},
-
-		declared:  declared,
-		variables: variables(from.Environ),
-		ledger:    ledger,
-		log:       log,
-		status:    setting.FileStatus{Path: from.File},
+		pools:         pools,
+		declaredPools: pools.Members,
+		others:        others,
+		variables:     variables(from.Environ),
+		ledger:        ledger,
+		log:           log,
+		status:        setting.FileStatus{Path: from.File},
 	}
-	c.Commands.code = declared.Commands
-	c.Actuator.code = map[string]actuator.Config{"": declared.Actuator}
-	c.Shutdown.code = map[string]Shutdown{"": declared.Shutdown}
 	if from.File != "" {
-		c.previous = readFile(from.File)
+		c.lastRead = readFile(from.File)
 	}
-	v, err := c.interpret(c.previous)
+	v, err := c.interpret(c.lastRead)
 	if err != nil {
 		return nil, fmt.Errorf("poolfx: invalid configuration:\n%w", err)
 	}
-	c.applied, c.judged = v, c.previous
-	c.applied.overrides = maps.Clone(v.overrides) // a reload writes to it
-	c.Pools.code = v.pools
-	c.Pools.atStart, c.Commands.atStart = v.overrides, v.overrides
-	c.Actuator.atStart, c.Shutdown.atStart = v.overrides, v.overrides
+	c.applied, c.lastJudged, pools.Members = v, c.lastRead, v.pools
+	atStart := maps.Clone(v.overrides) // a reload writes to the original
+	pools.start(atStart)
+	for _, s := range others {
+		s.start(atStart)
+	}
 
 	for a, o := range v.overrides {
-		ledger.Set(a.section, a.name, a.key.name, o.at.origin())
+		c.recordOrigin(a, o)
 	}
 	for _, name := range v.foreign {
 		log.Warn("ignoring an environment variable that names no setting", zap.String("variable", name))
@@ -103,7 +100,7 @@ func Load(from Sources, declared Declared, ledger *setting.Ledger, log *zap.Logg
 	if from.File != "" {
 		c.status.AppliedAt = time.Now()
 		ledger.SetFile(c.status)
-		if v.hasValues {
+		if v.setsValues {
 			log.Info("configuration loaded", zap.String("file", from.File))
 		} else {
 			c.warnNoValues()
@@ -112,39 +109,51 @@ func Load(from Sources, declared Declared, ledger *setting.Ledger, log *zap.Logg
 	return c, nil
 }
 
+// SectionOf returns the section that was given to Load for settings of type C.
+func SectionOf[C any](c *Configuration) *Section[C] {
+	for _, s := range append([]AnySection{c.pools}, c.others...) {
+		if typed, ok := s.(*Section[C]); ok {
+			return typed
+		}
+	}
+	panic(fmt.Sprintf("poolfx: no section holds a %T", *new(C)))
+}
+
+func (c *Configuration) recordOrigin(a address, o override) {
+	c.ledger.Set(a.section, a.member, a.key.Name, o.at.origin())
+}
+
 // warnNoValues is the only sign of a lost indent or a misspelt poolfx, which make
 // every key the application's own.
 func (c *Configuration) warnNoValues() {
 	c.log.Warn("the configuration file has nothing under the key poolfx", zap.String("file", c.status.Path))
 }
 
-// interpret fails exactly when the application could not start with this file.
+// interpret combines a reading of the file with the environment, and changes
+// nothing. It fails exactly when the application could not start with this file.
 func (c *Configuration) interpret(file reading) (version, error) {
-	var r report
+	r := new(report)
 	if file.problem != "" {
 		r.add(place{file: c.status.Path}, "%s", file.problem)
 	}
-	entries, empty := flatten(c.status.Path, file.content, &r)
-	v := version{overrides: make(overrides), pools: maps.Clone(c.declared.Pools), empty: empty}
-	v.hasValues = slices.ContainsFunc(entries, func(e entry) bool { return e.shape != blank })
-	s := resolution{layers: [][]entry{entries, c.variables}, overrides: v.overrides, hidden: make(overrides), report: &r}
-	s.partial = len(entries) == 0 && len(r.problems) > 0
+	entries, empty := fileEntries(c.status.Path, file.content, r)
+	v := version{
+		overrides:  make(overrides),
+		shadowed:   make(overrides),
+		pools:      maps.Clone(c.declaredPools),
+		setsValues: slices.ContainsFunc(entries, func(e entry) bool { return e.shape != blank }),
+		emptyFile:  empty,
+	}
+	in := sourceEntries{file: entries, variables: c.variables, unreadable: len(entries) == 0 && !r.empty()}
 
-	commands := c.Commands.resolve(c.Commands.code, s) // first, because they name pools
-	for name, code := range c.Commands.code {
-		if key, defaults, ok := poolOf(name, c.Commands.overridden(name, code, v.overrides)); ok {
-			if _, declared := v.pools[key]; !declared {
-				v.pools[key] = defaults
-			}
-		}
+	var schemas []*schema
+	for _, s := range c.others { // before the pools, because they add to them
+		schemas = append(schemas, s.resolve(in, &v, r))
 	}
-	schemas := []*schema{
-		c.Pools.resolve(v.pools, s),
-		commands,
-		c.Actuator.resolve(c.Actuator.code, s),
-		c.Shutdown.resolve(c.Shutdown.code, s),
-	}
-	checkSections(entries, schemas, &r)
-	v.foreign, v.hidden = checkSections(c.variables, schemas, &r), s.hidden
+	pools := &Section[executor.Config]{Table: c.pools.Table, Members: v.pools}
+	schemas = slices.Insert(schemas, 0, pools.resolve(in, &v, r))
+
+	reportUnknownSections(entries, schemas, r)
+	v.foreign = reportUnknownSections(c.variables, schemas, r)
 	return v, r.err()
 }

@@ -1,15 +1,15 @@
 package config
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/threadpool/threadpool/internal/setting"
 )
+
+// root is the first word of every path.
+const root = "poolfx"
 
 // A place is a line of the file, the whole file, or a variable.
 type place struct {
@@ -28,6 +28,7 @@ func (p place) String() string {
 	return p.file
 }
 
+// origin is zero, which means the code, for the zero place.
 func (p place) origin() setting.Origin {
 	switch {
 	case p.variable != "":
@@ -53,10 +54,13 @@ func split(s, separator string, at place) (p path) {
 	return p
 }
 
+// inFile reports whether p comes from the file, rather than from a variable.
+func (p path) inFile() bool { return len(p) > 0 && p[0].at.variable == "" }
+
 func (p path) String() string {
-	separator := "."
-	if len(p) > 0 && p[0].at.variable != "" {
-		separator = "_"
+	separator := "_"
+	if p.inFile() {
+		separator = "."
 	}
 	texts := make([]string, len(p))
 	for i, w := range p {
@@ -67,72 +71,34 @@ func (p path) String() string {
 
 func (p path) folded() string { return fold(p.String()) }
 
+// fold drops case and separators, so that core-size, coreSize and CORE_SIZE
+// are the same.
+func fold(s string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsSpace(r) || strings.ContainsRune("-_./:[]\ufeff", r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, s)
+}
+
 // An entry is a value as it was written, not yet matched to a setting.
 type entry struct {
-	path   path // starts with the word for poolfx
+	path   path // starts with root
 	value  string
 	shape  shape
 	merges int // how many YAML merge keys brought it here; the fewest wins
 }
 
+// A shape is the sort of thing that an entry has for a value.
 type shape int
 
 const (
-	scalar shape = iota
-	blank
-	sequence // of scalars; value has them with commas between
-	nested   // a list of more than scalars
-	tagged   // it has a YAML tag of the application's own
+	scalar   shape = iota // one text
+	blank                 // nothing, null or {}
+	sequence              // a list of scalars; value has them with commas between
+	nested                // a list of more than scalars
+	tagged                // it has a YAML tag of the application's own
 )
 
 func (e entry) at() place { return e.path[len(e.path)-1].at }
-
-// A report collects mistakes, so that the user sees them all at once.
-type report struct{ problems []problem }
-
-type problem struct {
-	at      place
-	message string
-}
-
-// maxProblems bounds both the message and the work of finding suggestions.
-const maxProblems = 100
-
-func (r *report) full() bool { return len(r.problems) >= maxProblems }
-
-func (r *report) add(at place, format string, args ...any) {
-	if p := (problem{at, fmt.Sprintf(format, args...)}); !r.full() && !slices.Contains(r.problems, p) {
-		r.problems = append(r.problems, p)
-	}
-}
-
-// err lists the problems, one a line: the file's in order, then the environment's.
-func (r *report) err() error {
-	slices.SortStableFunc(r.problems, func(a, b problem) int {
-		return cmp.Or(cmp.Compare(a.at.variable, b.at.variable), cmp.Compare(a.at.line, b.at.line))
-	})
-	var lines []error
-	for _, p := range r.problems {
-		lines = append(lines, fmt.Errorf("%v: %s", p.at, p.message))
-	}
-	if r.full() {
-		lines = append(lines, fmt.Errorf("stopped after %d mistakes", maxProblems))
-	}
-	return errors.Join(lines...)
-}
-
-// A missing space or a wrong indent makes "token: x" part of another key or value.
-var strayToken = regexp.MustCompile(`(?is)(token)["']?[\s\pZ:=].*`)
-
-// quote makes the user's text fit for a message.
-func quote(s string) string {
-	return fmt.Sprintf("%q", clip(strayToken.ReplaceAllString(s, "$1...")))
-}
-
-func clip(s string) string {
-	const most = 120
-	if len(s) <= most {
-		return s
-	}
-	return strings.ToValidUTF8(s[:most], "") + "..."
-}

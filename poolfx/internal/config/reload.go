@@ -15,20 +15,21 @@ import (
 // read the same. That keeps out a file that is being written.
 func (c *Configuration) Poll() {
 	now := readFile(c.status.Path)
-	settled := now == c.previous
-	c.previous = now
-	if !settled || now == c.judged {
+	settled := now == c.lastRead
+	c.lastRead = now
+	if !settled || now == c.lastJudged {
 		return
 	}
-	c.judged = now
+	c.lastJudged = now
 
 	v, err := c.interpret(now)
-	if v.empty && now.problem == "" {
+	if v.emptyFile && now.problem == "" {
 		err = errors.New(c.status.Path + `: the file is empty: to return to the code's values, write "poolfx: {}"`)
 	}
 	if err == nil {
 		if err = c.apply(v); err != nil {
-			c.judged = reading{problem: "to be tried again"} // the actuator may yet remove the conflict
+			// A POST may yet remove the conflict, so the next poll tries again.
+			c.lastJudged = reading{problem: "equal to no reading"}
 		}
 	}
 	if err != nil && err.Error() != c.status.Problem {
@@ -38,18 +39,19 @@ func (c *Configuration) Poll() {
 	c.ledger.SetFile(c.status)
 }
 
-// A reload takes what is running from one version to the next.
+// A reload takes what is running from one version to the next. It first plans
+// and checks a step for each member that changes, and only then takes the steps.
 type reload struct {
+	*Configuration
 	from, to overrides
-	ledger   *setting.Ledger
-	log      *zap.Logger
+	next     version
 	report   report
 
-	steps    []func() // each changes one member
-	changes  int
-	deferred []change  // until a restart
-	inForce  []address // read only at start, and still as the sources say
-	moved    []address // unchanged, but perhaps on another line
+	steps        []func()
+	changes      int       // made by the steps
+	needsRestart []change  // settings that are not live, and now differ from those in force
+	sameStatic   []address // settings that are not live, and still agree with those in force
+	sameLive     []address // live settings with the same override, perhaps on another line
 }
 
 type change struct {
@@ -58,15 +60,15 @@ type change struct {
 }
 
 func (c *Configuration) apply(v version) error {
-	r := &reload{from: c.applied.overrides, to: v.overrides, ledger: c.ledger, log: c.log}
-	c.Pools.plan(r, v.pools)
-	c.Commands.plan(r, c.Commands.code)
-	c.Actuator.plan(r, c.Actuator.code)
-	c.Shutdown.plan(r, c.Shutdown.code)
-	// Planning has checked every step. One fails only if its member has been changed
-	// since. Holding them all would close that gap, but run breakers' listeners under locks.
+	r := &reload{Configuration: c, from: c.applied.overrides, to: v.overrides, next: v}
+	c.pools.plan(r)
+	for _, s := range c.others {
+		s.plan(r)
+	}
+	// A step fails only if its member has changed since it was planned. Locking
+	// all the members would close that gap, but run user code under locks.
 	for _, step := range r.steps {
-		if len(r.report.problems) == 0 {
+		if r.report.empty() {
 			step()
 		}
 	}
@@ -74,26 +76,26 @@ func (c *Configuration) apply(v version) error {
 		return err
 	}
 
-	for _, a := range r.inForce {
-		c.ledger.Set(a.section, a.name, a.key.name, r.to[a].at.origin())
+	for _, a := range r.sameStatic {
+		c.recordOrigin(a, r.to[a])
 	}
-	for _, a := range r.moved {
-		c.ledger.Move(a.section, a.name, a.key.name, r.from[a].at.origin(), r.to[a].at.origin())
+	for _, a := range r.sameLive {
+		c.ledger.Move(a.section, a.member, a.key.Name, r.from[a].at.origin(), r.to[a].at.origin())
 	}
 	c.status.NeedsRestart = nil
-	for _, ch := range r.deferred {
+	for _, ch := range r.needsRestart {
 		c.status.NeedsRestart = append(c.status.NeedsRestart, ch.String())
-		if r.changed(ch.address) {
-			c.log.Warn("setting changed in the file, but needs a restart", ch.fields(r.to)...)
+		if r.differs(ch.address) {
+			c.log.Warn("setting changed in the file, but needs a restart", r.logFields(ch)...)
 		}
 	}
-	for a, o := range v.hidden {
-		if before := c.applied.hidden[a]; !before.set || before.value != o.value {
+	for a, o := range v.shadowed {
+		if before := c.applied.shadowed[a]; !before.set || before.value != o.value {
 			c.log.Warn("setting changed in the file, but the environment overrides it",
 				zap.Stringer("key", a), zap.Stringer("variable", v.overrides[a].at))
 		}
 	}
-	if !v.hasValues {
+	if !v.setsValues {
 		c.warnNoValues()
 	}
 	c.log.Info("configuration reloaded", zap.String("file", c.status.Path), zap.Int("changes", r.changes))
@@ -101,92 +103,103 @@ func (c *Configuration) apply(v version) error {
 	return nil
 }
 
-func (r *reload) changed(a address) bool {
+// differs reports whether the two versions override a differently.
+func (r *reload) differs(a address) bool {
 	return r.from[a].set != r.to[a].set || r.from[a].value != r.to[a].value
 }
 
-func (ch change) fields(o overrides) []zap.Field {
-	if ch.key.is(secret) {
+// drops reports whether a member is a pool that the next version lacks, because
+// the file moves what needed it to another pool from the next start.
+func (r *reload) drops(section, member string) bool {
+	_, kept := r.next.pools[member]
+	return section == r.pools.Name() && !kept
+}
+
+func (r *reload) logFields(ch change) []zap.Field {
+	if ch.key.Secret {
 		ch.old, ch.new = "******", "******"
 	}
 	source := "code"
-	if v := o[ch.address]; v.set {
-		source = v.at.String()
+	if o := r.to[ch.address]; o.set {
+		source = o.at.String()
 	}
 	return []zap.Field{zap.String("key", ch.String()), zap.String("old", ch.old), zap.String("new", ch.new), zap.String("source", source)}
 }
 
-// plan adds the section's part to r. It leaves alone a member that is not among
-// next, as when the file moves a command to another pool from the next start.
-func (s *Section[C]) plan(r *reload, next map[string]C) {
-	for _, name := range slices.Sorted(maps.Keys(s.code)) {
-		if _, ok := next[name]; !ok {
-			for _, b := range s.bindings {
-				a := address{s.name, name, b.key}
-				r.to[a] = r.from[a] // still in force, for the next reload to compare with
+// plan adds the section's part to r.
+func (s *Section[C]) plan(r *reload) {
+	for _, member := range slices.Sorted(maps.Keys(s.Members)) {
+		if r.drops(s.Name(), member) {
+			// It runs on as it is, and the next reload must compare with that.
+			for _, key := range s.Table.Keys() {
+				r.to[s.address(member, key)] = r.from[s.address(member, key)]
 			}
 			continue
 		}
-		wanted := s.overridden(name, s.code[name], r.to)
-		atStart, _ := s.complete(name, s.AtStart(name)) // both are known to be valid
-		atRestart, _ := s.complete(name, wanted)
-		var edited []binding[C]
-		for _, b := range s.bindings {
-			switch a := (address{s.name, name, b.key}); {
-			case b.is(restart) && b.get(atStart) != b.get(atRestart):
-				r.deferred = append(r.deferred, change{a, b.get(atStart), b.get(atRestart)})
-			case b.is(restart):
-				r.inForce = append(r.inForce, a)
-			case r.changed(a):
-				edited = append(edited, b)
+		wanted := s.overridden(member, r.to)
+		atStart, _ := s.effective(member, s.AtStart(member)) // both are known to be valid
+		atRestart, _ := s.effective(member, wanted)
+		var edited []setting.Row[C]
+		for _, row := range s.Table.Rows {
+			a := s.address(member, row.Key)
+			switch restart := (change{a, row.Get(atStart).Text, row.Get(atRestart).Text}); {
+			case !row.Live && restart.old != restart.new:
+				r.needsRestart = append(r.needsRestart, restart)
+			case !row.Live:
+				r.sameStatic = append(r.sameStatic, a)
+			case r.differs(a):
+				edited = append(edited, row)
 			case r.to[a].set:
-				r.moved = append(r.moved, a)
+				r.sameLive = append(r.sameLive, a)
 			}
 		}
 		if len(edited) > 0 {
-			s.planEdit(r, name, edited, wanted)
+			s.planEdit(r, member, edited, wanted)
 		}
 	}
 }
 
 // planEdit checks and adds the step that gives a member the wanted values of some
-// keys. Its other keys keep what the actuator or the application has set.
-func (s *Section[C]) planEdit(r *reload, name string, edited []binding[C], wanted C) {
-	reconfigure := s.Running(name)
-	if reconfigure == nil {
-		unbuilt := s.overridden(name, s.code[name], r.from)
-		reconfigure = func(edit func(*C)) error { edit(&unbuilt); return nil }
+// rows. Its other settings keep what the actuator or the application has set.
+func (s *Section[C]) planEdit(r *reload, member string, edited []setting.Row[C], wanted C) {
+	running, built := s.Running(member)
+	if !built { // the change is still checked, logged and recorded
+		c := s.overridden(member, r.from)
+		running = Running[C]{func() C { return c }, func(edit func(*C)) error { edit(&c); return nil }}
 	}
 	merge := func(c C) C {
-		for _, b := range edited {
-			b.copy(&c, wanted)
+		for _, row := range edited {
+			row.Copy(&c, wanted)
 		}
-		s.validate(name, c, r.to, "it conflicts with a change made while running: ", &r.report)
+		const conflict = "it conflicts with a change made while running: "
+		for _, problem := range s.validate(member, c, r.to, conflict, &r.report) {
+			r.report.add(place{file: r.status.Path}, "%v is removed: %s%s", s.address(member, edited[0].Key), conflict, problem.InKeys(s.Table.Keys()))
+		}
 		return c
 	}
+	merge(running.Declared())
 
-	// These edits leave only valid settings, so reconfigure cannot fail.
-	_ = reconfigure(func(c *C) { merge(*c) })
 	r.steps = append(r.steps, func() {
 		var before, after C
-		_ = reconfigure(func(c *C) {
-			if before, after = *c, merge(*c); len(r.report.problems) > 0 {
-				after = before
-				return
-			}
+		err := running.Reconfigure(func(c *C) {
+			before, after = *c, merge(*c)
 			*c = after
-			for _, b := range edited {
-				a := address{s.name, name, b.key}
-				r.ledger.Set(s.name, name, b.name, r.to[a].at.origin())
-				r.from[a] = r.to[a] // in force even if a later step fails, so the next reload compares with it
-			}
 		})
-		before, _ = s.complete(name, before)
-		after, _ = s.complete(name, after)
-		for _, b := range edited {
-			if ch := (change{address{s.name, name, b.key}, b.get(before), b.get(after)}); ch.old != ch.new {
+		if err != nil && r.report.empty() { // merge has reported a broken rule in better words
+			r.report.add(place{file: r.status.Path}, "%v", err)
+		}
+		if !r.report.empty() {
+			return
+		}
+		before, _ = s.effective(member, before)
+		after, _ = s.effective(member, after)
+		for _, row := range edited {
+			a := s.address(member, row.Key)
+			r.recordOrigin(a, r.to[a])
+			r.from[a] = r.to[a] // it is in force even if a later step fails
+			if ch := (change{a, row.Get(before).Text, row.Get(after).Text}); ch.old != ch.new {
 				r.changes++
-				r.log.Info("setting changed", ch.fields(r.to)...)
+				r.log.Info("setting changed", r.logFields(ch)...)
 			}
 		}
 	})

@@ -1,136 +1,155 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 // A Section holds the settings of one kind of member, such as pools.
 type Section[C any] struct {
-	// Running returns the function that changes a member's settings as one
-	// step, or nil if the member was not built. Set it before the first Poll.
-	Running func(name string) func(edit func(*C)) error
+	Table *setting.Table[C]
 
-	name     string
-	noun     string
-	bindings []binding[C]
+	// Members are the settings that the code gives each member, by name.
+	Members map[string]C
 
-	// effective fills in the defaults, or says what is wrong. It may be nil.
-	effective func(name string, c C) (C, error)
+	// Pool, unless it is nil, returns the pool that a member needs and the
+	// settings to create it with, or the empty name if it needs none. That pool
+	// can be configured without being declared.
+	Pool func(name string, cfg C) (string, executor.Config)
 
-	// Set by Load.
-	code    map[string]C
+	// Running returns a member, unless it was not built. Set it before the
+	// first Poll, if the table has a live setting.
+	Running func(name string) (Running[C], bool)
+
 	atStart overrides
 }
 
-// AtStart returns the settings to build a member with: the code's, overridden.
-func (s *Section[C]) AtStart(name string) C { return s.overridden(name, s.code[name], s.atStart) }
+// Running is a member that has been built.
+type Running[C any] struct {
+	Declared    func() C                  // its settings now, without the defaults
+	Reconfigure func(edit func(*C)) error // edits those as one step
+}
 
-func (s *Section[C]) overridden(name string, c C, o overrides) C {
-	for _, b := range s.bindings {
-		if v := o[address{s.name, name, b.key}]; v.set {
-			b.set(&c, v.value)
+// AnySection is a *Section of any type of settings.
+type AnySection interface {
+	Name() string
+	start(atStart overrides)
+	resolve(in sourceEntries, v *version, r *report) *schema
+	plan(r *reload)
+}
+
+// Name returns the key that follows poolfx in the file.
+func (s *Section[C]) Name() string { return s.Table.Section }
+
+func (s *Section[C]) start(atStart overrides) { s.atStart = atStart }
+
+func (s *Section[C]) address(member string, key *setting.Key) address {
+	return address{s.Table.Section, member, key}
+}
+
+// AtStart returns the settings to build a member with: the code's, overridden.
+func (s *Section[C]) AtStart(member string) C { return s.overridden(member, s.atStart) }
+
+func (s *Section[C]) overridden(member string, o overrides) C {
+	c := s.Members[member]
+	for _, row := range s.Table.Rows {
+		if v := o[s.address(member, row.Key)]; v.set {
+			_ = row.Parse(&c, v.value) // if it is invalid, that has been reported
 		}
 	}
 	return c
 }
 
-func (s *Section[C]) complete(name string, c C) (C, error) {
-	if s.effective == nil {
+// effective fills in the defaults, and lists the rules that c breaks.
+func (s *Section[C]) effective(member string, c C) (C, setting.Problems) {
+	if s.Table.Resolve == nil {
 		return c, nil
 	}
-	return s.effective(name, c)
+	return s.Table.Resolve(member, c)
 }
 
-// A resolution turns entries into overrides.
-type resolution struct {
-	layers    [][]entry // each overrides those before
-	partial   bool      // the file could not be parsed, so values cannot be judged together
-	overrides overrides
-	hidden    overrides // by a later layer
-	report    *report
+// sourceEntries are the entries of both sources.
+type sourceEntries struct {
+	file, variables []entry
+	unreadable      bool // the file could not be read or parsed, so its values are unknown
 }
 
-// resolve adds the section's settings to res, and checks what they make of the
-// given members.
-func (s *Section[C]) resolve(members map[string]C, res resolution) *schema {
-	schema := &schema{section: s.name, noun: s.noun, names: make(map[string][]string)}
-	for _, b := range s.bindings {
-		schema.keys = append(schema.keys, b.key)
-	}
-	names := slices.Sorted(maps.Keys(members))
-	for _, name := range names {
-		if name != "" {
-			schema.names[fold(name)] = append(schema.names[fold(name)], name)
+// resolve adds to v the section's overrides and the pools that its members need,
+// and reports their mistakes. It returns the schema that it matched them with.
+func (s *Section[C]) resolve(in sourceEntries, v *version, r *report) *schema {
+	members := slices.Sorted(maps.Keys(s.Members))
+	schema := newSchema(s.Table.Section, s.Table.Noun, members, s.Table.Keys())
+
+	fromFile, faultyInFile := schema.overridesIn(in.file, r)
+	fromVariables, faultyInVariables := schema.overridesIn(in.variables, r)
+	maps.Copy(v.overrides, fromFile)
+	maps.Copy(v.overrides, fromVariables)
+	for a := range fromVariables {
+		if fromFile[a].set {
+			v.shadowed[a] = fromFile[a]
 		}
 	}
 
-	var faulty []string
-	for _, entries := range res.layers {
-		layer, mistaken := schema.resolve(entries, res.report)
-		faulty = append(faulty, mistaken...)
-		for a, o := range layer {
-			if under := res.overrides[a]; under.set {
-				res.hidden[a] = under
+	for _, member := range members {
+		c := s.overridden(member, v.overrides)
+		// With a value missing, the rules would blame the values that are left.
+		if !in.unreadable && !faultyInFile[member] && !faultyInVariables[member] {
+			s.validate(member, c, v.overrides, "", r) // the constructor reports a fault of the code alone
+		}
+		if s.Pool != nil {
+			pool, defaults := s.Pool(member, c)
+			if _, known := v.pools[pool]; !known && pool != "" {
+				v.pools[pool] = defaults
 			}
-			res.overrides[a] = o
-		}
-	}
-	for _, name := range names {
-		if !res.partial && !slices.Contains(faulty, name) { // what is left of them would only mislead
-			s.validate(name, s.overridden(name, members[name], res.overrides), res.overrides, "", res.report)
 		}
 	}
 	return schema
 }
 
-// validate reports what is wrong with c, in the user's terms and at the keys
-// that have a part in it. Without overrides the fault is the code's, and the
-// member's constructor reports it.
-func (s *Section[C]) validate(name string, c C, o overrides, when string, r *report) {
-	_, err := s.complete(name, c)
-	if err == nil {
-		return
+// validate reports each rule that c breaks, after the given prefix, at the
+// overrides that take part in it. If the member has no override there is no line
+// to point at, and it returns the problems instead.
+func (s *Section[C]) validate(member string, c C, o overrides, prefix string, r *report) (unreported setting.Problems) {
+	_, problems := s.effective(member, c)
+	for _, problem := range problems {
+		blamed := s.overriddenKeys(member, o, problem.Involves)
+		if len(blamed) == 0 {
+			blamed = s.overriddenKeys(member, o, func(*setting.Key) bool { return true })
+		}
+		if len(blamed) == 0 {
+			return problems
+		}
+		subject := fmt.Sprintf("%v = %s", blamed[0], quote(o[blamed[0]].value))
+		for _, a := range blamed[1:] {
+			subject += fmt.Sprintf(" with %s = %s (%v)", a.key.Name, quote(o[a].value), o[a].at)
+		}
+		r.add(o[blamed[0]].at, "%s: %s%s", subject, prefix, hideToken(problem.InKeys(s.Table.Keys())))
 	}
-	renames := []string{"Unbounded", "unbounded", "DiscardOldest", "discard-oldest", "Discard", "discard"}
-	for _, b := range s.bindings {
-		renames = append(renames, b.field, b.name)
-	}
-	for _, cause := range causes(err) {
-		var all, mentioned []address
-		for _, b := range s.bindings {
-			if a := (address{s.name, name, b.key}); o[a].set {
-				all = append(all, a)
-				if strings.Contains(cause.Error(), b.field) {
-					mentioned = append(mentioned, a)
-				}
-			}
-		}
-		if len(mentioned) == 0 {
-			mentioned = all
-		}
-		if len(mentioned) == 0 {
-			continue
-		}
-		first := mentioned[0]
-		subject := fmt.Sprintf("%v = %s", first, quote(o[first].value))
-		for _, a := range mentioned[1:] {
-			subject += fmt.Sprintf(" with %s = %s (%v)", a.key.name, quote(o[a].value), o[a].at)
-		}
-		message := strayToken.ReplaceAllString(cause.Error(), "$1...")
-		r.add(o[first].at, "%s: %s%s", subject, when, strings.NewReplacer(renames...).Replace(message))
-	}
+	return nil
 }
 
-// causes returns the errors that err joins, without the prefix that names the member.
-func causes(err error) []error {
-	switch e := err.(type) { //nolint:errorlint // this takes err apart
-	case interface{ Unwrap() []error }:
-		return e.Unwrap()
-	case interface{ Unwrap() error }:
-		return causes(e.Unwrap())
+// overriddenKeys returns the addresses of the wanted keys that o sets for a member.
+func (s *Section[C]) overriddenKeys(member string, o overrides, wanted func(*setting.Key) bool) (found []address) {
+	for _, row := range s.Table.Rows {
+		if a := s.address(member, row.Key); o[a].set && wanted(row.Key) {
+			found = append(found, a)
+		}
 	}
-	return []error{err}
+	return found
+}
+
+// Locate takes an error from building a member. If that is a [setting.Problem]
+// with an overridden key, Locate adds the key and its line or variable.
+func (s *Section[C]) Locate(member string, err error) error {
+	if problem, ok := errors.AsType[*setting.Problem](err); ok {
+		if blamed := s.overriddenKeys(member, s.atStart, problem.Involves); len(blamed) > 0 {
+			return fmt.Errorf("%v: %v: %w", s.atStart[blamed[0]].at, blamed[0], err)
+		}
+	}
+	return err
 }

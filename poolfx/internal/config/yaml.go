@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"regexp"
 	"slices"
@@ -10,24 +11,23 @@ import (
 	"go.yaml.in/yaml/v4"
 )
 
+// Aliases let a small file describe a huge or endless tree, so the walk has limits.
 const (
-	root = "poolfx"
-
-	// Aliases let a small file describe a huge or endless tree.
-	maxSteps = 200_000
-	maxWords = 32
+	maxSteps = 200_000 // nodes visited
+	maxWords = 32      // in a path, and levels of nesting
 	maxKey   = 1 << 10 // bytes
-	maxValue = 8 << 10
+	maxValue = 8 << 10 // bytes
 
 	tooDeep = "keys are nested too deeply, or an alias contains itself"
 )
 
-// commentedRoot is how YAML reads a JavaScript comment in JSON, with the key after it.
+// YAML reads a JavaScript comment in JSON as the start of the next key. If that
+// key is poolfx, the file is valid and sets nothing, so it has to be refused.
 var commentedRoot = regexp.MustCompile(`(?s)^/[/*].*"` + root + `"$`)
 
-// flatten returns the values under the poolfx key of each document in a file,
-// and whether the file is empty but for comments.
-func flatten(file, content string, r *report) (entries []entry, empty bool) {
+// fileEntries returns the values under the poolfx key of each document in a
+// file, and whether the file is empty but for comments.
+func fileEntries(file, content string, r *report) (entries []entry, empty bool) {
 	w := walker{file: file, report: r}
 	loader, _ := yaml.NewLoader(strings.NewReader(content)) // only an option can fail
 	for empty = true; ; {
@@ -35,7 +35,7 @@ func flatten(file, content string, r *report) (entries []entry, empty bool) {
 		if err := loader.Load(&document); err == io.EOF {
 			return w.entries, empty
 		} else if err != nil {
-			reportSyntax(file, content, err, r)
+			reportSyntax(file, err, r)
 			return nil, false
 		}
 		for _, top := range document.Content {
@@ -52,6 +52,7 @@ func flatten(file, content string, r *report) (entries []entry, empty bool) {
 	}
 }
 
+// A walker collects the entries of a tree of YAML nodes.
 type walker struct {
 	file    string
 	report  *report
@@ -61,7 +62,7 @@ type walker struct {
 
 func (w *walker) at(n *yaml.Node) place { return place{file: w.file, line: n.Line} }
 
-// step reports whether the walk may go on.
+// step counts a visit to n, and reports whether the walk may go on.
 func (w *walker) step(n *yaml.Node) bool {
 	if w.steps++; w.steps == maxSteps {
 		w.report.add(w.at(n), "the file has too many keys once its aliases are expanded")
@@ -122,6 +123,7 @@ func (w *walker) mapping(p path, n *yaml.Node, merges, depth int, taken map[stri
 	}
 }
 
+// value adds the entries at or below the path p, whose node is n.
 func (w *walker) value(p path, n *yaml.Node, merges, depth int) {
 	e := entry{path: p, value: n.Value, merges: merges}
 	switch {
@@ -145,6 +147,7 @@ func (w *walker) value(p path, n *yaml.Node, merges, depth int) {
 	w.entries = append(w.entries, e)
 }
 
+// items returns the value and the shape of an entry for the list n.
 func (w *walker) items(n *yaml.Node) (string, shape) {
 	var items []string
 	size := 0
@@ -160,6 +163,7 @@ func (w *walker) items(n *yaml.Node) (string, shape) {
 	return strings.Join(items, ","), sequence
 }
 
+// target returns the node that n stands for, which is n unless it is an alias.
 func target(n *yaml.Node) *yaml.Node {
 	if n.Kind == yaml.AliasNode {
 		return n.Alias
@@ -176,48 +180,22 @@ func hasOwnTag(n *yaml.Node) bool {
 	return n.Style&yaml.TaggedStyle != 0 && !slices.Contains(plain, n.ShortTag())
 }
 
-// reportSyntax adds to the parser's message the usual cause, where the line
-// shows one. It quotes nothing from the file, which may hold the token.
-func reportSyntax(file, content string, err error, r *report) {
-	var load *yaml.LoadError
-	if !errors.As(err, &load) {
+// reportSyntax passes on the parser's message. It quotes nothing from the file,
+// which may hold the token.
+func reportSyntax(file string, err error, r *report) {
+	load, ok := errors.AsType[*yaml.LoadError](err)
+	if !ok {
 		r.add(place{file: file}, "not valid YAML: %v", err)
 		return
 	}
-	message := load.Message
-	if strings.Contains(message, "unknown anchor") {
+	line, message := load.Mark.Line, strings.TrimSpace(load.Message+" "+load.ContextMsg)
+	switch load.Stage {
+	case yaml.ComposerStage: // its message quotes the alias
 		message = "an alias has no anchor: if the value starts with *, put it in quotes"
-	}
-	at := place{file: file, line: load.Mark.Line}
-	if strings.Contains(load.ContextMsg, "simple key") || strings.Contains(message, "end of stream") {
-		at.line = load.ContextMark.Line // the parser notices only further on
-	}
-
-	// A mistake in one line is often noticed in the next.
-	lines := strings.Split(content, "\n")
-	for n := min(at.line, len(lines)); n > 0 && n >= at.line-1; n-- {
-		if cause := usualCause(lines[n-1], message); cause != "" {
-			r.add(place{file: file, line: n}, "not valid YAML: %s (%s)", cause, message)
-			return
+	case yaml.ScannerStage: // it may notice only lines later that a key or a quote never ended
+		if began := load.ContextMark.Line; began > 0 && began < line {
+			line, message = began, fmt.Sprintf("%s, between here and line %d", message, line)
 		}
 	}
-	r.add(at, "not valid YAML: %s", message)
-}
-
-func usualCause(line, message string) string {
-	trimmed := strings.TrimSpace(line)
-	inFlow := strings.Contains(message, "expected ','") // as in JSON, which may be indented with tabs
-	switch {
-	case !inFlow && strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
-		return "indent with spaces, not tabs"
-	case strings.HasPrefix(trimmed, "```"):
-		return "remove the Markdown code fence"
-	case strings.HasPrefix(trimmed, "//"), strings.HasPrefix(trimmed, "/*"):
-		return "a comment starts with #"
-	case strings.Contains(line, "\u00a0"):
-		return "replace the no-break space (U+00A0) with a space"
-	case strings.HasSuffix(trimmed, " *"), strings.Contains(line, "[*]"), strings.Contains(line, " *}"), strings.Contains(line, ": %"):
-		return "put a value that starts with * or % in quotes"
-	}
-	return ""
+	r.add(place{file: file, line: line}, "not valid YAML: %s", message)
 }

@@ -1,0 +1,94 @@
+// Pools. cards.js says what a kind has.
+
+const NO_MAXIMUM = 2 ** 31 - 1;
+const WORKERS_SHOWN = 8;
+
+const overloaded = (pool) => has(pool, "saturated", "backlog", "rejecting");
+
+function labels(pool) {
+  const running = pool.state === "RUNNING";
+  const found = pool.diagnosis.map((f) => [f.kind, toneOf(f.kind)]);
+  return running && found.length > 0 ? found : [[pool.state.toLowerCase(), running ? "good" : "quiet"], ...found];
+}
+
+function remedy(pool) {
+  const size = overloaded(pool) && pool.sizing.suggestedPoolSize;
+  return size > pool.counts.poolSize ? ` This load needs about ${plural(size, "worker")}.` : "";
+}
+
+function showSummary(parts, pool) {
+  const { settings, counts, recent } = pool;
+  const limited = settings.maxPoolSize < NO_MAXIMUM;
+  const workers = limited ? settings.maxPoolSize : counts.poolSize;
+  const pressure = overloaded(pool) ? "warn" : "accent";
+  text(parts.workers, `${whole(counts.active)} busy of ${limited ? whole(workers) : "∞"}`);
+  parts.workers.parentNode.title = `${plural(counts.poolSize, "worker")} started, core size ${whole(settings.corePoolSize)}`;
+  fill(parts.startedBar, counts.poolSize, workers, pressure);
+  fill(parts.busyBar, counts.active, workers, pressure);
+
+  const capacity = settings.queueCapacity;
+  text(parts.queue, capacity === 0 && counts.queued === 0 ? "none" : `${whole(counts.queued)} of ${capacity === UNBOUNDED ? "∞" : whole(capacity)}`);
+  fill(parts.queueBar, counts.queued, capacity === UNBOUNDED ? counts.queued + 1000 : capacity, pressure);
+
+  const refused = recent.rejectedPerSecond + (settings.rejection === "discard-oldest" ? recent.droppedPerSecond : 0);
+  text(parts.done, rate(recent.completedPerSecond));
+  text(parts.rejected, rate(refused));
+  tone(parts.rejected, refused > 0 && "bad");
+  text(parts.wait, p99(recent.waitSeconds));
+  text(parts.run, p99(recent.runSeconds));
+}
+
+function prepareBody(body) {
+  body.charts = [
+    chart("Throughput", (n) => `${rate(n)}/s`, 2, [
+      { label: "arriving", tone: "quiet", read: (p) => p.arrived },
+      { label: "done", tone: "accent", filled: true, read: (p) => p.completed },
+    ]),
+    chart("Rejections", (n) => `${rate(n)}/s`, 2, [
+      { label: "rejected or dropped", tone: "bad", filled: true, read: (p) => p.refused },
+    ]),
+    chart("Latency, p99", span, 1e-3, [
+      { label: "wait", tone: "warn", read: (p) => p.wait },
+      { label: "run", tone: "accent", read: (p) => p.run },
+    ]),
+  ];
+  body.parts.charts.append(...body.charts);
+}
+
+function showBody(body, pool) {
+  const { parts } = body;
+  const { settings, counts, sizing } = pool;
+  body.charts.forEach((figure) => figure.draw(pool.chart));
+
+  const size = sizing.suggestedPoolSize;
+  const [, advice, reason] = sizing.message.match(/^(.*?): (.*)$/s);
+  text(parts.advice, size ? `Suggested: ${advice}.` : "No suggested size: not enough data.");
+  text(parts.reason, `${reason[0].toUpperCase()}${reason.slice(1)}.`);
+  text(parts.adopt, `Use ${size}`);
+  const shrinksInTrouble = (severity(pool) > 0 || counts.queued > counts.poolSize) && size < settings.corePoolSize;
+  parts.adopt.hidden = !size || size === settings.corePoolSize || shrinksInTrouble || Boolean(whyReadOnly(described.endpoint));
+  parts.adopt.onclick = () => body.editor.propose({
+    corePoolSize: size,
+    maxPoolSize: settings.queueCapacity === UNBOUNDED ? size : Math.max(size, settings.maxPoolSize),
+  });
+
+  const busy = [...pool.busyWorkers].sort((a, b) => b.stuck - a.stuck || a.longLived - b.longLived || b.runningSeconds - a.runningSeconds);
+  rows(parts.busy, busy.slice(0, WORKERS_SHOWN).map((w) => ({
+    cells: [w.name, w.stuck ? "stuck" : w.longLived ? "long-lived" : "", settings.disableTiming ? "" : span(w.runningSeconds)],
+    tone: w.stuck && "bad",
+  })));
+  const more = busy.length - WORKERS_SHOWN;
+  text(parts.moreBusy, busy.length === 0 ? "None at the moment." : more > 0 ? `and ${whole(more)} more` : "");
+
+  const totals = described.counters.map((what) => `${whole(counts[what])} ${what}`);
+  text(parts.lifetime, `Since the start: ${totals.map(unbroken).join(" · ")} · at most ${plural(counts.largestPoolSize, "worker")}`);
+}
+
+KINDS.push({
+  ...described, labels, remedy, showSummary, prepareBody, showBody,
+  title: "Pools",
+  stats: { done: "Done/s", rejected: "Rejected/s", wait: "Wait p99", run: "Run p99" },
+  mainFields: {
+    corePoolSize: "Core size", maxPoolSize: "Max size", queueCapacity: "Queue (−1: no limit)", keepAlive: "Keep-alive", rejection: "When full",
+  },
+});

@@ -1,0 +1,89 @@
+package actuator
+
+import (
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/threadpool/threadpool/internal/setting"
+)
+
+// A kind is a sort of named thing that the actuator shows, such as pools or
+// commands. The routes, the metrics, the sampling, the log and the dashboard
+// are written once, for any kind.
+type kind struct {
+	endpoint string // also names its files in dashboard/kinds
+	section  string // as in its setting.Table
+	noun     string // likewise
+	keys     []*setting.Key
+	meters   []*meter
+	counters any // what the kind's script on the dashboard needs to know of them, for JSON
+
+	// members returns the kind's members now, in order of name. Make it with
+	// track, and call it through the monitor.
+	members func(baseline) []member
+
+	// list makes the reply to GET /actuator/endpoint from the members' views.
+	list func(views []any) object
+}
+
+// A member is one pool or command, with its recent past.
+type member interface {
+	Name() string
+
+	// sample adds its stats to its past. The caller holds the monitor's lock.
+	sample(now time.Time)
+
+	// view and card return its JSON: for its endpoint, and for the dashboard,
+	// where the card may be folded or open.
+	view(r *http.Request) any
+	card(r *http.Request, open bool) any
+
+	// collect emits its value for each of the kind's meters.
+	collect(out series)
+
+	// logFindings logs each sort of finding that it has, if due agrees.
+	logFindings(due func(finding string) bool)
+
+	// An embedded tunable has these.
+	values() []setting.Value
+	change(r *http.Request) (named []*setting.Key, err error)
+}
+
+// newKinds returns every kind, in the dashboard's order.
+func (h *Handler) newKinds() []*kind {
+	return []*kind{h.poolKind(), h.commandKind()}
+}
+
+// kindRoute serves the list of a kind's members, each member, and changes to it.
+func (h *Handler) kindRoute(k *kind) route {
+	list := func(w http.ResponseWriter, r *http.Request) {
+		views := []any{}
+		for _, m := range h.monitor.members(k) {
+			views = append(views, m.view(r))
+		}
+		reply(w, r, http.StatusOK, h.withConfigFile(k.list(views)))
+	}
+	show := func(w http.ResponseWriter, r *http.Request, m member) { reply(w, r, http.StatusOK, m.view(r)) }
+	change := func(w http.ResponseWriter, r *http.Request, m member) {
+		if err := h.change(r, k, m); err != nil {
+			fail(w, r, http.StatusBadRequest, err.Error())
+			return
+		}
+		show(w, r, m)
+	}
+	return route{read: list, readItem: h.byName(k, show), writeItem: h.byName(k, change), item: "name"}
+}
+
+// byName passes handle the member that a request names, or answers 404.
+func (h *Handler) byName(k *kind, handle func(http.ResponseWriter, *http.Request, member)) itemHandler {
+	return func(w http.ResponseWriter, r *http.Request, name string) {
+		for _, m := range h.monitor.members(k) {
+			if m.Name() == name {
+				handle(w, r, m)
+				return
+			}
+		}
+		fail(w, r, http.StatusNotFound, fmt.Sprintf("no %s is named %q", k.noun, name))
+	}
+}

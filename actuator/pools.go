@@ -1,0 +1,144 @@
+package actuator
+
+import (
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+var poolSettings = access.KindOf(new(executor.Pool)).Settings()
+
+func (h *Handler) poolKind() *kind {
+	meters, counters := []*meter{runTimer, waitTimer}, []string{}
+	for _, f := range poolFigures {
+		if f.meter != nil {
+			meters = append(meters, f.meter)
+		}
+		if f.isCounter {
+			counters = append(counters, f.name)
+		}
+	}
+	return &kind{
+		endpoint: "executors",
+		section:  poolSettings.Section,
+		noun:     poolSettings.Noun,
+		keys:     poolSettings.Keys(),
+		meters:   meters,
+		counters: counters,
+		members:  track(h.pools.Pools, h.watchPool),
+		list:     func(views []any) object { return object{{"executors", views}, {"application", h.application()}} },
+	}
+}
+
+// A watchedPool is a pool as a [member].
+type watchedPool struct {
+	*executor.Pool
+	tunable[executor.Config]
+	h       *Handler
+	history history
+}
+
+func (h *Handler) watchPool(p *executor.Pool, b baseline) member {
+	first := &sample{at: b.at}
+	if !b.fromZero {
+		first.Stats = p.Stats()
+	}
+	config := func() executor.Config {
+		cfg := p.Config()
+		cfg.StuckAfter = stuckAfter(cfg) // only the actuator uses it, so the pool fills in no default
+		return cfg
+	}
+	return &watchedPool{p, tunable[executor.Config]{poolSettings, config, p.Reconfigure}, h, newHistory(first)}
+}
+
+func (p *watchedPool) sample(now time.Time) { p.history.add(&sample{now, p.Stats()}) }
+
+type poolView struct {
+	Name      string    `json:"name"`
+	State     string    `json:"state"`
+	Settings  object    `json:"settings"`
+	Counts    object    `json:"counts"`
+	Recent    object    `json:"recent"`
+	Diagnosis []finding `json:"diagnosis"`
+	Sizing    sizing    `json:"sizing"`
+
+	// Left out for a pool that is folded on the dashboard.
+	WaitSeconds *latency          `json:"waitSeconds,omitempty"`
+	RunSeconds  *latency          `json:"runSeconds,omitempty"`
+	BusyWorkers []workerView      `json:"busyWorkers,omitzero"`
+	Origins     map[string]origin `json:"origins,omitempty"`
+
+	Chart []chartPoint `json:"chart,omitzero"` // only on the dashboard
+}
+
+type workerView struct {
+	Name           string  `json:"name"`
+	RunningSeconds float64 `json:"runningSeconds"`
+	LongLived      bool    `json:"longLived"`
+	Stuck          bool    `json:"stuck"`
+}
+
+func (p *watchedPool) view(req *http.Request) any { return p.details(req, p.read()) }
+
+func (p *watchedPool) card(req *http.Request, open bool) any {
+	r := p.read()
+	if !open {
+		return p.summary(r)
+	}
+	v := p.details(req, r)
+	v.Chart = r.chart()
+	return v
+}
+
+func (p *watchedPool) summary(r *reading) poolView {
+	counts, recent := r.figures()
+	return poolView{
+		Name: p.Name(), State: r.now.State.String(), Settings: settingsJSON(p.values()),
+		Counts: counts, Recent: recent, Diagnosis: r.findings(), Sizing: r.sizing(),
+	}
+}
+
+func (p *watchedPool) details(req *http.Request, r *reading) poolView {
+	v := p.summary(r)
+	v.Origins = originsOf(p.h, poolSettings, p.Name())
+	v.WaitSeconds, v.RunSeconds = lifetimeLatencyOf(&r.now.QueueWait), lifetimeLatencyOf(&r.now.RunTime)
+	v.BusyWorkers = make([]workerView, len(r.busy))
+	for i, w := range r.busy {
+		v.BusyWorkers[i] = workerView{w.Name, w.RunningFor.Seconds(), w.LongLived, isStuck(r.cfg, w)}
+	}
+	if p.h.policy.trusts(req) {
+		p.h.stacks.attach(p.h.pools, v.Diagnosis)
+	}
+	return v
+}
+
+func (p *watchedPool) logFindings(due func(finding string) bool) {
+	r := p.read()
+	for _, f := range r.findings() {
+		if !due(f.Kind) {
+			continue
+		}
+		fields := []zap.Field{zap.String("pool", p.Name()), zap.String("diagnosis", f.Message)}
+		switch f.Kind {
+		case "stuck":
+			f.Tasks = f.Tasks[:1]
+			p.h.stacks.attach(p.h.pools, []finding{f})
+			fields = append(fields, zap.String("worker", f.Tasks[0].Worker), zap.String("stack", f.Tasks[0].Stack))
+		case "rejecting", "saturated", "backlog":
+			fields = append(fields, zap.String("suggestedSize", r.sizing().Message))
+		}
+		p.h.log.Warn(poolHeadlines[f.Kind], fields...)
+	}
+}
+
+var poolHeadlines = map[string]string{
+	"stuck":     "pool has a stuck task",
+	"rejecting": "pool is rejecting tasks",
+	"saturated": "pool is saturated",
+	"backlog":   "pool has a backlog",
+	"failing":   "pool's tasks are failing",
+}

@@ -1,0 +1,145 @@
+package poolfx
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.uber.org/fx"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/setting"
+	"github.com/threadpool/threadpool/poolfx/internal/config"
+)
+
+// A kind is a sort of thing that an app declares by name, such as pools or
+// commands. Its members are of type M, and their settings of type C. This file
+// has the wiring that all kinds share; access.KindOf returns the kind of an M.
+type kind[M member[C], C any] interface {
+	Settings() *setting.Table[C]
+	Declared(M) C
+}
+
+type member[C any] interface{ Reconfigure(edit func(*C)) error }
+
+// A declaration is one call of an option such as [Pool].
+type declaration[M, C any] struct {
+	name string
+	cfg  C // as the code has it
+
+	// build makes the member, from cfg as the file and the environment override it.
+	build func(in buildParams, cfg C) (M, error)
+}
+
+type buildParams struct {
+	fx.In
+	Registry *executor.Registry
+	Config   *config.Configuration
+	Log      logger
+}
+
+// declared injects all the declarations of one kind.
+type declared[M, C any] struct {
+	fx.In
+	All []declaration[M, C] `group:"poolfx.declarations"`
+}
+
+// A finder returns a member by name. Injecting it builds the declared members.
+type finder[M any] func(name string) (M, bool)
+
+// declare adds a declaration to the app, on behalf of the named option.
+func declare[M, C any](option, name string, cfg C, build func(buildParams, C) (M, error)) fx.Option {
+	return fx.Options(
+		requireModule(fmt.Sprintf("%s(%q)", option, name)),
+		fx.Supply(fx.Annotated{Group: "poolfx.declarations", Target: declaration[M, C]{name, cfg, build}}),
+		fx.ErrorHook(nameHint[M](name)),
+	)
+}
+
+// provide provides a declared member, with the tag `name:"<name>"`.
+func provide[M any](name string) fx.Option {
+	return fx.Provide(fx.Annotated{Name: name, Target: func(_ needsModule, find finder[M]) M {
+		m, _ := find(name)
+		return m
+	}})
+}
+
+// section returns the declarations as the configuration needs them.
+func (d declared[M, C]) section(table *setting.Table[C]) *config.Section[C] {
+	s := &config.Section[C]{Table: table, Members: make(map[string]C)}
+	for _, one := range d.All {
+		s.Members[one.name] = one.cfg
+	}
+	return s
+}
+
+// build builds the declared members in order of name, and reports all the
+// invalid ones at once.
+func (d declared[M, C]) build(in buildParams) (map[string]M, error) {
+	slices.SortFunc(d.All, func(a, b declaration[M, C]) int { return strings.Compare(a.name, b.name) })
+	built, errs := make(map[string]M), make([]error, len(d.All))
+	for i, one := range d.All {
+		built[one.name], errs[i] = one.build(in, config.SectionOf[C](in.Config).AtStart(one.name))
+	}
+	return built, errors.Join(errs...)
+}
+
+// reloadable lets edits of the file reach a kind's members. It injects their
+// finder, so they are built whether or not the app injects them.
+func reloadable[M member[C], C any](k kind[M, C]) fx.Option {
+	return fx.Invoke(func(c *config.Configuration, find finder[M]) {
+		config.SectionOf[C](c).Running = func(name string) (config.Running[C], bool) {
+			m, built := find(name)
+			return config.Running[C]{Declared: func() C { return k.Declared(m) }, Reconfigure: m.Reconfigure}, built
+		}
+	})
+}
+
+// A layer is a kind whose members run on pools.
+type layer[M member[C], C any] interface {
+	kind[M, C]
+	Pool(name string, cfg C) (string, executor.Config) // as config.Section.Pool
+}
+
+// layerWiring is the part of Module that serves a layer. It gives the layer a
+// section of the configuration, builds its members after the pools, and adds
+// them to the registry's catalog, where the actuator finds them.
+func layerWiring[M member[C], C any](l layer[M, C]) fx.Option {
+	section := func(d declared[M, C]) config.AnySection {
+		s := d.section(l.Settings())
+		s.Pool = l.Pool
+		return s
+	}
+	build := func(in buildParams, d declared[M, C]) (finder[M], error) {
+		built, err := d.build(in)
+		if err != nil {
+			return nil, err
+		}
+		shelf := access.ShelfOf[M](access.RegistryOf(in.Registry).Catalog())
+		for name, m := range built {
+			shelf.Add(name, m) // fx has refused a name that is declared twice
+		}
+		return shelf.Get, nil
+	}
+	return fx.Options(fx.Provide(fx.Annotated{Group: "poolfx.sections", Target: section}, build), reloadable[M](l))
+}
+
+// A nameHint is the name of a declared M. It tells the user that this name
+// exists when fx.New fails for one that does not. An ErrorHook can neither change
+// the error nor reach the app's logger or its other declarations, so each prints
+// a line of its own.
+type nameHint[M any] string
+
+func (name nameHint[M]) HandleError(err error) {
+	typeName := reflect.TypeFor[M]().String() // as fx prints it
+	_, missing, _ := strings.Cut(err.Error(), "missing type")
+	wanted := regexp.MustCompile(regexp.QuoteMeta(typeName) + `(\[name=".*?"\])?`).FindString(missing)
+	if wanted != "" && wanted != fmt.Sprintf("%s[name=%q]", typeName, name) {
+		fmt.Fprintf(os.Stderr, "poolfx: nothing provides %s; this app declares `name:%q`\n", wanted, name)
+	}
+}
