@@ -39,8 +39,8 @@ type Sources struct {
 // A Configuration is one application's settings. It is not safe for concurrent
 // use, except that a section's AtStart may be called at any time.
 type Configuration struct {
-	// Pools are unlike the other sections, whose members can add to theirs.
-	// Which pools exist therefore depends on the file.
+	// Pools are kept apart because the file decides which of them exist: it can
+	// give a member of another section a pool that the code does not declare.
 	pools         *Section[executor.Config]
 	declaredPools map[string]executor.Config
 	others        []AnySection
