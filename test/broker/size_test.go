@@ -108,11 +108,14 @@ func TestBatchesResumeAfterTheLastMessageOfEachSubject(t *testing.T) {
 // The broker sends no status when a pull's messages add up to its limit exactly.
 func TestAPullThatIsFilledToTheByteEnds(t *testing.T) {
 	r := newRig(t)
-	r.publishSizes(times(9, 100))
-	probe, err := r.js.CreateConsumer(bg, "S", jetstream.ConsumerConfig{Durable: "d"})
+	r.publishSizes(times(99, 100)) // too many for the test to outlast an audit of each pull
+	other, err := r.js.CreateConsumer(bg, "S", jetstream.ConsumerConfig{Durable: "d"})
 	require.NoError(t, err)
-	msg, err := probe.Next()
-	require.NoError(t, err)
+	var msg jetstream.Msg
+	for range 20 { // to one with two digits in each number of its subjects, as most have
+		msg, err = other.Next()
+		require.NoError(t, err)
+	}
 	cfg := config()
 	cfg.Settings.MaxRequestMaxBytes = len(msg.Subject()) + len(msg.Reply()) + len(msg.Data())
 

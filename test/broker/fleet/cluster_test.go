@@ -105,9 +105,26 @@ func TestAClusterLosesNoneToAKilledLeaderAndARollingRestart(t *testing.T) {
 	}
 }
 
-// A cluster says that a pull has reached its limit in bytes before it has
-// replicated, and so sent, the messages that filled it.
-func TestAStopWaitsForMessagesThatAClusterIsReplicating(t *testing.T) {
+// A cluster says that a pull is complete before it has replicated, and so sent,
+// the messages that filled it.
+func TestAPullCountsUntilAClusterHasSentItsMessages(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.publish(100)
+	c.addWorkers(1, "-workers", "4", "-work", "1h")
+	until(t, "the pool is full", func() bool { return c.deliveries() >= 8 })
+	time.Sleep(500 * time.Millisecond)
+	assert.Equal(t, 8, c.deliveries())
+}
+
+func (c *cluster) deliveries() int {
+	consumer, err := c.js.Consumer(c.t.Context(), streamName, consumerName)
+	require.NoError(c.t, err)
+	return int(consumer.CachedInfo().Delivered.Consumer)
+}
+
+func TestStopsOnAClusterLeaveNoMessageOfAnySizeOnItsWay(t *testing.T) {
+	testproc.Slow(t)
 	t.Parallel()
 	c := newCluster(t)
 	const n = 400
@@ -123,9 +140,6 @@ func TestAStopWaitsForMessagesThatAClusterIsReplicating(t *testing.T) {
 		until(t, "the worker is under way", func() bool { return len(c.handledBy(0)) >= min(40, n-handled) })
 		c.workers[0].terminate()
 		handled += len(c.handledBy(0))
-
-		consumer, err := c.js.Consumer(t.Context(), streamName, consumerName)
-		require.NoError(t, err)
-		require.EqualValues(t, handled, consumer.CachedInfo().Delivered.Consumer, "a delivery went astray")
+		require.Equal(t, handled, c.deliveries(), "a delivery went astray")
 	}
 }
