@@ -60,9 +60,15 @@ func (r *rig) throttle(rate int) *link {
 
 func (l *link) copy(to io.Writer, from io.Reader, rate int) {
 	chunk := make([]byte, rate/100)
+	var due time.Time
 	for {
 		n, err := from.Read(chunk)
-		time.Sleep(time.Duration(n) * time.Second / time.Duration(rate))
+		// Sleeps overshoot on a busy machine, so the link may make up a little lost time.
+		if earliest := time.Now().Add(-100 * time.Millisecond); due.Before(earliest) {
+			due = earliest
+		}
+		due = due.Add(time.Duration(n) * time.Second / time.Duration(rate))
+		time.Sleep(time.Until(due))
 		l.frozen.RLock()
 		_, writeErr := to.Write(chunk[:n])
 		l.frozen.RUnlock()

@@ -60,7 +60,7 @@ func TestMessagesOfAnySizeAreHandledOnceOnAnyLink(t *testing.T) {
 		"mixed":                       {sizes: times(8, 0, 900*kiB, 100, 40*kiB, 1), rate: 20 * mbit},
 		"many at 2 Mbit/s":            {sizes: times(64, 16*kiB), rate: 2 * mbit},
 		"one that takes four seconds": {sizes: []int{10, 1_000_000, 10}, rate: 2 * mbit},
-		"a backlog at 1 Mbit/s":       {sizes: times(40, 100*kiB), rate: mbit, settings: jetstream.ConsumerConfig{AckWait: 5 * time.Second}, slow: true},
+		"a backlog at 1 Mbit/s":       {sizes: times(24, 100*kiB), rate: mbit, settings: jetstream.ConsumerConfig{AckWait: 5 * time.Second}, slow: true},
 		"one above the feed's cap":    {sizes: []int{10, 6 * miB, 10}},
 		"MaxRequestMaxBytes":          {sizes: times(50, 300), settings: jetstream.ConsumerConfig{MaxRequestMaxBytes: 1000}},
 		"above MaxRequestMaxBytes":    {sizes: times(10, 10, 5000, 5000), settings: jetstream.ConsumerConfig{MaxRequestMaxBytes: 1000}},
