@@ -68,6 +68,7 @@ type fileView struct {
 	AppliedAt    time.Time `json:"appliedAt,omitzero"`
 	Problem      string    `json:"problem,omitempty"`
 	NeedsRestart []string  `json:"needsRestart,omitempty"`
+	Warnings     []string  `json:"warnings,omitempty"`
 }
 
 // withConfigFile adds the state of the configuration file to a reply, if the app has one.

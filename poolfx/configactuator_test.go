@@ -38,6 +38,11 @@ func TestTheActuatorIsConfiguredAndShowsOrigins(t *testing.T) {
 
 		c.edit(orderPool("core-size: 2.7"))
 		assert.Contains(t, request("GET", "executors", ""), "it must be a whole number")
+
+		c.edit("polfx: {}")
+		assert.Contains(t, request("GET", "executors", ""), `"warnings":["`+c.path+`: the file has nothing under the key poolfx`)
+		c.edit(orderPool("core-size: 4"))
+		assert.NotContains(t, request("GET", "executors", ""), `"warnings"`)
 	})
 }
 

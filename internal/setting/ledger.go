@@ -18,6 +18,7 @@ type FileStatus struct {
 	AppliedAt    time.Time // of the settings in force
 	Problem      string    // why the file as it is now was not applied, or ""
 	NeedsRestart []string  // keys whose new values are not in force
+	Warnings     []string  // about the settings in force, each a sentence that starts with its line or variable
 }
 
 // A Ledger records where each of an app's settings came from. The configuration

@@ -99,12 +99,12 @@ func Load(from Sources, ledger *setting.Ledger, log *zap.Logger, pools *Section[
 	}
 	if from.File != "" {
 		c.status.AppliedAt = time.Now()
-		ledger.SetFile(c.status)
 		if v.setsValues {
 			log.Info("configuration loaded", zap.String("file", from.File))
 		} else {
 			c.warnNoValues()
 		}
+		ledger.SetFile(c.status)
 	}
 	return c, nil
 }
@@ -126,6 +126,7 @@ func (c *Configuration) recordOrigin(a address, o override) {
 // warnNoValues is the only sign of a lost indent or a misspelt poolfx, which make
 // every key the application's own.
 func (c *Configuration) warnNoValues() {
+	c.status.Warnings = []string{c.status.Path + ": the file has nothing under the key poolfx, so it overrides nothing"}
 	c.log.Warn("the configuration file has nothing under the key poolfx", zap.String("file", c.status.Path))
 }
 

@@ -82,7 +82,7 @@ func (c *Configuration) apply(v version) error {
 	for _, a := range r.sameLive {
 		c.ledger.Move(a.section, a.member, a.key.Name, r.from[a].at.origin(), r.to[a].at.origin())
 	}
-	c.status.NeedsRestart = nil
+	c.status.NeedsRestart, c.status.Warnings = nil, nil
 	for _, ch := range r.needsRestart {
 		c.status.NeedsRestart = append(c.status.NeedsRestart, ch.String())
 		if r.differs(ch.address) {
