@@ -18,7 +18,6 @@ var commandSettings = access.KindOf(new(command.Command)).Settings()
 func (h *Handler) commandKind() *kind {
 	return &kind{
 		endpoint: "commands",
-		section:  commandSettings.Section,
 		noun:     commandSettings.Noun,
 		keys:     commandSettings.Keys(),
 		meters:   []*meter{callCounter, fallbackCounter, inFlightGauge, breakerGauge, callTimer},
@@ -108,7 +107,8 @@ func (h *Handler) watchCommand(c *command.Command, b baseline) member {
 	if !b.fromZero {
 		first.Stats = c.Stats()
 	}
-	return &watchedCommand{c, tunable[command.Config]{commandSettings, c.Config, c.Reconfigure}, h, []*callSample{first}}
+	declared := func() command.Config { return access.KindOf(c).Declared(c) }
+	return &watchedCommand{c, tunable[command.Config]{commandSettings, c.Config, declared, c.Reconfigure}, h, []*callSample{first}}
 }
 
 func (c *watchedCommand) sample(now time.Time) {
@@ -172,7 +172,7 @@ func (c *watchedCommand) view(*http.Request) any {
 	window := max(now.at.Sub(then.at), time.Second)
 	v := commandView{
 		Name: c.Name(), State: now.State.String(), Settings: settingsJSON(c.values()), Active: now.InFlight,
-		calls: callsBetween(new(command.Stats), &now.Stats), Origins: originsOf(c.h, commandSettings, c.Name()),
+		calls: callsBetween(new(command.Stats), &now.Stats), Origins: originsOf(c.h, commandSettings, c.Name(), c.declared()),
 	}
 	v.LatencySeconds = lifetimeLatencyOf(&now.Latency)
 	v.Recent.WindowSeconds, v.Recent.calls = window.Seconds(), callsBetween(&then.Stats, &now.Stats)

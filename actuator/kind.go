@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
@@ -13,8 +15,7 @@ import (
 // are written once, for any kind.
 type kind struct {
 	endpoint string // also names its files in dashboard/kinds
-	section  string // as in its setting.Table
-	noun     string // likewise
+	noun     string // as in its setting.Table
 	keys     []*setting.Key
 	meters   []*meter
 	counters any // what the kind's script on the dashboard needs to know of them, for JSON
@@ -45,9 +46,8 @@ type member interface {
 	// logFindings logs each sort of finding that it has, if due agrees.
 	logFindings(due func(finding string) bool)
 
-	// An embedded tunable has these.
-	values() []setting.Value
-	change(r *http.Request) (named []*setting.Key, err error)
+	// An embedded tunable has this.
+	change(r *http.Request, name string, ledger *setting.Ledger) (logged []zap.Field, err error)
 }
 
 // newKinds returns every kind, in the dashboard's order.

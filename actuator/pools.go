@@ -24,7 +24,6 @@ func (h *Handler) poolKind() *kind {
 	}
 	return &kind{
 		endpoint: "executors",
-		section:  poolSettings.Section,
 		noun:     poolSettings.Noun,
 		keys:     poolSettings.Keys(),
 		meters:   meters,
@@ -52,7 +51,8 @@ func (h *Handler) watchPool(p *executor.Pool, b baseline) member {
 		cfg.StuckAfter = stuckAfter(cfg) // only the actuator uses it, so the pool fills in no default
 		return cfg
 	}
-	return &watchedPool{p, tunable[executor.Config]{poolSettings, config, p.Reconfigure}, h, newHistory(first)}
+	declared := func() executor.Config { return access.KindOf(p).Declared(p) }
+	return &watchedPool{p, tunable[executor.Config]{poolSettings, config, declared, p.Reconfigure}, h, newHistory(first)}
 }
 
 func (p *watchedPool) sample(now time.Time) { p.history.add(&sample{now, p.Stats()}) }
@@ -104,7 +104,7 @@ func (p *watchedPool) summary(r *reading) poolView {
 
 func (p *watchedPool) details(req *http.Request, r *reading) poolView {
 	v := p.summary(r)
-	v.Origins = originsOf(p.h, poolSettings, p.Name())
+	v.Origins = originsOf(p.h, poolSettings, p.Name(), p.declared())
 	v.WaitSeconds, v.RunSeconds = lifetimeLatencyOf(&r.now.QueueWait), lifetimeLatencyOf(&r.now.RunTime)
 	v.BusyWorkers = make([]workerView, len(r.busy))
 	for i, w := range r.busy {

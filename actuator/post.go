@@ -3,9 +3,7 @@ package actuator
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,38 +13,60 @@ import (
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
-// change applies a POST to a member, and records it in the ledger and the log.
-// It logs a warning, so that an app with no logger of its own has the trail too.
+// change applies a POST to a member, and logs it. The line is a warning, so that
+// an app with no logger of its own has the trail too.
 func (h *Handler) change(r *http.Request, k *kind, m member) error {
 	h.writing.Lock()
 	defer h.writing.Unlock()
-	before := m.values()
-	named, err := m.change(r)
+	changes, err := m.change(r, m.Name(), h.app().Ledger)
 	if err != nil {
 		return err
 	}
-
-	by := setting.Origin{Source: "actuator", Detail: time.Now().UTC().Format(time.RFC3339)}
-	fields := []zap.Field{zap.String(k.noun, m.Name())}
-	for i, after := range m.values() {
-		asked := slices.Contains(named, after.Key)
-		if asked {
-			h.app().Ledger.Set(k.section, m.Name(), after.Name, by)
-		}
-		if asked || before[i].Text != after.Text { // the max may follow the core size
-			fields = append(fields, zap.String(after.JSON, fmt.Sprintf("%v -> %v", before[i].Data, after.Data)))
-		}
-	}
+	fields := append([]zap.Field{zap.String(k.noun, m.Name())}, changes...)
 	h.log.Warn(k.noun+" reconfigured through the actuator", append(fields, zap.String("client", r.RemoteAddr))...)
 	return nil
 }
 
-// change applies the settings in r's body as one step, and returns their keys.
+// change applies the settings in r's body to the named member as one step, records
+// their origin, and returns the fields that describe the change in the log.
+func (t tunable[C]) change(r *http.Request, name string, ledger *setting.Ledger) (logged []zap.Field, err error) {
+	wanted, named, err := t.readBody(r)
+	if err != nil {
+		return nil, err
+	}
+	// These are taken during the edit, because a reload may come just before or after it.
+	var before, declared C
+	var edit setting.Edit
+	err = t.reconfigure(func(c *C) {
+		for _, row := range named {
+			row.Copy(c, wanted)
+		}
+		before, declared, edit = t.config(), *c, ledger.NextEdit()
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	by := setting.Origin{Source: "actuator", Detail: time.Now().UTC().Format(time.RFC3339)}
+	after, _ := t.table.Resolve(name, declared)
+	for _, row := range t.table.Rows {
+		_, asked := named[row.Key]
+		if asked {
+			ledger.Set(setting.Member{Section: t.table.Section, Name: name}, row.Get(declared), by, edit)
+		}
+		// The max may follow the core size. Data is nil for a setting left at its default.
+		if was, is := row.Get(before), row.Get(after); asked || is.Data != nil && was.Text != is.Text {
+			logged = append(logged, zap.String(row.JSON, fmt.Sprintf("%v -> %v", was.Data, is.Data)))
+		}
+	}
+	return logged, nil
+}
+
+// readBody returns the rows that r's body names, and a C that has their values.
 // A field that is null counts as left out.
-func (t tunable[C]) change(r *http.Request) ([]*setting.Key, error) {
-	var wanted C
-	named := make(map[*setting.Key]setting.Row[C])
-	err := readObject(r, func(path string, value json.Token) error {
+func (t tunable[C]) readBody(r *http.Request) (wanted C, named map[*setting.Key]setting.Row[C], err error) {
+	named = make(map[*setting.Key]setting.Row[C])
+	err = readObject(r, func(path string, value json.Token) error {
 		for _, row := range t.table.Rows {
 			heading, _, nested := strings.Cut(row.JSON, ".")
 			switch isRow := strings.EqualFold(path, row.JSON); {
@@ -64,17 +84,10 @@ func (t tunable[C]) change(r *http.Request) ([]*setting.Key, error) {
 		}
 		return fmt.Errorf("unknown field %q: the fields are %s", path, t.liveFields())
 	})
-	if err != nil {
-		return nil, err
+	if err == nil && len(named) == 0 {
+		err = fmt.Errorf("the body sets nothing: the fields are %s", t.liveFields())
 	}
-	if len(named) == 0 {
-		return nil, fmt.Errorf("the body sets nothing: the fields are %s", t.liveFields())
-	}
-	return slices.Collect(maps.Keys(named)), t.reconfigure(func(c *C) {
-		for _, row := range named {
-			row.Copy(c, wanted)
-		}
-	})
+	return wanted, named, err
 }
 
 func (t tunable[C]) liveFields() string {

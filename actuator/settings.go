@@ -1,6 +1,7 @@
 package actuator
 
 import (
+	"cmp"
 	"maps"
 	"strings"
 	"time"
@@ -12,6 +13,7 @@ import (
 type tunable[C any] struct {
 	table       *setting.Table[C]
 	config      func() C // with the defaults filled in
+	declared    func() C // without them
 	reconfigure func(edit func(*C)) error
 }
 
@@ -33,15 +35,12 @@ type origin struct {
 	Detail string `json:"detail,omitempty"`
 }
 
-// originsOf returns the origin of each of a member's settings, by its name in JSON.
-func originsOf[C any](h *Handler, table *setting.Table[C], member string) map[string]origin {
-	recorded := h.app().Ledger.Origins(table.Section, member)
+// originsOf returns the origin of each of a member's declared settings, by its name in JSON.
+func originsOf[C any](h *Handler, table *setting.Table[C], member string, declared C) map[string]origin {
 	all := make(map[string]origin, len(table.Rows))
-	for _, row := range table.Rows {
-		all[row.JSON] = origin{Source: "code"}
-		if o, ok := recorded[row.Name]; ok {
-			all[row.JSON] = origin(o)
-		}
+	for _, v := range table.Values(declared) {
+		o := h.app().Ledger.Origin(setting.Member{Section: table.Section, Name: member}, v)
+		all[v.JSON] = origin{cmp.Or(o.Source, "code"), o.Detail}
 	}
 	return all
 }
@@ -57,9 +56,10 @@ func (h *Handler) application() applicationView {
 	if h.policy.token != nil {
 		shown.Token = "******"
 	}
-	values := append(actuatorSettings.Values(shown), setting.ShutdownTable.Values(h.app().Shutdown())...)
-	origins := originsOf(h, actuatorSettings, "")
-	maps.Copy(origins, originsOf(h, setting.ShutdownTable, ""))
+	shutdown := h.app().Shutdown()
+	values := append(actuatorSettings.Values(shown), setting.ShutdownTable.Values(shutdown)...)
+	origins := originsOf(h, actuatorSettings, "", shown)
+	maps.Copy(origins, originsOf(h, setting.ShutdownTable, "", shutdown))
 	return applicationView{settingsJSON(values), origins}
 }
 

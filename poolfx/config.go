@@ -114,7 +114,7 @@ func watchConfigFile(in watchParams) {
 }
 
 type watcher struct {
-	poll func()
+	poll func(context.Context)
 
 	mu      sync.Mutex // fx may abandon a start, and stop at the same time
 	end     func()
@@ -124,8 +124,18 @@ type watcher struct {
 func (w *watcher) start() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if !w.stopped {
-		w.end = every(time.Second, w.poll)
+	if w.stopped {
+		return
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	stopPolling := every(time.Second, func() {
+		if ctx.Err() == nil {
+			w.poll(ctx)
+		}
+	})
+	w.end = func() {
+		cancel() // a poll then stops waiting for the file
+		stopPolling()
 	}
 }
 
@@ -156,6 +166,9 @@ func (d *drain) reconfigure(edit func(*setting.Shutdown)) error {
 	edit(&settings)
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if !d.began.IsZero() {
+		return config.ErrStopping
+	}
 	d.budget = budget(settings.AwaitTermination)
 	return nil
 }

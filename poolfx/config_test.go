@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/fx"
 
+	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/poolfx"
@@ -25,6 +26,7 @@ type configured struct {
 	path     string
 	registry *executor.Registry
 	ledger   *setting.Ledger
+	handler  *actuator.Handler
 }
 
 func newConfigured(t *testing.T, content string, opts ...fx.Option) *configured {
@@ -37,7 +39,7 @@ func newConfigured(t *testing.T, content string, opts ...fx.Option) *configured 
 func newConfiguredAt(t *testing.T, path string, opts ...fx.Option) *configured {
 	c := &configured{t: t, path: path}
 	c.testApp = newApp(
-		poolfx.ConfigFile(path), poolfx.Module, fx.Options(opts...), fx.Populate(&c.registry, &c.ledger),
+		poolfx.ConfigFile(path), poolfx.Module, fx.Options(opts...), fx.Populate(&c.registry, &c.ledger, &c.handler),
 		poolfx.Pool("orderPool", executor.Config{CorePoolSize: 2, QueueCapacity: 10, KeepAlive: time.Second}),
 	)
 	return c
@@ -87,14 +89,13 @@ func TestEveryPoolSettingIsReachable(t *testing.T) {
 
 func TestTheEnvironmentOverridesTheFileAndTheFileTheCode(t *testing.T) {
 	t.Setenv("POOLFX_EXECUTORS_ORDER_POOL_CORE_SIZE", "8")
-	c := newConfigured(t, orderPool("core-size: 4", "queue-capacity: unbounded"))
+	c := newConfigured(t, orderPool("core-size: 4", "queue-capacity: unbounded"), served)
 	assert.Equal(t, executor.Config{
 		CorePoolSize: 8, MaxPoolSize: 8, QueueCapacity: executor.Unbounded, KeepAlive: time.Second, ThreadNameFormat: "orderPool-%d",
 	}, c.orders(), "max follows core, and what is absent stays")
-	assert.Equal(t, map[string]setting.Origin{
-		"core-size":      {Source: "environment", Detail: "POOLFX_EXECUTORS_ORDER_POOL_CORE_SIZE"},
-		"queue-capacity": {Source: "file", Detail: c.path + ":5"},
-	}, c.ledger.Origins("executors", "orderPool"))
+	assert.Equal(t, map[string]string{
+		"corePoolSize": "POOLFX_EXECUTORS_ORDER_POOL_CORE_SIZE", "queueCapacity": "app.yaml:5",
+	}, c.origins("executors/orderPool"))
 }
 
 func TestTheEnvironmentNeedsNoFile(t *testing.T) {

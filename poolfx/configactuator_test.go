@@ -1,48 +1,141 @@
 package poolfx_test
 
 import (
+	"encoding/json"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/actuator"
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/poolfx"
 )
+
+// served gives an app every endpoint, and the token that request sends.
+var served = poolfx.Actuator(actuator.Config{Token: "0012", Expose: []string{"*"}})
+
+func (c *configured) request(method, path, body string) *httptest.ResponseRecorder {
+	r, w := httptest.NewRequest(method, "/actuator/"+path, strings.NewReader(body)), httptest.NewRecorder()
+	r.Header.Set("Authorization", "Bearer 0012")
+	r.Header.Set("Content-Type", "application/json")
+	c.handler.ServeHTTP(w, r)
+	return w
+}
+
+// get returns an endpoint's JSON, in which the file is named app.yaml.
+func (c *configured) get(path string) string {
+	c.t.Helper()
+	require.NoError(c.t, c.Err())
+	w := c.request("GET", path, "")
+	require.Equal(c.t, http.StatusOK, w.Code, w.Body)
+	return strings.ReplaceAll(w.Body.String(), c.path, "app.yaml")
+}
+
+func (c *configured) post(path, body string) {
+	w := c.request("POST", path, body)
+	assert.Equal(c.t, http.StatusOK, w.Code, w.Body)
+}
+
+// origins returns the line, the variable or "actuator" for each of a member's
+// settings that does not come from the code.
+func (c *configured) origins(path string) map[string]string {
+	var view struct {
+		Origins map[string]struct{ Source, Detail string }
+	}
+	require.NoError(c.t, json.Unmarshal([]byte(c.get(path)), &view))
+	found := make(map[string]string)
+	for name, o := range view.Origins {
+		switch o.Source {
+		case "actuator":
+			found[name] = o.Source
+		case "file", "environment":
+			found[name] = o.Detail
+		}
+	}
+	return found
+}
+
+type fileStatus struct {
+	Problem                string
+	NeedsRestart, Warnings []string
+}
+
+func (c *configured) status() fileStatus {
+	var view struct{ ConfigFile fileStatus }
+	require.NoError(c.t, json.Unmarshal([]byte(c.get("executors")), &view))
+	return view.ConfigFile
+}
 
 func TestTheActuatorIsConfiguredAndShowsOrigins(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		t.Setenv("POOLFX_ACTUATOR_TOKEN", "0012\n")
 		const expose = "  actuator: {expose: [health, executors]}\n"
-		var handler *actuator.Handler
-		c := newConfigured(t, orderPool("core-size: 4")+expose, fx.Populate(&handler)).run()
-		request := func(method, path, body string) string {
-			r, w := httptest.NewRequest(method, "/actuator/"+path, strings.NewReader(body)), httptest.NewRecorder()
-			r.Header.Set("Authorization", "Bearer 0012")
-			r.Header.Set("Content-Type", "application/json")
-			handler.ServeHTTP(w, r)
-			require.Equal(t, http.StatusOK, w.Code, w.Body)
-			return w.Body.String()
-		}
-		assert.Contains(t, request("GET", "executors/orderPool", ""), `"corePoolSize":{"source":"file","detail":"`+c.path+`:4"}`)
+		c := newConfigured(t, orderPool("core-size: 4")+expose).run()
+		assert.Contains(t, c.get("executors/orderPool"), `"corePoolSize":{"source":"file","detail":"app.yaml:4"}`)
+		assert.Contains(t, c.get("executors"), `"token":{"source":"environment","detail":"POOLFX_ACTUATOR_TOKEN"}`)
 
-		request("POST", "executors/orderPool", `{"corePoolSize": 9}`)
+		c.post("executors/orderPool", `{"corePoolSize": 9}`)
 		c.edit(orderPool("queue-capacity: 3", "core-size: 4") + expose)
 		assert.Equal(t, []int{9, 3}, []int{c.orders().CorePoolSize, c.orders().QueueCapacity})
-		assert.Contains(t, request("GET", "executors/orderPool", ""), `"corePoolSize":{"source":"actuator"`)
+		assert.Contains(t, c.get("executors/orderPool"), `"corePoolSize":{"source":"actuator"`)
 
 		c.edit(orderPool("core-size: 2.7"))
-		assert.Contains(t, request("GET", "executors", ""), "it must be a whole number")
+		assert.Contains(t, c.status().Problem, "it must be a whole number")
 
 		c.edit("polfx: {}")
-		assert.Contains(t, request("GET", "executors", ""), `"warnings":["`+c.path+`: the file has nothing under the key poolfx`)
+		assert.Contains(t, c.get("executors"), `"warnings":["app.yaml: the `)
 		c.edit(orderPool("core-size: 4"))
-		assert.NotContains(t, request("GET", "executors", ""), `"warnings"`)
+		assert.Empty(t, c.status().Warnings)
+	})
+}
+
+func TestOriginsAreTrue(t *testing.T) {
+	bubble(t, "after Reconfigure in code", func(t *testing.T) {
+		t.Setenv("POOLFX_EXECUTORS_ORDERPOOL_CORESIZE", "24")
+		const rest = "  commands.payment.timeout: 1s\n"
+		c, payment := withPayment(t, orderPool("max-size: 0", "queue-capacity: 7")+rest, served)
+		c.run().post("executors/orderPool", `{"keepAlive": "5s"}`)
+		require.Len(t, c.origins("executors/orderPool"), 4)
+		require.Len(t, c.origins("commands/payment"), 1)
+
+		require.NoError(t, c.pool("orderPool").Reconfigure(func(cfg *executor.Config) {
+			cfg.CorePoolSize, cfg.QueueCapacity, cfg.KeepAlive = 4, 8, time.Hour
+		}))
+		require.NoError(t, payment.Reconfigure(func(cfg *command.Config) { cfg.Timeout = 0 }))
+		assert.Equal(t, map[string]string{"maxPoolSize": "app.yaml:4"}, c.origins("executors/orderPool"), "it follows the core size because the file says so")
+		assert.Empty(t, c.origins("commands/payment"), "the default is one second too")
+
+		c.edit(orderPool("queue-capacity: 7") + rest)
+		assert.Empty(t, c.origins("executors/orderPool"), "a line that moves is not applied again")
+		c.edit(orderPool("queue-capacity: 9") + rest)
+		assert.Equal(t, map[string]string{"queueCapacity": "app.yaml:4"}, c.origins("executors/orderPool"))
+	})
+
+	// A listener runs after a change is in force, and before its origin is recorded.
+	withListener := func(t *testing.T, opened func(*configured)) (c *configured) {
+		listener := command.WithStateListener(func(string, command.State, command.State) { opened(c) })
+		c = newConfigured(t, "", served, poolfx.Command("pay", command.Config{}, listener))
+		return c.run()
+	}
+	bubble(t, "when a POST overtakes a reload", func(t *testing.T) {
+		c := withListener(t, func(c *configured) { c.post("commands/pay", `{"timeout": "9s"}`) })
+		c.edit("poolfx.commands.pay: {timeout: 5s, breaker.force-open: true}")
+		assert.Contains(t, c.get("commands/pay"), `"timeout":"9s"`)
+		assert.Equal(t, "actuator", c.origins("commands/pay")["timeout"])
+	})
+	bubble(t, "when a reload overtakes a POST", func(t *testing.T) {
+		c := withListener(t, func(c *configured) { c.edit("poolfx.commands.pay.timeout: 5s") })
+		c.post("commands/pay", `{"timeout": "9s", "breaker": {"forceOpen": true}}`)
+		assert.Contains(t, c.get("commands/pay"), `"timeout":"5s"`)
+		assert.Equal(t, "app.yaml:1", c.origins("commands/pay")["timeout"])
+		assert.Equal(t, "1s -> 9s", c.logs.FilterMessageSnippet("through the actuator").All()[0].ContextMap()["timeout"])
 	})
 }
 

@@ -20,7 +20,6 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/poolfx"
 )
 
@@ -53,15 +52,9 @@ func (c *configured) changes(message string) (all []string) {
 	return all
 }
 
-// post changes a pool's key as the actuator does.
-func (c *configured) post(key string, edit func(*executor.Config)) {
-	require.NoError(c.t, c.pool("orderPool").Reconfigure(edit))
-	c.ledger.Set("executors", "orderPool", key, setting.Origin{Source: "actuator"})
-}
-
 func TestReload(t *testing.T) {
 	bubble(t, "applies and logs each change, and restores the code's value of a removed key", func(t *testing.T) {
-		c := newConfigured(t, orderPool("core-size: 4", "keep-alive: 60s", "queue-capacity: 0")).run()
+		c := newConfigured(t, orderPool("core-size: 4", "keep-alive: 60s", "queue-capacity: 0"), served).run()
 		c.edit(orderPool("# bigger", "keep-alive: PT1M", "core-size: 6"))
 		assert.Equal(t, executor.Config{
 			CorePoolSize: 6, MaxPoolSize: 6, QueueCapacity: 10, KeepAlive: time.Minute, ThreadNameFormat: "orderPool-%d",
@@ -69,13 +62,11 @@ func TestReload(t *testing.T) {
 		assert.Equal(t, []string{
 			"poolfx.executors.orderPool.core-size 4 6", "poolfx.executors.orderPool.queue-capacity 0 10",
 		}, c.changes("setting changed"))
-		assert.Equal(t, map[string]setting.Origin{
-			"keep-alive": {Source: "file", Detail: c.path + ":5"}, "core-size": {Source: "file", Detail: c.path + ":6"},
-		}, c.ledger.Origins("executors", "orderPool"))
+		assert.Equal(t, map[string]string{"keepAlive": "app.yaml:5", "corePoolSize": "app.yaml:6"}, c.origins("executors/orderPool"))
 
 		c.edit("poolfx: {}")
 		assert.Equal(t, 2, c.orders().MaxPoolSize)
-		assert.Empty(t, c.ledger.Origins("executors", "orderPool"))
+		assert.Empty(t, c.origins("executors/orderPool"))
 	})
 
 	bubble(t, "does not log a default as zero", func(t *testing.T) {
@@ -160,7 +151,7 @@ func TestReload(t *testing.T) {
 		c := newConfigured(t, "poolfx.actuator: {token: hunter2-hunter2-a}").run()
 		c.edit("poolfx.actuator: {token: hunter2-hunter2-b, expose: [health, info]}")
 		assert.Equal(t, []string{"poolfx.actuator.token", "poolfx.actuator.expose"}, c.ledger.File().NeedsRestart)
-		assert.NotContains(t, fmt.Sprint(c.logs.All(), c.ledger.File(), c.ledger.Origins("actuator", "")), "hunter2")
+		assert.NotContains(t, fmt.Sprint(c.logs.All(), c.ledger.File()), "hunter2")
 		assert.Equal(t, []string{"poolfx.actuator.token ****** ******", "poolfx.actuator.expose  health,info"},
 			c.changes("setting changed in the file, but needs a restart"))
 
@@ -181,40 +172,40 @@ func TestReload(t *testing.T) {
 
 func TestAReloadAndTheActuatorCombineKeyByKey(t *testing.T) {
 	bubble(t, "the later change wins", func(t *testing.T) {
-		c := newConfigured(t, orderPool("core-size: 4", "queue-capacity: 20")).run()
-		c.post("core-size", func(cfg *executor.Config) { cfg.CorePoolSize = 9 })
+		c := newConfigured(t, orderPool("core-size: 4", "queue-capacity: 20"), served).run()
+		c.post("executors/orderPool", `{"corePoolSize": 9}`)
 		c.edit(orderPool("queue-capacity: 30", "core-size: 4"))
 		assert.Equal(t, []int{9, 30}, []int{c.orders().CorePoolSize, c.orders().QueueCapacity})
-		assert.Equal(t, "actuator", c.ledger.Origins("executors", "orderPool")["core-size"].Source)
+		assert.Equal(t, "actuator", c.origins("executors/orderPool")["corePoolSize"])
 
 		c.edit(orderPool("queue-capacity: 30", "core-size: 5"))
 		assert.Contains(t, c.changes("setting changed"), "poolfx.executors.orderPool.core-size 9 5")
-		assert.Equal(t, "file", c.ledger.Origins("executors", "orderPool")["core-size"].Source)
+		assert.Equal(t, "app.yaml:5", c.origins("executors/orderPool")["corePoolSize"])
 	})
 
 	bubble(t, "undoing an edit that a POST cut short restores what it had changed", func(t *testing.T) {
 		var c *configured
 		postMidway := zap.Hooks(func(e zapcore.Entry) error {
 			if e.Message == "setting changed" {
-				c.post("max-size", func(cfg *executor.Config) { cfg.MaxPoolSize = 3 })
+				c.post("executors/orderPool", `{"maxPoolSize": 3}`)
 			}
 			return nil
 		})
 		const good = "poolfx.executors.a.keep-alive: 1h"
-		c = newConfigured(t, good, twoPools, fx.Decorate(func(log *zap.Logger) *zap.Logger { return log.WithOptions(postMidway) }))
+		c = newConfigured(t, good, twoPools, served, fx.Decorate(func(log *zap.Logger) *zap.Logger { return log.WithOptions(postMidway) }))
 		c.run().edit(orderPool("core-size: 5") + "    a: {keep-alive: 7h}")
 		require.Contains(t, c.ledger.File().Problem, "conflicts with a change made while running")
 
 		c.edit(good)
 		assert.Empty(t, c.ledger.File().Problem)
 		assert.Equal(t, time.Hour, c.pool("a").Config().KeepAlive)
-		assert.Equal(t, c.path+":1", c.ledger.Origins("executors", "a")["keep-alive"].Detail)
+		assert.Equal(t, "app.yaml:1", c.origins("executors/a")["keepAlive"])
 	})
 
 	bubble(t, "removing a pool's last key can conflict too", func(t *testing.T) {
-		c := newConfigured(t, orderPool("core-size: 1"), twoPools).run()
+		c := newConfigured(t, orderPool("core-size: 1"), twoPools, served).run()
 		before := c.pool("a").Config()
-		c.post("max-size", func(cfg *executor.Config) { cfg.MaxPoolSize = 1 })
+		c.post("executors/orderPool", `{"maxPoolSize": 1}`)
 		c.edit("poolfx.executors.a.keep-alive: 7h")
 		assert.Contains(t, c.ledger.File().Problem,
 			"orderPool.core-size is removed: it conflicts with a change made while running: max-size is 1, below core-size 2")
@@ -223,16 +214,16 @@ func TestAReloadAndTheActuatorCombineKeyByKey(t *testing.T) {
 	})
 
 	bubble(t, "a conflict holds back the whole file until it is gone", func(t *testing.T) {
-		c := newConfigured(t, "", twoPools).run()
+		c := newConfigured(t, "", twoPools, served).run()
 		before := c.pool("a").Config()
-		c.post("max-size", func(cfg *executor.Config) { cfg.MaxPoolSize = 3 })
+		c.post("executors/orderPool", `{"maxPoolSize": 3}`)
 		c.edit(orderPool("core-size: 5") + "    a: {keep-alive: 7h}")
 		assert.Equal(t, before, c.pool("a").Config())
 		assert.Equal(t, 2, c.orders().CorePoolSize)
 		assert.Contains(t, c.ledger.File().Problem, "conflicts with a change made while running: max-size is 3")
 		assert.Equal(t, 1, c.logs.FilterMessageSnippet("not applied").Len())
 
-		c.post("max-size", func(cfg *executor.Config) { cfg.MaxPoolSize = 8 })
+		c.post("executors/orderPool", `{"maxPoolSize": 8}`)
 		time.Sleep(5 * time.Second)
 		assert.Equal(t, 7*time.Hour, c.pool("a").Config().KeepAlive)
 		assert.Equal(t, 5, c.orders().CorePoolSize)
@@ -272,6 +263,30 @@ func TestTheDrainsBudgetIsConfigurable(t *testing.T) {
 			assert.Equal(t, edited, took.Truncate(time.Second).String())
 		})
 	}
+}
+
+func TestTheDrainsBudgetIsFinalOnceStoppingHasBegun(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const budget = "  shutdown.await-termination: "
+		c := newConfigured(t, orderPool("core-size: 3")+budget+"11s", served)
+		require.NoError(t, c.Start(bg))
+		require.NoError(t, c.pool("orderPool").Execute(bg, func(ctx context.Context) error { <-ctx.Done(); return nil }))
+		stopped := make(chan time.Duration)
+		go func() {
+			took, _ := c.stop()
+			stopped <- took
+		}()
+		for _, size := range []string{"4", "5"} {
+			c.edit(orderPool("core-size: "+size) + budget + "7s")
+			assert.Equal(t, 1, c.logs.FilterMessageSnippet("stopping has begun").Len())
+			changes := c.changes("setting changed")
+			require.Len(t, changes, 1)
+			assert.Regexp(t, `core-size \d `+size, changes[0])
+			assert.Equal(t, fileStatus{NeedsRestart: []string{"poolfx.shutdown.await-termination"}}, c.status())
+			assert.Contains(t, c.get("executors"), `"awaitTermination":"11s"`)
+		}
+		assert.Equal(t, 11*time.Second, (<-stopped).Truncate(time.Second))
+	})
 }
 
 func TestResizingByFileUnderLoadLosesNoTask(t *testing.T) {

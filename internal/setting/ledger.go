@@ -1,8 +1,8 @@
 package setting
 
 import (
-	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -22,51 +22,74 @@ type FileStatus struct {
 }
 
 // A Ledger records where each of an app's settings came from. The configuration
-// and the actuator both write it, and the actuator shows it. A setting is known
-// by its table's Section, the name of what has it, and its key's Name. The zero
-// value is ready to use, and its methods are safe for concurrent use.
+// and the actuator both write it, and the actuator shows it. The zero value is
+// ready to use, and its methods are safe for concurrent use.
 type Ledger struct {
+	lastEdit atomic.Uint64
+
 	mu      sync.Mutex
-	origins map[member]map[string]Origin
+	records map[Member]map[*Key]record
 	file    FileStatus
 }
 
-type member struct{ section, name string }
+// A Member is what has settings, such as one pool. Section is as in its [Table].
+type Member struct{ Section, Name string }
 
-// Set records the origin of a key. The zero Origin means the code.
-func (l *Ledger) Set(section, name, key string, origin Origin) {
+// A record keeps the value that an origin gave, because the application's own
+// calls of Reconfigure do not reach the ledger. They show as another value.
+type record struct {
+	origin Origin
+	value  string // empty for a setting that is not live, which may be a secret
+	edit   Edit
+}
+
+// An Edit numbers a change of a member's settings.
+type Edit uint64
+
+// NextEdit returns a number above all earlier ones. Call it inside the function
+// that is passed to Reconfigure. A member runs those one at a time, so the numbers
+// have the order of the changes, whichever of them is recorded first.
+func (l *Ledger) NextEdit() Edit { return Edit(l.lastEdit.Add(1)) }
+
+// Set records that origin gave a setting its value, unless a later edit is on
+// record. The zero Origin means the code.
+func (l *Ledger) Set(m Member, v Value, origin Origin, edit Edit) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	m := member{section, name}
-	if origin == (Origin{}) {
-		delete(l.origins[m], key)
-		return
+	if l.records == nil {
+		l.records = make(map[Member]map[*Key]record)
 	}
-	if l.origins == nil {
-		l.origins = make(map[member]map[string]Origin)
+	if l.records[m] == nil {
+		l.records[m] = make(map[*Key]record)
 	}
-	if l.origins[m] == nil {
-		l.origins[m] = make(map[string]Origin)
+	if !v.Live {
+		v.Text = ""
 	}
-	l.origins[m][key] = origin
+	if edit >= l.records[m][v.Key].edit {
+		l.records[m][v.Key] = record{origin, v.Text, edit}
+	}
 }
 
 // Move changes the origin of a key only if it is still from. A value keeps its
 // origin when its line moves in the file, unless the actuator has since set it.
-func (l *Ledger) Move(section, name, key string, from, to Origin) {
+func (l *Ledger) Move(m Member, key *Key, from, to Origin) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	origins := l.origins[member{section, name}]
-	if origin, ok := origins[key]; ok && origin == from {
-		origins[key] = to
+	if r, ok := l.records[m][key]; ok && r.origin == from {
+		r.origin = to
+		l.records[m][key] = r
 	}
 }
 
-// Origins returns, by key, the origins of what does not come from the code.
-func (l *Ledger) Origins(section, name string) map[string]Origin {
+// Origin returns where a setting's value came from, and the zero Origin for the
+// code. v is the value now, as it was declared: without the default filled in.
+func (l *Ledger) Origin(m Member, v Value) Origin {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return maps.Clone(l.origins[member{section, name}])
+	if r := l.records[m][v.Key]; !v.Live || r.value == v.Text {
+		return r.origin
+	}
+	return Origin{}
 }
 
 // SetFile records the state of the configuration file.

@@ -31,7 +31,7 @@ type Table[C any] struct {
 type Key struct {
 	Field   string   // in Go and in a Problem: "Breaker.ForceOpen"
 	JSON    string   // in the actuator, where a dot nests an object: "breaker.forceOpen"
-	Name    string   // in the file, the environment and the Ledger: "breaker.force-open"
+	Name    string   // in the file and the environment: "breaker.force-open"
 	Aliases []string // other names that the file and the environment accept
 	Live    bool     // it can change while the app runs
 	Form

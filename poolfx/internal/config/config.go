@@ -14,8 +14,8 @@
 //     gives an override. unknown.go explains an entry that matches none.
 //  3. section.go applies the overrides to each member's settings, and checks the
 //     result as a whole.
-//  4. reload.go repeats those steps when the file changes, and reconfigures the
-//     members whose overrides differ.
+//  4. poll.go repeats those steps when the file changes, and reload.go
+//     reconfigures the members whose overrides differ.
 package config
 
 import (
@@ -45,14 +45,16 @@ type Configuration struct {
 	declaredPools map[string]executor.Config
 	others        []AnySection
 
+	path      string // of the file, or ""
 	variables []entry
 	ledger    *setting.Ledger
 	log       *zap.Logger
 
-	applied    version
-	status     setting.FileStatus
-	lastRead   reading
-	lastJudged reading // the last that was applied or found invalid
+	applied      version
+	status       setting.FileStatus
+	lastRead     reading
+	lastReadSlow bool
+	lastJudged   reading // the last that was applied or found invalid
 }
 
 // A version is what one reading of the file and the environment add up to.
@@ -72,13 +74,16 @@ func Load(from Sources, ledger *setting.Ledger, log *zap.Logger, pools *Section[
 		pools:         pools,
 		declaredPools: pools.Members,
 		others:        others,
+		path:          from.File,
 		variables:     variables(from.Environ),
 		ledger:        ledger,
 		log:           log,
 		status:        setting.FileStatus{Path: from.File},
 	}
 	if from.File != "" {
+		slow := time.AfterFunc(slowRead, c.warnSlowRead)
 		c.lastRead = readFile(from.File)
+		slow.Stop()
 	}
 	v, err := c.interpret(c.lastRead)
 	if err != nil {
@@ -92,7 +97,7 @@ func Load(from Sources, ledger *setting.Ledger, log *zap.Logger, pools *Section[
 	}
 
 	for a, o := range v.overrides {
-		c.recordOrigin(a, o)
+		c.recordOrigin(a, o, 0)
 	}
 	for _, name := range v.foreign {
 		log.Warn("ignoring an environment variable that names no setting", zap.String("variable", name))
@@ -119,15 +124,15 @@ func SectionOf[C any](c *Configuration) *Section[C] {
 	panic(fmt.Sprintf("poolfx: no section holds a %T", *new(C)))
 }
 
-func (c *Configuration) recordOrigin(a address, o override) {
-	c.ledger.Set(a.section, a.member, a.key.Name, o.at.origin())
+func (c *Configuration) recordOrigin(a address, o override, edit setting.Edit) {
+	c.ledger.Set(a.owner(), setting.Value{Key: a.key, Text: o.value}, o.at.origin(), edit)
 }
 
 // warnNoValues is the only sign of a lost indent or a misspelt poolfx, which make
 // every key the application's own.
 func (c *Configuration) warnNoValues() {
-	c.status.Warnings = []string{c.status.Path + ": the file has nothing under the key poolfx, so it overrides nothing"}
-	c.log.Warn("the configuration file has nothing under the key poolfx", zap.String("file", c.status.Path))
+	c.status.Warnings = []string{c.path + ": the file has nothing under the key poolfx, so it overrides nothing"}
+	c.log.Warn("the configuration file has nothing under the key poolfx", zap.String("file", c.path))
 }
 
 // interpret combines a reading of the file with the environment, and changes
@@ -135,9 +140,9 @@ func (c *Configuration) warnNoValues() {
 func (c *Configuration) interpret(file reading) (version, error) {
 	r := new(report)
 	if file.problem != "" {
-		r.add(place{file: c.status.Path}, "%s", file.problem)
+		r.add(place{file: c.path}, "%s", file.problem)
 	}
-	entries, empty := fileEntries(c.status.Path, file.content, r)
+	entries, empty := fileEntries(c.path, file.content, r)
 	v := version{
 		overrides:  make(overrides),
 		shadowed:   make(overrides),

@@ -11,34 +11,6 @@ import (
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
-// Poll reads the file, and applies it if it has changed and the previous call
-// read the same. That keeps out a file that is being written.
-func (c *Configuration) Poll() {
-	now := readFile(c.status.Path)
-	settled := now == c.lastRead
-	c.lastRead = now
-	if !settled || now == c.lastJudged {
-		return
-	}
-	c.lastJudged = now
-
-	v, err := c.interpret(now)
-	if v.emptyFile && now.problem == "" {
-		err = errors.New(c.status.Path + `: the file is empty: to return to the code's values, write "poolfx: {}"`)
-	}
-	if err == nil {
-		if err = c.apply(v); err != nil {
-			// A POST may yet remove the conflict, so the next poll tries again.
-			c.lastJudged = reading{problem: "equal to no reading"}
-		}
-	}
-	if err != nil && err.Error() != c.status.Problem {
-		c.status.Problem = err.Error()
-		c.log.Error("configuration file not applied: keeping the last good settings", zap.String("file", c.status.Path), zap.Error(err))
-	}
-	c.ledger.SetFile(c.status)
-}
-
 // A reload takes what is running from one version to the next. It first plans
 // and checks a step for each member that changes, and only then takes the steps.
 type reload struct {
@@ -49,7 +21,7 @@ type reload struct {
 
 	steps        []func()
 	changes      int       // made by the steps
-	needsRestart []change  // settings that are not live, and now differ from those in force
+	needsRestart []change  // settings that cannot change now, and differ from those in force
 	sameStatic   []address // settings that are not live, and still agree with those in force
 	sameLive     []address // live settings with the same override, perhaps on another line
 }
@@ -77,10 +49,10 @@ func (c *Configuration) apply(v version) error {
 	}
 
 	for _, a := range r.sameStatic {
-		c.recordOrigin(a, r.to[a])
+		c.recordOrigin(a, r.to[a], 0)
 	}
 	for _, a := range r.sameLive {
-		c.ledger.Move(a.section, a.member, a.key.Name, r.from[a].at.origin(), r.to[a].at.origin())
+		c.ledger.Move(a.owner(), a.key, r.from[a].at.origin(), r.to[a].at.origin())
 	}
 	c.status.NeedsRestart, c.status.Warnings = nil, nil
 	for _, ch := range r.needsRestart {
@@ -98,7 +70,7 @@ func (c *Configuration) apply(v version) error {
 	if !v.setsValues {
 		c.warnNoValues()
 	}
-	c.log.Info("configuration reloaded", zap.String("file", c.status.Path), zap.Int("changes", r.changes))
+	c.log.Info("configuration reloaded", zap.String("file", c.path), zap.Int("changes", r.changes))
 	c.applied, c.status.AppliedAt, c.status.Problem = v, time.Now(), ""
 	return nil
 }
@@ -173,7 +145,7 @@ func (s *Section[C]) planEdit(r *reload, member string, edited []setting.Row[C],
 		}
 		const conflict = "it conflicts with a change made while running: "
 		for _, problem := range s.validate(member, c, r.to, conflict, &r.report) {
-			r.report.add(place{file: r.status.Path}, "%v is removed: %s%s", s.address(member, edited[0].Key), conflict, problem.InKeys(s.Table.Keys()))
+			r.report.add(place{file: r.path}, "%v is removed: %s%s", s.address(member, edited[0].Key), conflict, problem.InKeys(s.Table.Keys()))
 		}
 		return c
 	}
@@ -181,12 +153,14 @@ func (s *Section[C]) planEdit(r *reload, member string, edited []setting.Row[C],
 
 	r.steps = append(r.steps, func() {
 		var before, after C
+		var edit setting.Edit
 		err := running.Reconfigure(func(c *C) {
-			before, after = *c, merge(*c)
+			before, after, edit = *c, merge(*c), r.ledger.NextEdit()
 			*c = after
 		})
-		if err != nil && r.report.empty() { // merge has reported a broken rule in better words
-			r.report.add(place{file: r.status.Path}, "%v", err)
+		tooLate := errors.Is(err, ErrStopping)
+		if err != nil && !tooLate && r.report.empty() { // merge has reported a broken rule in better words
+			r.report.add(place{file: r.path}, "%v", err)
 		}
 		if !r.report.empty() {
 			return
@@ -195,9 +169,16 @@ func (s *Section[C]) planEdit(r *reload, member string, edited []setting.Row[C],
 		after, _ = s.effective(member, after)
 		for _, row := range edited {
 			a := s.address(member, row.Key)
-			r.recordOrigin(a, r.to[a])
+			ch := change{a, row.Get(before).Text, row.Get(after).Text}
+			if tooLate {
+				r.log.Warn("setting changed in the file, but stopping has begun, so the old value stays", r.logFields(ch)...)
+				r.needsRestart = append(r.needsRestart, ch)
+				r.to[a] = r.from[a] // the next reload must compare with what is in force
+				continue
+			}
+			r.recordOrigin(a, r.to[a], edit)
 			r.from[a] = r.to[a] // it is in force even if a later step fails
-			if ch := (change{a, row.Get(before).Text, row.Get(after).Text}); ch.old != ch.new {
+			if ch.old != ch.new {
 				r.changes++
 				r.log.Info("setting changed", r.logFields(ch)...)
 			}

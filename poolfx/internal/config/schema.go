@@ -19,6 +19,8 @@ func (a address) String() string {
 	return strings.TrimSuffix(root+"."+a.section+"."+a.member, ".") + "." + a.key.Name
 }
 
+func (a address) owner() setting.Member { return setting.Member{Section: a.section, Name: a.member} }
+
 // An override is a source's value for a setting. The zero value stands for none.
 type override struct {
 	value  string // in its canonical spelling

@@ -35,6 +35,10 @@ type Running[C any] struct {
 	Reconfigure func(edit func(*C)) error // edits those as one step
 }
 
+// ErrStopping is what a member's Reconfigure returns, after it has called edit, if
+// its settings became final when the app began to stop. The rest of a reload goes on.
+var ErrStopping = errors.New("stopping has begun")
+
 // AnySection is a *Section of any type of settings.
 type AnySection interface {
 	Name() string
