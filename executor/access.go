@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"math"
+	"time"
 
 	"github.com/threadpool/threadpool/internal/access"
 )
@@ -10,9 +11,21 @@ import (
 // poolAccess implements [access.Pool].
 type poolAccess struct{ p *Pool }
 
-func (a poolAccess) Offer(ctx context.Context, work access.Work) (access.Ticket, error) {
+func (a poolAccess) Offer(ctx context.Context, work access.Work, timeout time.Duration) (access.Ticket, error) {
+	if timeout > 0 {
+		t := new(optionTask)
+		t.init(a.p, &TaskOptions{MaxWait: -1, Timeout: timeout}, work)
+		if err := a.p.submitWithOptions(ctx, t, false); err != nil {
+			return nil, err
+		}
+		return &t.ticket, nil
+	}
 	t := &ticket{pool: a.p, work: work}
-	if err := a.p.submit(ctx, &entry{ticket: t}, false); err != nil {
+	e := entry{ticket: t, flags: neverExpires}
+	if timeout < 0 {
+		e.flags |= noDefaultTimeout
+	}
+	if err := a.p.submit(ctx, &e, false); err != nil {
 		return nil, err
 	}
 	return t, nil
@@ -27,6 +40,9 @@ func (a poolAccess) Room() (tasks, workers int) {
 	}
 	lacking := func(size int) int { return max(0, min(size, math.MaxInt32)-len(p.workers)) }
 	tasks = max(0, p.queueRoom()) + lacking(p.cfg.MaxPoolSize)
+	if p.deferred.room() > 0 {
+		tasks = max(0, p.queueRoom()+lacking(p.cfg.MaxPoolSize))
+	}
 	eager := max(p.cfg.CorePoolSize, 1)
 	if p.cfg.QueueCapacity == 0 {
 		eager = p.cfg.MaxPoolSize
@@ -35,6 +51,14 @@ func (a poolAccess) Room() (tasks, workers int) {
 }
 
 func (a poolAccess) Catalog() *access.Catalog { return &a.p.tracker.drain.catalog }
+
+func (a poolAccess) Waiting(keys int) access.Waiting {
+	a.p.takeMu.Lock()
+	defer a.p.takeMu.Unlock()
+	return access.Waiting{InBackoff: a.p.deferred.inBackoff, LongestKeys: a.p.deferred.keys.longest(keys)}
+}
+
+func (a poolAccess) NewLane(terms access.LaneTerms) (access.Lane, error) { return newLane(a.p, terms) }
 
 // registryAccess implements [access.Registry].
 type registryAccess struct{ r *Registry }
@@ -46,15 +70,15 @@ func (a registryAccess) Catalog() *access.Catalog             { return &a.r.drai
 func (a registryAccess) EnterHook(h access.Hook) func()       { return a.r.drain.enterHook(h) }
 func (a registryAccess) Progress() map[string]access.Progress { return a.r.progress() }
 
-func (a registryAccess) BeginStop() {
+func (a registryAccess) BeginStop(cutoff time.Time) {
 	a.r.beginStop()
-	a.r.members().beginStop(func(t *tracker) { t.lostBeforeStop = t.lost })
+	a.r.members().beginStop(func(t *tracker) { t.lostBeforeStop, t.deadlines.cutoff = t.lost, cutoff })
 }
 
 func (a registryAccess) Close(ctx, grace context.Context) error { return a.r.close(ctx, grace, true) }
 
-func (a registryAccess) BeginFlush(unstopped access.HookID) access.Flush {
-	return beginFlush(a.r, unstopped)
+func (a registryAccess) BeginFlush(unstopped access.HookID, deadline time.Time) access.Flush {
+	return beginFlush(a.r, unstopped, deadline)
 }
 
 func (a registryAccess) Hold(ctx context.Context, name string) (access.Hold, error) {

@@ -23,10 +23,11 @@ type activity struct {
 	markCopy  atomic.Uint32 // see peekMark
 
 	// Guarded by the tracker's lock. The activity's own goroutine may read
-	// running, serial, bare and wait without it.
+	// running, serial, options, bare and wait without it.
 	drainTag
 	running   bool
-	serial    uint64        // counts tasks, to tell whether a taskContext is the current one's
+	serial    uint32        // counts tasks, to tell whether a taskContext is the current one's
+	options   *optionTask   // the task's, if it has any
 	bare      *bareContext  // the task's context, if it is of that kind
 	wait      time.Duration // the task's time in the queue
 	longLived bool          // the task called UntilDrain
@@ -49,7 +50,7 @@ func (a *activity) end() {
 	if a.mark != unmarked {
 		a.countMark(-1)
 	}
-	a.drainTag, a.bare = drainTag{}, nil
+	a.drainTag, a.options, a.bare = drainTag{}, nil, nil
 	a.running, a.longLived, a.outlasted = false, false, false
 }
 

@@ -9,41 +9,74 @@ import (
 
 // blockedSubmitters are those that wait for room. takeMu guards them.
 //
-// They are woken one at a time, oldest first, and one slot is reserved for the
-// one that is waking. Newcomers may take any other slot. So each gets its turn,
-// yet a busy pool does not pay a goroutine switch for each task, as it would if
-// newcomers always queued behind them.
+// Those that find the pool full are in one line. They are woken one at a time, oldest
+// first, and one slot is reserved for the one that is waking. Newcomers may take any
+// other slot. So each gets its turn, yet a busy pool does not pay a goroutine switch for
+// each task, as it would if newcomers always queued behind them.
+//
+// Those that only their key or the limit on deferred tasks keeps out wait aside, in
+// lines of their own, so that they hold up nobody else.
 type blockedSubmitters struct {
-	line   list.List // of *waiter, the longest blocked first
-	waking *waiter   // woken, and has yet to retry
-	spare  sync.Pool // of *waiter
+	line   list.List // of *waiter, the longest blocked first, like the others
+	waking *waiter   // woken from line, and has yet to retry
+
+	aside       int                   // how many wait in the lines below
+	forKey      map[string]*list.List // for a task to leave that key
+	forDeferred list.List             // for fewer tasks to be deferred
+
+	spare sync.Pool // of *waiter
 }
 
 // A waiter is one blocked submitter.
 type waiter struct {
-	wake  chan struct{}
-	place *list.Element // in the line, or nil
+	wake                    chan struct{}
+	place                   *list.Element // in line, or nil
+	keyPlace, deferredPlace *list.Element // in the lines aside, or nil
 }
 
-func (w *waiter) signal() {
+// signal wakes whoever receives from c, which has a buffer of one.
+func signal(c chan struct{}) {
 	select {
-	case w.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
+
+// wakeAt has the waiter at a place, which may be nil, retry.
+func wakeAt(place *list.Element) {
+	if place != nil {
+		signal(place.Value.(*waiter).wake)
+	}
+}
+
+func (b *blockedSubmitters) count() int { return b.line.Len() + b.aside }
 
 // wakeFirst has the longest blocked submitter retry. Whatever may make room calls it.
 func (b *blockedSubmitters) wakeFirst() {
 	if b.waking == nil && b.line.Len() > 0 {
 		b.waking = b.line.Front().Value.(*waiter)
-		b.waking.signal()
+		signal(b.waking.wake)
+	}
+}
+
+func (b *blockedSubmitters) wakeForDeferred() { wakeAt(b.forDeferred.Front()) }
+
+func (b *blockedSubmitters) wakeForKey(key string) {
+	if line := b.forKey[key]; line != nil {
+		wakeAt(line.Front())
 	}
 }
 
 // wakeAll has them all check whether the pool is still open to them.
 func (b *blockedSubmitters) wakeAll() {
-	for at := b.line.Front(); at != nil; at = at.Next() {
-		at.Value.(*waiter).signal()
+	lines := []*list.List{&b.line, &b.forDeferred}
+	for _, line := range b.forKey {
+		lines = append(lines, line)
+	}
+	for _, line := range lines {
+		for at := line.Front(); at != nil; at = at.Next() {
+			wakeAt(at)
+		}
 	}
 }
 
@@ -55,39 +88,53 @@ func (p *Pool) block(ctx context.Context, e *entry) error {
 		w = &waiter{wake: make(chan struct{}, 1)}
 	}
 	defer b.spare.Put(w)
+	key, isGroupItem := "", e.flags&groupItem != 0
+	if t := e.options(); t != nil {
+		key = t.key
+	}
 
 	var ownWorker, checked bool
 	for {
 		err := ctx.Err()
-		e.queuedAt = p.stamp()
+		e.queuedAt = p.queueStamp()
 		open := p.lockFor(ctx, e)
 		if b.waking == w {
 			b.waking = nil
 		}
+		why := poolFull
+		if open && err == nil && (w.place == nil || w.place == b.line.Front()) {
+			why = p.admit(e)
+		}
 		switch {
+		case why == noObstacle:
+			p.stopWaiting(w, key)
+			p.unlock()
+			return nil
 		case !open:
 			err = p.errShut
 		case err != nil:
-		case (w.place == nil || w.place == b.line.Front()) && p.admit(e):
-			p.stopWaiting(w)
-			p.unlock()
+		case ownWorker && isGroupItem:
+			p.countAccepted(e)
+			p.stopWaiting(w, key)
+			p.runInline(e, true)
 			return nil
-		case ownWorker:
+		case ownWorker && e.options().submitterMayRun():
 			p.rejected++
-			p.stopWaiting(w)
+			p.stopWaiting(w, key)
 			p.runInline(e, false)
 			return nil
+		case ownWorker, p.neverFits(e): // a resize may have taken the queue away
+			err = p.refusal(why)
 		}
 		if err != nil {
-			p.rejected++
-			p.stopWaiting(w)
+			if !isGroupItem || !open {
+				p.rejected++
+			}
+			p.stopWaiting(w, key)
 			p.unlock()
 			return err
 		}
-
-		if w.place == nil {
-			w.place = b.line.PushBack(w)
-		}
+		p.waitFor(w, why, key)
 		p.unlock()
 
 		// A worker must not wait for its own pool, which may be waiting for it.
@@ -109,9 +156,44 @@ func (p *Pool) block(ctx context.Context, e *entry) error {
 	}
 }
 
-// stopWaiting removes w from the line and passes its turn on. The caller holds
-// both locks.
-func (p *Pool) stopWaiting(w *waiter) {
+// waitFor puts w in the lines for its obstacle, and takes it out of the others. The
+// caller holds both locks.
+func (p *Pool) waitFor(w *waiter, why obstacle, key string) {
+	b := &p.blocked
+	if why == poolFull {
+		if b.leaveAside(w, key); w.place == nil {
+			w.place = b.line.PushBack(w)
+		}
+		return
+	}
+	p.leaveLine(w)
+	if w.keyPlace == nil && w.deferredPlace == nil {
+		b.aside++
+	}
+	if key != "" && w.keyPlace == nil { // once its key is free, it may not need deferring
+		if b.forKey[key] == nil {
+			put(&b.forKey, key, list.New())
+		}
+		w.keyPlace = b.forKey[key].PushBack(w)
+	}
+	switch {
+	case why == keyFull:
+		b.leaveForDeferred(w)
+	case w.deferredPlace == nil:
+		w.deferredPlace = b.forDeferred.PushBack(w)
+	}
+	if key != "" && p.deferred.keys.find(key) == nil {
+		wakeAt(w.keyPlace.Next()) // only its delay keeps this one out, and the next may have none
+	}
+}
+
+// stopWaiting takes w out of all lines, and passes its turn on. The caller holds both locks.
+func (p *Pool) stopWaiting(w *waiter, key string) {
+	p.leaveLine(w)
+	p.blocked.leaveAside(w, key)
+}
+
+func (p *Pool) leaveLine(w *waiter) {
 	if w.place == nil {
 		return
 	}
@@ -120,5 +202,29 @@ func (p *Pool) stopWaiting(w *waiter) {
 	if p.blocked.line.Len() > 0 && (p.queueRoom() > 0 || len(p.workers) < p.cfg.MaxPoolSize) {
 		p.credit = 0 // it included the slot that is now reserved
 		p.blocked.wakeFirst()
+	}
+}
+
+func (b *blockedSubmitters) leaveAside(w *waiter, key string) {
+	if w.keyPlace == nil && w.deferredPlace == nil {
+		return
+	}
+	b.aside--
+	b.leaveForDeferred(w)
+	if w.keyPlace != nil {
+		line := b.forKey[key]
+		line.Remove(w.keyPlace)
+		w.keyPlace = nil
+		if wakeAt(line.Front()); line.Len() == 0 {
+			delete(b.forKey, key)
+		}
+	}
+}
+
+func (b *blockedSubmitters) leaveForDeferred(w *waiter) {
+	if w.deferredPlace != nil {
+		b.forDeferred.Remove(w.deferredPlace)
+		w.deferredPlace = nil
+		b.wakeForDeferred()
 	}
 }

@@ -41,6 +41,19 @@ type Config struct {
 	// Rejection says what happens to a task when workers and queue are full.
 	Rejection Policy
 
+	// MaxQueueWait drops a task with [ErrExpired] if it has not started after this
+	// long. 0 means no limit. Commands, batches, jobs and feeds' messages never expire.
+	MaxQueueWait time.Duration
+
+	// TaskTimeout cancels a task's context after this long, with the cause [ErrTimeout].
+	// 0 means no limit. Commands and jobs are exempt, and so are loops: tasks that call
+	// [UntilDrain], or that belong to an fx hook.
+	TaskTimeout time.Duration
+
+	// KeyQueueCapacity is how many tasks may wait behind the first of one key. 0 means
+	// that only QueueCapacity limits them.
+	KeyQueueCapacity int
+
 	// ThreadNameFormat names the workers. It has one %d, counted from 0.
 	// Empty means the pool's name followed by "-%d".
 	ThreadNameFormat string
@@ -76,10 +89,10 @@ func perProcessor(workers int) Config {
 
 // settings is a valid Config with all that follows from it.
 type settings struct {
-	Config           // effective values
-	declared  Config // as the user gave them
-	format    naming.Format
-	saturated error // made once, so that a rejection allocates nothing
+	Config          // effective values
+	declared Config // as the user gave them
+	format   naming.Format
+	refusals [obstacles]error // made once, so that a rejection allocates nothing
 }
 
 func newSettings(pool string, declared Config) (settings, error) {
@@ -90,12 +103,16 @@ func newSettings(pool string, declared Config) (settings, error) {
 	s := settings{Config: effective, declared: declared}
 	s.format, _ = naming.Parse(s.ThreadNameFormat) // resolve has checked it
 
+	refusal := func(format string, args ...any) error {
+		return poolError(pool, fmt.Errorf("%w (%s)", ErrSaturated, fmt.Sprintf(format, args...)))
+	}
 	hint := ""
 	if s.QueueCapacity == 0 {
 		hint = ": with no queue, a task is accepted only if a worker is free"
 	}
-	s.saturated = poolError(pool, fmt.Errorf("%w (max pool size %d, queue capacity %d%s)",
-		ErrSaturated, s.MaxPoolSize, s.QueueCapacity, hint))
+	s.refusals[poolFull] = refusal("max pool size %d, queue capacity %d%s", s.MaxPoolSize, s.QueueCapacity, hint)
+	s.refusals[tooManyDeferred] = refusal("the task would wait for its key or its delay, and queue capacity %d allows no more such tasks", s.QueueCapacity)
+	s.refusals[keyFull] = refusal("key queue capacity %d: that many tasks already wait for the task's key", s.KeyQueueCapacity)
 	return s, nil
 }
 
@@ -131,6 +148,15 @@ func resolve(pool string, c Config) (_ Config, found setting.Problems) {
 	}
 	if c.Rejection == DiscardOldest && c.QueueCapacity == 0 {
 		found.Add("{Rejection} is {DiscardOldest} but {QueueCapacity} is 0, so there is no queued task to discard: add a queue or use {Discard}")
+	}
+	if c.MaxQueueWait < 0 {
+		found.Add("{MaxQueueWait} is %v: it must be positive, or 0 for no limit", c.MaxQueueWait)
+	}
+	if c.TaskTimeout < 0 {
+		found.Add("{TaskTimeout} is %v: it must be positive, or 0 for no limit", c.TaskTimeout)
+	}
+	if c.KeyQueueCapacity < 0 {
+		found.Add("{KeyQueueCapacity} is %d: it must be positive, or 0 for no limit", c.KeyQueueCapacity)
 	}
 	if c.StuckAfter < 0 {
 		found.Add("{StuckAfter} is %v: it must be positive, or 0 for one minute", c.StuckAfter)

@@ -11,7 +11,9 @@ type Info struct {
 
 	Pool      string
 	Worker    string        // empty if the task runs on a submitter that is no worker
-	QueueWait time.Duration // 0 if timing is off
+	QueueWait time.Duration // since the task could have started; 0 if timing is off
+	Key       string        // from TaskOptions
+	Attempt   int           // counted from 1
 }
 
 // TaskInfo describes the task that ctx was given to, or reports false if ctx
@@ -34,7 +36,8 @@ func WorkerName(ctx context.Context) string {
 
 // UntilDrain derives from a task's context one that also ends when its pool
 // begins to stop, with the cause [ErrShutdown]. It is for loops that read from
-// a durable source, and marks the task as one that is meant to run long.
+// a durable source, and marks the task as one that is meant to run long, and so is
+// exempt from [Config.TaskTimeout].
 //
 // A consumer of an in-memory channel must not use it, or what is still in the
 // channel is lost. Stop the producer and close the channel instead.
@@ -57,13 +60,8 @@ func UntilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
 		cancel(ErrShutdown)
 	}
 	stop := context.AfterFunc(t.draining, func() { cancel(ErrShutdown) })
-	return &drainContext{derived, ctx}, func() {
+	return &derivedContext{derived, ctx}, func() {
 		stop()
 		cancel(nil)
 	}
-}
-
-type drainContext struct {
-	context.Context
-	parent context.Context
 }

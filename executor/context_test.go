@@ -107,7 +107,7 @@ func TestTaskInfo(t *testing.T) {
 		var got executor.Info
 		require.NoError(t, run(bg, p, func(ctx context.Context) error { got, _ = executor.TaskInfo(ctx); return nil }))
 		require.NoError(t, p.Close(bg))
-		assert.Equal(t, executor.Info{Pool: "test", Worker: "w00", QueueWait: time.Second}, got)
+		assert.Equal(t, executor.Info{Pool: "test", Worker: "w00", QueueWait: time.Second, Attempt: 1}, got)
 	})
 	_, ok := executor.TaskInfo(bg)
 	assert.False(t, ok)

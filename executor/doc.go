@@ -17,11 +17,17 @@
 //
 // A task's context has the submitter's values but not its deadline or
 // cancellation, so work outlives the request that queued it. Only
-// [Pool.ShutdownNow] and [Future.Cancel] cancel a task.
+// [Pool.ShutdownNow], [Future.Cancel] and a timeout cancel a task. [Map] and
+// [ForEach] are the exception: their tasks end with their caller.
 //
 // A pool does not deadlock on itself. A task that would block submitting to its
 // own pool, or that waits without a deadline for a future still in that pool's
 // queue, runs the work itself.
+//
+// # Keys, retries and delays
+//
+// [Pool.ExecuteWith] and [SubmitWith] take [TaskOptions], so that the pool counts
+// and drains such work too.
 //
 // # Stopping
 //

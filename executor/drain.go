@@ -30,7 +30,7 @@ type member interface {
 
 	// The tracker's lock is enough for these.
 	running() iter.Seq[*activity]
-	empty() bool   // no task is queued or on a worker
+	empty() bool   // no task is waiting or on a worker
 	stalled() bool // no queued task can start until a lifecycle hook has stopped
 
 	// These are called while the member is locked.
@@ -39,7 +39,7 @@ type member interface {
 	shutDown()  // refuse all work from now on
 
 	// These are called while it is not.
-	hardStop() (announce func()) // announce runs the hooks of what was dropped
+	hardStop() (announce func(grace context.Context)) // announce runs the hooks of what was dropped
 	awaitTermination(ctx context.Context) error
 }
 
@@ -133,12 +133,13 @@ func (all members) await(ctx context.Context, done func(*tracker) bool, then fun
 // and waits for their Dropped hooks until grace ends. It reports what was lost
 // during this call or, with sinceStop, since the app began to stop.
 func (all members) close(ctx, grace context.Context, sinceStop bool) error {
-	earlier := make(map[*tracker]losses) // not this call's to report
+	deadline, _ := ctx.Deadline()
+	before := make(map[*tracker]losses) // not this call's to report
 	all.beginStop(func(t *tracker) {
-		if earlier[t] = t.lost; sinceStop {
-			earlier[t] = t.lostBeforeStop
+		if before[t] = t.lost; sinceStop {
+			before[t] = t.lostBeforeStop
 		}
-		t.closing = true
+		t.closing, t.deadlines.close = true, earlier(t.deadlines.close, deadline)
 	})
 
 	timedOut := all.await(ctx, (*tracker).idle, func(t *tracker) { t.member.shutDown() }) != nil
@@ -155,7 +156,7 @@ func (all members) close(ctx, grace context.Context, sinceStop bool) error {
 	}
 	for _, t := range all {
 		t.mu.Lock()
-		if left, found := t.undrained(earlier[t]); found {
+		if left, found := t.undrained(before[t]); found {
 			failure.Pools = append(failure.Pools, left)
 		}
 		t.mu.Unlock()
@@ -166,7 +167,7 @@ func (all members) close(ctx, grace context.Context, sinceStop bool) error {
 // hardStop stops all the members before it runs any hook, and runs their hooks
 // side by side. If grace ends first, the hooks carry on.
 func (all members) hardStop(grace context.Context) {
-	var announcements []func()
+	var announcements []func(context.Context)
 	for _, t := range all {
 		announcements = append(announcements, t.member.hardStop())
 	}
@@ -174,7 +175,7 @@ func (all members) hardStop(grace context.Context) {
 	for _, announce := range announcements {
 		go func() {
 			defer func() { announced <- struct{}{} }()
-			announce()
+			announce(grace)
 		}()
 	}
 	for range all {

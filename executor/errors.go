@@ -17,8 +17,16 @@ var (
 	// ErrDiscarded says that the rejection policy dropped a task.
 	ErrDiscarded = errors.New("task discarded because the pool was full")
 
-	// ErrStopped says that [Pool.ShutdownNow] dropped a task. It is also the
-	// [context.Cause] of the tasks that were running.
+	// ErrExpired says that a task was dropped because it had not started within its
+	// maximum wait.
+	ErrExpired = errors.New("task waited too long to start")
+
+	// ErrTimeout is the [context.Cause] of an attempt that has outlasted its timeout. An
+	// error that the attempt then returns matches it too.
+	ErrTimeout = errors.New("task timed out")
+
+	// ErrStopped says that a stop dropped a task, or cut its attempts short. It is also
+	// the [context.Cause] of the tasks that were running at a hard stop.
 	ErrStopped = errors.New("pool was stopped before the task finished")
 )
 
@@ -59,6 +67,7 @@ type Undrained struct {
 	Dropped int      // accepted tasks that will never run
 	Queued  int      // tasks still waiting for a worker, in a pool that was not stopped
 	Running []string // the workers whose tasks had not returned
+	Failed  int      // tasks that failed for good after the stop had shortened their backoffs, and batches that failed during it
 }
 
 // Error names the pools and their first few running workers.
@@ -68,6 +77,9 @@ func (e *DrainError) Error() string {
 	fmt.Fprintf(&b, "drain incomplete (%v)", e.cause)
 	for _, p := range e.Pools {
 		fmt.Fprintf(&b, "; executor %q: %d dropped", p.Pool, p.Dropped)
+		if p.Failed > 0 {
+			fmt.Fprintf(&b, ", %d failed during the stop", p.Failed)
+		}
 		if p.Queued > 0 {
 			fmt.Fprintf(&b, ", %d still queued", p.Queued)
 		}

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"time"
 
 	"github.com/threadpool/threadpool/internal/access"
 )
@@ -10,8 +11,11 @@ import (
 // for their follow-up work. It implements [access.Flush].
 type flush struct{ registry *Registry }
 
-func beginFlush(r *Registry, unstopped access.HookID) flush {
-	r.members().beginStop(func(t *tracker) { t.markAll(unstopped) })
+func beginFlush(r *Registry, unstopped access.HookID, deadline time.Time) flush {
+	r.members().beginStop(func(t *tracker) {
+		t.deadlines.flush = deadline
+		t.markAll(unstopped)
+	})
 	return flush{r}
 }
 
@@ -39,7 +43,7 @@ func (f flush) End(cause error) error {
 	all.lock()
 	defer all.unlock()
 	for _, t := range all {
-		t.flushing = false
+		t.flushing, t.deadlines.flush = false, time.Time{}
 		if t.flushed() || cause == nil {
 			continue
 		}
@@ -73,8 +77,8 @@ func (p *Pool) progress() access.Progress {
 	s, e := p.tracker.progress(), &p.ended
 	s.Active, s.Queued = p.inFlight()
 	s.QueueCapacity, s.MeanRun = p.cfg.QueueCapacity, e.runs.Mean()
-	s.Ran = e.completed.ran + e.bySubmitter.ran - e.loops.ran
-	s.Failed = e.completed.failed + e.bySubmitter.failed - e.loops.failed
-	s.Shed = e.evicted
+	s.Ran = e.completed.ran + e.bySubmitter.ran - e.excused.ran
+	s.Failed = e.completed.failed + e.bySubmitter.failed - e.excused.failed
+	s.Shed = e.evicted + e.expired
 	return s
 }

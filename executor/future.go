@@ -40,16 +40,20 @@ func submitCall[T any](ctx context.Context, p *Pool, c *call[T]) (*Future[T], er
 func (f *Future[T]) promise() *promise.Promise[T] { return access.Open(&f.futureDoor) }
 
 // Get waits for the task and returns its result. The error is the task's own, a
-// [*PanicError], or why the task never ran: [ErrDiscarded], [ErrStopped] or
-// [context.Canceled]. If ctx ends first, Get returns ctx's error and the task
+// [*PanicError], or why the task never ran: [ErrDiscarded], [ErrExpired],
+// [ErrStopped] or [context.Canceled]. If ctx ends first, Get returns ctx's error and the task
 // carries on.
 //
 // A task that calls Get, without a deadline, on a future that is still in its
 // own pool's queue runs that future's task itself, and returns only when that has
-// ended. A future from command.Queue is never run in this way.
+// ended. It does the same for the tasks ahead of that one on its key. If the
+// caller is itself one of those, Get returns an error, and the task still runs. A
+// future from command.Queue is never run in this way.
 func (f *Future[T]) Get(ctx context.Context) (T, error) {
 	if f.ticket != nil && !f.promise().Ready() {
-		f.ticket.runIfWorker(ctx)
+		if err := f.ticket.runIfWorker(ctx); err != nil {
+			return *new(T), err
+		}
 	}
 	return f.promise().Wait(ctx)
 }
@@ -57,9 +61,10 @@ func (f *Future[T]) Get(ctx context.Context) (T, error) {
 // Done returns a channel that is closed once Get would not wait.
 func (f *Future[T]) Done() <-chan struct{} { return f.promise().Done() }
 
-// Cancel drops the task if it is queued: its slot is free and the future
+// Cancel drops the task if it is waiting: its slot is free and the future
 // completes at once, with [context.Canceled]. If the task is running, Cancel
-// cancels its context, and the future completes with whatever it returns.
+// cancels its context, and the future completes with whatever it returns. It is
+// not retried.
 // Cancel does not wait, and does nothing once the future is complete.
 func (f *Future[T]) Cancel() { f.promise().Cancel() }
 

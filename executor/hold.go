@@ -30,7 +30,7 @@ func (s *holdSet) take(ctx context.Context, name string) *hold {
 	}
 	h := new(hold)
 	s.tracker.add(&h.activity, name, tag)
-	h.ctx = h.contextWith(valuesOf(ctx))
+	h.ctx = h.contextWith(valuesOf(ctx), nil)
 	return h
 }
 
@@ -46,7 +46,7 @@ func (s *holdSet) waiting() iter.Seq[*drainTag]           { return func(func(*dr
 func (s *holdSet) stopBegan()                             {}
 func (s *holdSet) awaitTermination(context.Context) error { return nil }
 
-func (s *holdSet) hardStop() func() {
+func (s *holdSet) hardStop() func(context.Context) {
 	s.lock()
 	if !s.closed {
 		s.tracker.recordHardStop(0)
@@ -54,7 +54,7 @@ func (s *holdSet) hardStop() func() {
 	s.closed = true
 	s.unlock()
 	s.tracker.cancelTasks(ErrStopped)
-	return func() {}
+	return func(context.Context) {}
 }
 
 // A hold implements [access.Hold].

@@ -6,7 +6,7 @@ package executor
 func (p *Pool) runInline(e *entry, accepted bool) {
 	r := &runner{pool: p, task: *e}
 	p.tracker.add(&r.activity, "", e.drainTag)
-	r.startClock(p.stamp())
+	r.beginTask(p.stamp())
 	p.terminationRefs++
 	if accepted {
 		p.inline++
@@ -24,27 +24,33 @@ func (p *Pool) runInline(e *entry, accepted bool) {
 		p.takeMu.Unlock()
 	}
 
-	ticket := e.ticket
-	defer func() { // also after runtime.Goexit
-		goroutines.unbind(&r.activity)
-		now := p.stamp()
-		p.takeMu.Lock()
-		if accepted {
-			p.inline--
-			p.ended.record(r, now)
-		} else {
-			p.ended.bySubmitter.add(r.err)
-		}
-		r.task = entry{}
-		p.tracker.remove(&r.activity)
-		p.takeMu.Unlock()
-		if ticket != nil {
-			ticket.work.Finish(r.err)
-		}
-		p.unref()
-	}()
+	defer r.endInline(accepted) // also after runtime.Goexit
 	defer r.recoverTask()
 	r.call(r.newContext())
+}
+
+func (r *runner) endInline(accepted bool) {
+	p, work := r.pool, r.workToFinish()
+	p.tracker.drain.goroutines.unbind(&r.activity)
+	now := p.stamp()
+	p.lock()
+	if accepted {
+		p.inline--
+		p.ended.record(r, now)
+	} else if !r.verdict.dealtWith {
+		p.ended.bySubmitter.add(r.err)
+	}
+	if r.options != nil {
+		p.endAttempt(r, now)
+		p.findWorkers()
+	}
+	r.task = entry{}
+	p.tracker.remove(&r.activity)
+	p.unlock()
+	if work != nil {
+		work.Finish(r.err)
+	}
+	p.unref()
 }
 
 // calledByWorker reports whether the calling goroutine is one of the pool's

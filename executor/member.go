@@ -22,7 +22,7 @@ func (p poolMember) running() iter.Seq[*activity] {
 
 func (p poolMember) waiting() iter.Seq[*drainTag] {
 	return func(yield func(*drainTag) bool) {
-		for e := range p.queue.all() {
+		for e := range p.allWaiting() {
 			if !yield(&e.drainTag) {
 				return
 			}
@@ -30,24 +30,27 @@ func (p poolMember) waiting() iter.Seq[*drainTag] {
 	}
 }
 
-func (p poolMember) empty() bool { return p.busy == 0 && p.queue.len() == 0 }
+func (p poolMember) empty() bool { return p.busy == 0 && p.queued()+p.deferred.count == 0 }
 
-func (p poolMember) stalled() bool { return p.tracker.marks.ownedWorkers == len(p.workers) }
+func (p poolMember) stalled() bool {
+	return p.tracker.marks.ownedWorkers == len(p.workers) && len(p.workers) >= max(p.cfg.CorePoolSize, 1)
+}
 
 func (p poolMember) stopBegan() {
 	p.credit = 0 // turns the fast path off, since admit gives no more
 	if p.tracker.closing {
 		p.blocked.wakeAll()
 	}
+	p.fitAllToStop()
 }
 
 func (p poolMember) shutDown() { p.advance(Shutdown) }
 
-func (p poolMember) hardStop() func() {
+func (p poolMember) hardStop() func(context.Context) {
 	dropped := p.stopNow()
-	return func() {
+	return func(grace context.Context) {
 		defer p.withoutWaitingForHooks(p.unref)
-		p.announceDropped(ErrStopped, dropped)
+		dropped.announceHardStop(grace)
 	}
 }
 

@@ -21,7 +21,7 @@
 // takes both, putMu first. Several pools are locked in the order of their names.
 // No user code runs under either lock. With both held:
 //
-//   - accepted == completed + dropped + busy + inline + queue.len().
+//   - accepted == completed + dropped + busy + inline + queued + deferred.
 //   - If the queue has a task, the pool has a worker.
 //   - If the queue has a task and a worker is parked, some worker is waking.
 //
@@ -30,13 +30,16 @@
 // QueueCapacity limits. So direct hand-off is simply a capacity of 0, and a task
 // is never refused because a free worker has yet to be scheduled.
 //
+// A task with options may be deferred: it waits outside the queue for its key, its delay
+// or a backoff, and joins the queue when it could start (optiontask.go).
+//
 // # Credit
 //
 // To know whether there is room, a submitter needs both locks. Having taken
 // them, it counts all the room there is and stores that as credit. Later
 // submitters spend the credit under putMu alone: this is the fast path. It is
 // safe because workers only ever make more room. Anything else that takes room
-// away, such as a resize, sets the credit to 0 (submit.go).
+// away, such as a resize, sets the credit to 0 (admit.go).
 //
 // # Waking
 //
@@ -89,9 +92,10 @@ type Pool struct {
 	tracker    tracker
 
 	// Written under a lock, and read without one by every submission.
-	timed    atomic.Bool
-	needWake atomic.Bool // a worker is parked and none is waking
-	_        [cacheLine]byte
+	timed       atomic.Bool
+	stampsQueue atomic.Bool // tasks are timed, or may expire
+	needWake    atomic.Bool // a worker is parked and none is waking
+	_           [cacheLine]byte
 
 	putMu    sync.Mutex
 	credit   int
@@ -104,8 +108,13 @@ type Pool struct {
 	busy            int // workers that have a task
 	inline          int // accepted tasks that run inside another task
 	ended           endings
+	ranked          rankedTasks
 	parked          parkedWorkers
 	blocked         blockedSubmitters
+	deferred        deferredTasks
+	timer           taskTimer
+	abandons        abandons
+	stopDrops       stopDrops
 	terminationRefs int // workers' goroutines, inline runs and drops in progress
 
 	// Written under both locks, read under either.
@@ -142,7 +151,9 @@ func newPool(d *drain, name string, cfg Config, opts []Option) (*Pool, error) {
 		born:       time.Now(),
 		errShut:    poolError(name, ErrShutdown),
 		terminated: make(chan struct{}),
-		cfg:        s,
+		ranked:     rankedTasks{taskHeap: taskHeap{kind: byRank}},
+		deferred:   deferredTasks{evictable: taskHeap{kind: byEviction}},
+		timer:      taskTimer{tasks: taskHeap{kind: byTime}, scanDue: never, due: never},
 		failures:   failureLog{pool: name},
 	}
 	for _, opt := range opts {
@@ -152,7 +163,7 @@ func newPool(d *drain, name string, cfg Config, opts []Option) (*Pool, error) {
 	}
 	*access.Open(&p.poolDoor) = poolAccess{p}
 	p.tracker.init(d, name, poolMember{p}, &p.takeMu)
-	p.timed.Store(!s.DisableTiming)
+	p.setSettings(s)
 	p.queue.init()
 	return p, nil
 }
@@ -181,10 +192,26 @@ func (p *Pool) stamp() time.Duration {
 	return 0
 }
 
+// ifTimed is now, or 0 if tasks are not timed. The caller holds a lock.
+func (p *Pool) ifTimed(now time.Duration) time.Duration {
+	if p.cfg.DisableTiming {
+		return 0
+	}
+	return now
+}
+
+// queueStamp is now, or 0 if nothing needs to know when a task was queued.
+func (p *Pool) queueStamp() time.Duration {
+	if p.stampsQueue.Load() {
+		return p.now()
+	}
+	return 0
+}
+
 // free counts the workers that will look at the queue before they run
 // anything else. The caller holds takeMu.
 func (p *Pool) free() int { return max(0, min(len(p.workers), p.cfg.MaxPoolSize)-p.busy) }
 
 // backlog counts the queued tasks that have no worker coming for them. It is
 // negative if free workers are left over. The caller holds takeMu.
-func (p *Pool) backlog() int { return p.queue.len() - p.free() }
+func (p *Pool) backlog() int { return p.queued() - p.free() }

@@ -11,12 +11,23 @@ import (
 // An entry is a submitted task. One with neither task nor ticket is a gap, left
 // in the queue by a task that was taken out of turn.
 type entry struct {
-	task     Task            // from Execute
-	ticket   *ticket         // from Submit or Offer
-	values   context.Context // the submitter's, or nil if it has none
-	queuedAt time.Duration   // on the pool's clock; 0 if it is not timed
+	task        Task            // from Execute or ExecuteWith
+	ticket      *ticket         // nil only for a task from Execute
+	values      context.Context // the submitter's, or nil if it has none
+	queuedAt    time.Duration   // on the pool's clock; 0 if it is not timed
+	shortNumber uint32          // see Pool.number
 	drainTag
+	flags entryFlags
 }
+
+type entryFlags uint8
+
+const (
+	neverExpires     entryFlags = 1 << iota // Config.MaxQueueWait does not apply
+	noDefaultTimeout                        // nor does Config.TaskTimeout
+	groupItem                               // it waits for room whatever the policy, and its failures go to its group
+	notReported                             // it was dropped, but Close does not count it as that
+)
 
 func (e *entry) gap() bool { return e.task == nil && e.ticket == nil }
 
@@ -158,9 +169,20 @@ func (q *queue) all() iter.Seq[*entry] {
 
 // remove takes an entry out of turn. The caller holds both locks. The other
 // entries may move.
-func (q *queue) remove(slot *entry) (e entry) {
+func (q *queue) remove(slot *entry) entry {
+	defer q.tidy()
+	return q.vacate(slot)
+}
+
+// vacate is remove without moving the other entries. The caller must tidy afterwards.
+func (q *queue) vacate(slot *entry) (e entry) {
 	slot.moveTo(&e)
 	q.gaps++
+	return e
+}
+
+// tidy gets rid of gaps.
+func (q *queue) tidy() {
 	q.seen = q.pushed.Load()
 	for q.gaps > 0 && q.first().gap() {
 		q.step()
@@ -177,7 +199,6 @@ func (q *queue) remove(slot *entry) (e entry) {
 			q.step()
 		}
 	}
-	return e
 }
 
 func (q *queue) first() *entry {

@@ -57,6 +57,9 @@ func (r *Registry) New(name string, cfg Config, opts ...Option) (*Pool, error) {
 	case r.stopping.Err() != nil:
 		p.tracker.stopping.Store(true)
 		p.tracker.flushing = true // in case one is; otherwise it costs a spare wake-up
+		r.holds.lock()
+		p.tracker.deadlines = r.holds.tracker.deadlines // the holds have had them all
+		r.holds.unlock()
 		p.tracker.endLoops()
 	}
 	r.pools = slices.Insert(r.pools, i, p)

@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -20,14 +21,22 @@ type runner struct {
 	started time.Duration // 0 if the task is not timed
 
 	// Only the runner's own goroutine uses these.
-	err     error             // the task's result
-	calling context.Context   // the task's, until it has returned
+	err     error           // the task's result
+	calling context.Context // the task's, until it has returned
+	limit   timeLimit
+	verdict verdict
 	derived []context.Context // what each hook's BeforeExecute returned, or nil
 }
 
-// startClock notes when the task started, and how long it waited. The caller
-// holds takeMu.
-func (r *runner) startClock(now time.Duration) {
+// beginTask prepares to run r.task, whose activity has begun. The caller holds takeMu.
+func (r *runner) beginTask(now time.Duration) {
+	if t := r.task.options(); t != nil {
+		r.options = t
+		r.pool.beginAttempt(t)
+	}
+	if r.options != nil || r.pool.cfg.TaskTimeout > 0 {
+		r.chooseTimeLimit()
+	}
 	r.started, r.wait = now, 0
 	if r.task.queuedAt != 0 && now != 0 {
 		// now may have been read just before the task was accepted.
@@ -39,45 +48,70 @@ func (r *runner) startClock(now time.Duration) {
 // newContext returns a context for the current task alone.
 func (r *runner) newContext() *taskContext {
 	var c *taskContext
-	if r.task.ticket != nil {
+	if r.task.ticket != nil && (r.options == nil || r.options.attempts == 1) {
 		c = &r.task.ticket.ctx
 	} else {
 		c = new(taskContext)
 	}
-	*c = r.contextWith(r.task.values)
+	*c = r.contextWith(r.task.values, r.options)
 	return c
 }
 
 // call runs the current task between its hooks, and leaves the result in r.err.
 // The caller has deferred recoverTask.
 func (r *runner) call(ctx context.Context) {
+	if r.limit.after > 0 {
+		ctx = r.startTimeLimit(ctx)
+	}
 	r.calling = ctx
 	hooked := len(r.pool.opts.hooks) > 0
 	if hooked {
 		ctx = r.beforeHooks(ctx)
 		r.calling = ctx
 	}
-	if t := r.task.ticket; t != nil {
-		r.err = t.work.Run(ctx)
-	} else {
+	if r.task.task != nil {
 		r.err = r.task.task(ctx)
+	} else {
+		r.err = r.task.ticket.work.Run(ctx)
 	}
 	r.calling = nil
-	if r.err != nil {
-		r.logFailure(false)
-	}
-	if hooked {
-		r.afterHooks(ctx)
+	if r.err != nil || hooked || r.limit.after > 0 {
+		r.endCall(ctx, false)
 	}
 }
 
-// recoverTask finishes a call whose task panicked or called runtime.Goexit.
+// recoverTask ends a call whose task panicked or called runtime.Goexit.
 func (r *runner) recoverTask() {
 	if ctx := r.calling; ctx != nil {
 		r.calling, r.err = nil, newPanicError(recover())
-		r.logFailure(true)
-		r.afterHooks(ctx)
+		r.endCall(ctx, true)
 	}
+}
+
+// endCall does all that follows a task and may run user code.
+func (r *runner) endCall(ctx context.Context, panicked bool) {
+	if r.limit.after > 0 {
+		r.stopTimeLimit()
+	}
+	if r.err != nil && r.options != nil {
+		r.judgeFailure()
+	}
+	switch {
+	case r.err == nil || r.verdict.retry:
+	case r.task.wantsAbandon():
+		defer r.abandonFailed(panicked) // after the hooks, even if one calls runtime.Goexit
+	default:
+		r.logFailure(panicked)
+	}
+	r.afterHooks(ctx)
+}
+
+// workToFinish returns what must be told that the task has completed, or nil.
+func (r *runner) workToFinish() access.Work {
+	if r.task.ticket == nil || r.verdict.retry {
+		return nil
+	}
+	return r.task.ticket.work
 }
 
 func (r *runner) beforeHooks(ctx context.Context) context.Context {
@@ -111,9 +145,13 @@ func (r *runner) afterHooks(task context.Context) {
 
 // logFailure logs r.err unless someone else will see it.
 func (r *runner) logFailure(panicked bool) {
+	if r.task.flags&groupItem != 0 {
+		return
+	}
 	p := r.pool
+	isBatch := r.options != nil && r.options.promised
 	seesErrors := func(h Hooks) bool { return h.AfterExecute != nil }
-	if !panicked && p.tracker.drain.report == nil && slices.ContainsFunc(p.opts.hooks, seesErrors) {
+	if !panicked && !isBatch && p.tracker.drain.report == nil && slices.ContainsFunc(p.opts.hooks, seesErrors) {
 		return
 	}
 	defer func() { _ = recover() }() // r.err's methods are user code, and may panic too
@@ -121,8 +159,11 @@ func (r *runner) logFailure(panicked bool) {
 	f := access.Failure{Message: "task failed", Worker: r.name, Err: r.err}
 	if pe, ok := errors.AsType[*PanicError](r.err); ok && panicked {
 		f.Message, f.Stack = "task panicked", pe.Stack
-	} else if r.task.ticket != nil || r.endedByDrain() {
+	} else if r.task.hasWork() && !isBatch || r.endedByDrain() {
 		return
+	}
+	if isBatch {
+		f.Err = fmt.Errorf("%s: %w", r.options.extras.label, r.err)
 	}
 	p.log(f)
 }

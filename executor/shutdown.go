@@ -3,6 +3,7 @@ package executor
 import (
 	"context"
 	"fmt"
+	"slices"
 )
 
 // State is where a pool is in its life. It only advances.
@@ -31,7 +32,8 @@ func (s State) String() string {
 // another pool in its registry.
 //
 // If ctx ends while tasks are left, Close calls [Pool.ShutdownNow], which runs
-// the Dropped hooks however long they take, and returns a [*DrainError]. Every
+// the Dropped hooks and each OnAbandon however long they take, and returns a
+// [*DrainError]. A running task that has an OnAbandon gets 100 ms to return. Every
 // caller waits, and every caller that is waiting at a hard stop gets the
 // error. Called from one of the pool's own tasks, Close only returns an error.
 func (p *Pool) Close(ctx context.Context) error {
@@ -43,44 +45,51 @@ func (p *Pool) Close(ctx context.Context) error {
 }
 
 // Shutdown refuses all new tasks, even follow-up work, and lets the accepted
-// ones finish. It does not wait for them: see [Pool.Close].
+// ones finish. Delays and backoffs run their course. It does not wait for them: see [Pool.Close].
 func (p *Pool) Shutdown() {
 	p.lock()
 	p.advance(Shutdown)
+	p.fitAllToStop()
 	p.unlock()
 	p.tracker.endLoops()
 	p.tryTerminate()
 }
 
-// ShutdownNow refuses all new tasks, drops the queued ones and cancels the
+// ShutdownNow refuses all new tasks, drops the waiting ones and cancels the
 // running ones, both with [ErrStopped]. It returns how many it dropped, and
 // does not wait for the running ones to return.
 func (p *Pool) ShutdownNow() (dropped int) {
-	tasks := p.stopNow()
-	defer p.unref()
-	p.announceDropped(ErrStopped, tasks)
-	return len(tasks)
+	d := p.stopNow()
+	d.announce()
+	return len(d.tasks)
 }
 
-// stopNow is the part of a hard stop that runs no user code. The caller must
-// announce the tasks that it returns, and then call unref.
-func (p *Pool) stopNow() []entry {
+// stopNow is the part of a hard stop that runs no user code. The caller must announce
+// the result.
+func (p *Pool) stopNow() drop {
 	p.lock()
-	tasks := make([]entry, p.queue.len())
-	for i := range tasks {
-		p.dequeue(&tasks[i])
+	first := p.state < Stop
+	p.advance(Stop)
+	var tasks []entry
+	for _, t := range slices.Collect(p.allDeferred()) {
+		tasks = append(tasks, p.dropWaiting(&t.entry))
 	}
-	p.ended.dropped += uint64(len(tasks))
-	if p.state < Stop {
+	for e := (entry{}); p.dequeue(&e); tasks = append(tasks, e) {
+		p.ended.dropped++
+		if t := e.options(); t != nil {
+			p.release(t, 0)
+		}
+	}
+	p.sortByAcceptance(tasks)
+	if first {
 		p.tracker.recordHardStop(len(tasks))
 	}
-	p.advance(Stop)
-	p.terminationRefs++
+	d := p.beginDrop(ErrStopped, tasks)
 	p.unlock()
 
 	p.tracker.cancelTasks(ErrStopped)
 	p.tracker.endLoops()
-	return tasks
+	return d
 }
 
 // AwaitTermination waits until the pool has terminated. It stops nothing: if
@@ -118,9 +127,10 @@ func (p *Pool) unref() {
 // and nothing is left.
 func (p *Pool) tryTerminate() {
 	p.lock()
-	ours := p.terminationRefs == 0 && (p.state == Shutdown || p.state == Stop)
+	ours := p.terminationRefs == 0 && p.deferred.count == 0 && (p.state == Shutdown || p.state == Stop)
 	if ours {
 		p.state = Tidying
+		p.timer.stop()
 	}
 	p.unlock()
 	if !ours {

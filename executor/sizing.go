@@ -23,7 +23,8 @@ func (p *Pool) Config() Config {
 // A larger core size starts workers for queued tasks, and blocked submitters
 // use any new room at once. Shrinking interrupts and drops nothing: no task
 // starts until the pool is within its new maximum, and none is queued until the
-// queue is within its new capacity. A new name format applies to new workers.
+// queue is within its new capacity. A new name format applies to new workers,
+// a new TaskTimeout to new attempts, and a new MaxQueueWait to waiting tasks too.
 func (p *Pool) Reconfigure(edit func(*Config)) error {
 	if edit == nil {
 		return poolError(p.name, errors.New("the edit is nil: pass a function that changes the Config"))
@@ -47,14 +48,35 @@ func (p *Pool) Reconfigure(edit func(*Config)) error {
 			w.idleSince = now
 		}
 	}
-	p.cfg, p.credit = s, 0
-	p.timed.Store(!s.DisableTiming)
+	old := p.cfg.Config
+	p.setSettings(s)
+	if s.MaxQueueWait != old.MaxQueueWait {
+		p.restartMaxWaits()
+	}
+	if (s.Rejection == DiscardOldest) != (old.Rejection == DiscardOldest) {
+		for _, t := range p.allWaitingWithOptions() {
+			p.indexForEviction(t)
+		}
+	}
+	if p.deferred.count > 0 {
+		p.findWorkers()
+	}
+	if p.blocked.aside > 0 {
+		p.blocked.wakeAll()
+	}
 	for len(p.workers) < s.CorePoolSize && p.backlog() > 0 {
 		p.spawn(nil)
 	}
 	p.dismissIdle()
 	p.blocked.wakeFirst()
 	return nil
+}
+
+// setSettings stores s. The caller holds both locks, unless the pool is new.
+func (p *Pool) setSettings(s settings) {
+	p.cfg, p.credit = s, 0
+	p.timed.Store(!s.DisableTiming)
+	p.stampsQueue.Store(!s.DisableTiming || s.MaxQueueWait > 0)
 }
 
 // Prestart starts the core workers that the pool lacks, which otherwise start
@@ -82,7 +104,7 @@ func (p *Pool) spawn(first *entry) {
 	p.terminationRefs++
 	if first != nil {
 		w.task = *first
-		w.start(first.queuedAt)
+		w.start(p.ifTimed(first.queuedAt))
 	}
 	go w.work(false)
 }
@@ -113,7 +135,7 @@ func (p *Pool) shouldLeave() bool {
 	if len(p.workers) > p.cfg.MaxPoolSize {
 		return true
 	}
-	return (p.state != Running || p.surplus() && p.cfg.KeepAlive == 0) && p.queue.len() == 0
+	return (p.state != Running || p.surplus() && p.cfg.KeepAlive == 0) && p.queued() == 0
 }
 
 // surplus reports whether idle workers expire. Workers have no core identity:

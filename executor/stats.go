@@ -21,17 +21,21 @@ type Stats struct {
 	PoolSize        int // workers
 	LargestPoolSize int // the most workers there have been
 	Active          int // accepted tasks that have a worker
-	Queued          int // accepted tasks that wait for one
+	Queued          int // accepted tasks that do not
+	Deferred        int // those of Queued that wait for their key, a delay or a backoff
 	Blocked         int // submitters that wait for room under Block
 
 	// Counters.
 	Accepted  uint64
 	Completed uint64 // accepted tasks that ran, whatever their result
 	Failed    uint64 // completed tasks that returned an error or panicked
-	Dropped   uint64 // accepted tasks that were evicted, cancelled or stopped before they ran
+	Dropped   uint64 // accepted tasks that were evicted, expired, cancelled or stopped before they ran, or in a backoff
 	Rejected  uint64 // submissions that were refused, discarded or run by the submitter
+	Retried   uint64 // attempts after a task's first
+	Expired   uint64 // those of Dropped that waited too long
 
-	// Of the completed tasks, unless timing is off.
+	// Of each attempt that has ended, unless timing is off. The wait is counted from when the
+	// task could have started, and so leaves out its key, delay and backoff.
 	QueueWait Histogram
 	RunTime   Histogram
 }
@@ -49,7 +53,10 @@ func (p *Pool) Stats() Stats {
 		LargestPoolSize: p.largest,
 		Active:          active,
 		Queued:          queued,
-		Blocked:         p.blocked.line.Len(),
+		Blocked:         p.blocked.count(),
+		Deferred:        p.deferred.count,
+		Retried:         p.ended.retried,
+		Expired:         p.ended.expired,
 		Accepted:        p.accepted,
 		Completed:       p.ended.completed.ran,
 		Failed:          p.ended.completed.failed,
@@ -69,17 +76,19 @@ func (p *Pool) Stats() Stats {
 // and those that do not. The caller holds both locks.
 func (p *Pool) inFlight() (active, queued int) {
 	queued = max(0, p.backlog())
-	return p.busy + p.inline + p.queue.len() - queued, queued
+	return p.busy + p.inline + p.queued() - queued, queued + p.deferred.count
 }
 
 // endings counts the tasks that are over. takeMu guards it.
 type endings struct {
 	completed   results
 	dropped     uint64
+	expired     uint64 // part of dropped
+	retried     uint64
 	waits, runs histogram.Histogram
 
 	// The drain judges a stop by these too.
-	loops       results // part of completed
+	excused     results // part of completed: loops, and failures that OnAbandon dealt with
 	bySubmitter results // rejected, and run by their submitters
 	evicted     uint64  // part of dropped
 }
@@ -93,11 +102,13 @@ func (r *results) add(err error) {
 	}
 }
 
-// record counts an accepted task that has run.
+// record counts an attempt of an accepted task.
 func (e *endings) record(r *runner, now time.Duration) {
-	e.completed.add(r.err)
-	if (r.longLived || r.owner != 0) && r.wasLoop() {
-		e.loops.add(r.err)
+	if !r.verdict.retry {
+		e.completed.add(r.err)
+		if r.verdict.dealtWith || (r.longLived || r.owner != 0) && r.wasLoop() {
+			e.excused.add(r.err)
+		}
 	}
 	if r.started != 0 && now != 0 {
 		e.waits.Record(r.wait, now)

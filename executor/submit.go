@@ -1,9 +1,6 @@
 package executor
 
-import (
-	"context"
-	"math"
-)
+import "context"
 
 // Execute submits a task and does not wait for it, unless the pool is full and
 // its [Policy] says so. The task gets ctx's values but not its deadline or
@@ -30,20 +27,27 @@ func badSubmission(ctx context.Context, p *Pool) error {
 	}
 }
 
-// submit is the fast path: it queues e if there is credit. Without usePolicy, a
-// full pool gives ErrSaturated whatever its policy.
-func (p *Pool) submit(ctx context.Context, e *entry, usePolicy bool) error {
-	e.values = valuesOf(ctx)
-	e.drainTag = p.tracker.drain.newTag()
-	e.queuedAt = p.stamp()
+// prepare records in e what comes from its submitter.
+func (p *Pool) prepare(ctx context.Context, e *entry) {
+	e.values, e.drainTag, e.queuedAt = valuesOf(ctx), p.tracker.drain.newTag(), p.queueStamp()
+}
 
+// submit takes a task that has no options. Without usePolicy, a full pool gives
+// ErrSaturated whatever its policy.
+func (p *Pool) submit(ctx context.Context, e *entry, usePolicy bool) error {
+	p.prepare(ctx, e)
+	return p.submitPrepared(ctx, e, usePolicy)
+}
+
+// submitPrepared is the fast path: it queues e if there is credit.
+func (p *Pool) submitPrepared(ctx context.Context, e *entry, usePolicy bool) error {
 	p.putMu.Lock()
 	if p.credit == 0 {
 		p.putMu.Unlock()
 		return p.submitSlowly(ctx, e, usePolicy)
 	}
 	p.credit--
-	p.accepted++
+	p.countAccepted(e)
 	p.queue.push(e)
 	p.putMu.Unlock()
 
@@ -63,7 +67,9 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 		p.unlock()
 		return p.errShut
 	}
-	if size := len(p.workers); p.admit(e) {
+	size := len(p.workers)
+	why := p.admit(e)
+	if why == noObstacle {
 		grew := len(p.workers) > max(size, p.cfg.CorePoolSize, pacedSize)
 		p.unlock()
 		if grew {
@@ -72,9 +78,11 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 		return nil
 	}
 
-	policy := Abort
-	if usePolicy {
-		policy = p.cfg.Rejection
+	policy, t := p.cfg.Rejection, e.options()
+	if !usePolicy || p.neverFits(e) || policy == CallerRuns && !t.submitterMayRun() {
+		policy = Abort
+	} else if e.flags&groupItem != 0 {
+		policy = Block
 	}
 	switch policy {
 	case Block:
@@ -87,12 +95,12 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 		p.rejected++
 		p.dropAndUnlock(ErrDiscarded, *e)
 	case DiscardOldest:
-		p.replaceOldest(e)
+		p.replaceOldest(e, why)
 	default:
 		p.rejected++
-		err := p.cfg.saturated
+		err := p.refusal(why)
 		p.unlock()
-		if e.task != nil && p.opts.onReject != nil {
+		if e.task != nil && p.opts.onReject != nil && t.submitterMayRun() {
 			return p.opts.onReject(ctx, e.task)
 		}
 		return err
@@ -103,54 +111,4 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 // lockFor takes both locks, and reports whether the pool is open to e's submitter.
 func (p *Pool) lockFor(ctx context.Context, e *entry) (open bool) {
 	return p.tracker.admits(ctx, &e.drainTag) && p.state == Running
-}
-
-// admit accepts e if the pool has room, and renews the credit. The caller holds both locks.
-func (p *Pool) admit(e *entry) bool {
-	size, room := len(p.workers), p.queueRoom()
-	switch {
-	case size >= max(p.cfg.CorePoolSize, 1) && room > 0:
-		p.accepted++
-		p.enqueue(e)
-		if !p.tracker.stopping.Load() {
-			p.credit = room - 1
-		}
-	case size < p.cfg.MaxPoolSize:
-		p.accepted++
-		p.spawn(e)
-	default:
-		return false
-	}
-	return true
-}
-
-// queueRoom counts the tasks that can be queued with the workers there are.
-// Between changes of shape only submissions lower it, which is what makes
-// credit safe. The caller holds both locks.
-func (p *Pool) queueRoom() int {
-	if p.cfg.QueueCapacity == Unbounded {
-		return math.MaxInt32
-	}
-	room := min(p.cfg.QueueCapacity, math.MaxInt/2) - p.backlog()
-	if p.blocked.waking != nil {
-		room-- // reserved for it
-	}
-	return room
-}
-
-// replaceOldest evicts the oldest task that has no worker coming for it, and
-// queues e. The caller holds both locks, which replaceOldest releases.
-func (p *Pool) replaceOldest(e *entry) {
-	p.accepted++
-	p.enqueue(e)
-	var oldest *entry
-	skip := p.free()
-	for oldest = range p.queue.all() {
-		if skip--; skip < 0 {
-			break
-		}
-	}
-	p.ended.dropped++
-	p.ended.evicted++
-	p.dropAndUnlock(ErrDiscarded, p.unqueue(oldest))
 }

@@ -60,7 +60,7 @@ func (c *bareContext) info() Info {
 	a := c.activity
 	a.tracker.mu.Lock()
 	defer a.tracker.mu.Unlock()
-	info := Info{Pool: a.tracker.name, Worker: a.name}
+	info := Info{Pool: a.tracker.name, Worker: a.name, Attempt: 1}
 	if c.current() {
 		info.QueueWait = a.wait
 	}
@@ -84,20 +84,30 @@ func (c *bareContext) Value(key any) any {
 // A taskContext also has the submitter's values.
 type taskContext struct {
 	bareContext
-	values context.Context // may be nil
-	serial uint64          // of the task, on its activity
-	wait   time.Duration
+	values  context.Context // may be nil
+	options *optionTask     // may be nil
+	serial  uint32          // of the task, on its activity
+	attempt uint32
+	wait    time.Duration
 }
 
 // contextWith returns a context for the activity's current task.
-func (a *activity) contextWith(values context.Context) taskContext {
-	return taskContext{bareContext: bareContext{a}, values: values, serial: a.serial, wait: a.wait}
+func (a *activity) contextWith(values context.Context, options *optionTask) taskContext {
+	c := taskContext{bareContext: bareContext{a}, values: values, options: options, serial: a.serial, attempt: 1, wait: a.wait}
+	if options != nil {
+		c.attempt = options.attempts
+	}
+	return c
 }
 
 func (c *taskContext) current() bool { return c.activity.running && c.serial == c.activity.serial }
 
 func (c *taskContext) info() Info {
-	return Info{Pool: c.activity.tracker.name, Worker: c.activity.name, QueueWait: c.wait}
+	info := Info{Pool: c.activity.tracker.name, Worker: c.activity.name, QueueWait: c.wait, Attempt: int(c.attempt)}
+	if c.options != nil {
+		info.Key = c.options.key
+	}
+	return info
 }
 
 func (c *taskContext) Value(key any) any {
@@ -113,6 +123,12 @@ func (c *taskContext) Value(key any) any {
 	return c.values.Value(key)
 }
 
+// A derivedContext changes when its parent ends, but adds no values.
+type derivedContext struct {
+	context.Context
+	parent context.Context
+}
+
 // valuesOf returns the context that holds a submitter's values, or nil if it
 // has none. It sheds our own wrappers, so that a task that resubmits itself
 // does not grow a chain of them.
@@ -125,7 +141,7 @@ func valuesOf(ctx context.Context) context.Context {
 			return nil
 		case *futureContext:
 			ctx = c.parent
-		case *drainContext:
+		case *derivedContext:
 			ctx = c.parent
 		case access.Wrapper:
 			ctx = c.ValuesFrom()

@@ -10,32 +10,45 @@ import (
 // A ticket goes with a task that can be found in the queue, and that is told how
 // it ended. A task from Execute needs neither, and so allocates none.
 type ticket struct {
-	pool *Pool
-	work access.Work
-	ctx  taskContext // set when the task starts; here to save an allocation
-	slot *entry      // where it is queued, or nil; set under putMu, then guarded by takeMu
+	pool    *Pool
+	work    access.Work // nil for a task from ExecuteWith
+	options *optionTask // nil for a plain task
+	ctx     taskContext // set when the task starts; here to save an allocation
+	slot    *entry      // its place in the FIFO, or nil; set under putMu, then guarded by takeMu
 }
 
 // Withdraw implements [access.Ticket].
 func (t *ticket) Withdraw(reason error) bool {
 	p := t.pool
 	p.lock()
-	if t.slot == nil {
+	at := t.slot
+	if o := t.options; o != nil && (o.state == deferred || o.state == ready) {
+		at = o.waitingEntry()
+	}
+	if at == nil {
 		p.unlock()
 		return false
 	}
-	p.ended.dropped++
-	p.dropAndUnlock(reason, p.unqueue(t.slot))
+	p.dropAndUnlock(reason, p.dropWaiting(at))
 	return true
 }
 
 // runIfWorker is for a caller that is about to wait for the task. If the caller
 // is one of the pool's own workers, and has no deadline, it could wait for ever.
-// So it runs the task itself, unless another worker is free to.
-func (t *ticket) runIfWorker(ctx context.Context) {
-	if _, bounded := ctx.Deadline(); bounded || ctx.Err() != nil {
-		return
+// So it runs the task itself, unless another worker is free to. There is an error only
+// if even that could not help.
+func (t *ticket) runIfWorker(ctx context.Context) error {
+	switch _, bounded := ctx.Deadline(); {
+	case bounded || ctx.Err() != nil:
+	case t.options != nil:
+		return t.options.helpIfWorker(ctx)
+	default:
+		t.runPlainIfWorker()
 	}
+	return nil
+}
+
+func (t *ticket) runPlainIfWorker() {
 	// Finding out which goroutine this is takes microseconds, and a free worker
 	// usually has the task sooner.
 	outlook := t.outlook()
@@ -43,10 +56,15 @@ func (t *ticket) runIfWorker(ctx context.Context) {
 		runtime.Gosched()
 		outlook = t.outlook()
 	}
-	p := t.pool
-	if outlook == needsNoHelp || !p.calledByWorker() {
-		return
+	if outlook != needsNoHelp && t.pool.calledByWorker() {
+		t.runHereIfStranded()
 	}
+}
+
+// runHereIfStranded runs a plain task on the calling worker if it is still queued and no
+// other is free to, and reports whether it did.
+func (t *ticket) runHereIfStranded() bool {
+	p := t.pool
 	// Leave the task to a free worker, so that tasks run side by side. That worker
 	// may be dismissed instead, so see it arrive.
 	for t.outlook() == workerComing {
@@ -56,10 +74,11 @@ func (t *ticket) runIfWorker(ctx context.Context) {
 	p.lock()
 	if t.slot == nil {
 		p.unlock()
-		return
+		return false
 	}
 	e := p.unqueue(t.slot)
 	p.runInline(&e, true)
+	return true
 }
 
 // An outlook says whether a task will get a worker.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // A tracker keeps the drain's books for one member: a pool, or a registry's
@@ -27,7 +28,8 @@ type tracker struct {
 	mu             *sync.Mutex // the member's: a pool's takeMu
 	marks          markCounts
 	flushing       bool
-	skipped        bool   // the current flush has stopped waiting for this member
+	skipped        bool // the current flush has stopped waiting for this member
+	deadlines      stopDeadlines
 	closing        bool   // Close has begun: only follow-up work is accepted
 	arrived        uint64 // see access.Progress
 	lost           losses
@@ -66,6 +68,29 @@ func (t *tracker) admits(ctx context.Context, tag *drainTag) bool {
 	return !t.closing || origin != nil
 }
 
+// stopDeadlines say when the stop must be over. Each is zero if there is none.
+type stopDeadlines struct {
+	cutoff time.Time // of the app's whole drain
+	flush  time.Time // of the flush that is open
+	close  time.Time // the earliest of a Close
+}
+
+// deadline returns the earliest, and whether a flush or a Close is waiting for it. The
+// caller holds mu.
+func (t *tracker) deadline() (deadline time.Time, waitedFor bool) {
+	d := t.deadlines
+	deadline = earlier(d.flush, d.close)
+	return earlier(deadline, d.cutoff), !deadline.IsZero()
+}
+
+// earlier takes the zero time for no limit.
+func earlier(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
+
 // add starts an activity that takes no worker. The caller holds mu.
 func (t *tracker) add(a *activity, name string, tag drainTag) {
 	a.tracker, a.name, a.scope = t, name, t.hardStop
@@ -100,8 +125,8 @@ func (t *tracker) runningNames(onlyAwaited bool) (names []string) {
 
 // losses are the accepted work that stopping has cost a member so far.
 type losses struct {
-	dropped int
-	cutOff  []string // where tasks were running at the hard stop
+	dropped, failed int
+	cutOff          []string // where tasks were running at the hard stop
 }
 
 // recordHardStop notes what a hard stop cuts off. The caller has locked the member.
@@ -110,14 +135,14 @@ func (t *tracker) recordHardStop(dropped int) {
 	t.lost.cutOff = t.runningNames(false)
 }
 
-// undrained returns what was lost after earlier, or is still running, and
+// undrained returns what was lost after the count was since, or is still running, and
 // whether there is any of that. The caller holds mu.
-func (t *tracker) undrained(earlier losses) (Undrained, bool) {
-	left := Undrained{Pool: t.name, Dropped: t.lost.dropped - earlier.dropped, Running: t.lost.cutOff}
-	if earlier.cutOff != nil || left.Running == nil {
+func (t *tracker) undrained(since losses) (Undrained, bool) {
+	left := Undrained{Pool: t.name, Dropped: max(0, t.lost.dropped-since.dropped), Failed: t.lost.failed - since.failed, Running: t.lost.cutOff}
+	if since.cutOff != nil || left.Running == nil {
 		left.Running = t.runningNames(false)
 	}
-	return left, left.Dropped+len(left.Running) > 0
+	return left, left.Dropped+left.Failed+len(left.Running) > 0
 }
 
 // idle reports whether the member has no work at all. The caller holds mu.

@@ -89,21 +89,27 @@ func (w *worker) next() bool {
 	if !w.running {
 		return w.awaitTask()
 	}
-	p, ticket, err := w.pool, w.task.ticket, w.err
+	p, work, err := w.pool, w.workToFinish(), w.err
 	now := p.stamp() // one task's end is the next one's start
 
-	p.takeMu.Lock()
-	p.ended.record(&w.runner, now)
-	w.end()
-	w.task = entry{}
-	p.busy--
-	p.blocked.wakeFirst()
-	found := w.claim(now)
-	p.takeMu.Unlock()
+	var found bool
+	if w.options == nil {
+		p.takeMu.Lock()
+		p.ended.record(&w.runner, now)
+		found = w.endAndClaim(now)
+		p.takeMu.Unlock()
+	} else {
+		p.lock()
+		p.ended.record(&w.runner, now)
+		p.endAttempt(&w.runner, now)
+		found = w.endAndClaim(now)
+		p.findWorkers()
+		p.unlock()
+	}
 
 	w.err = nil
-	if ticket != nil {
-		ticket.work.Finish(err) // after the slot is free, so that whoever waits for it can use that
+	if work != nil {
+		work.Finish(err) // after the slot is free, so that whoever waits for it can use that
 	}
 	if found {
 		return true
@@ -112,6 +118,15 @@ func (w *worker) next() bool {
 	// wake-up. Spinning instead would slow a caller that waits for the result.
 	runtime.Gosched()
 	return w.awaitTask()
+}
+
+// endAndClaim frees the worker, and then claims. The caller holds takeMu.
+func (w *worker) endAndClaim(now time.Duration) bool {
+	w.end()
+	w.task = entry{}
+	w.pool.busy--
+	w.pool.blocked.wakeFirst()
+	return w.claim(now)
 }
 
 // claim starts the next queued task, if there is one and the pool is within its
@@ -133,7 +148,7 @@ func (w *worker) start(now time.Duration) {
 		w.bare = w.contexts.next(&w.activity)
 	}
 	w.begin(w.task.drainTag)
-	w.startClock(now)
+	w.beginTask(now)
 }
 
 // awaitTask parks until it has claimed a task, or returns false once the worker
@@ -146,11 +161,7 @@ func (w *worker) awaitTask() bool {
 		if p.parked.waking == w {
 			p.parked.waking = nil
 		}
-		started := now
-		if p.cfg.DisableTiming {
-			started = 0
-		}
-		if w.claim(started) {
+		if w.claim(p.ifTimed(now)) {
 			p.wakeWorker()
 			p.takeMu.Unlock()
 			return true
@@ -184,7 +195,7 @@ func (p *Pool) wakeWorker() {
 		p.needWake.Store(canWake)
 	}
 	// A submitter pushes and then checks needWake, so one of us sees the other.
-	if !canWake || p.queue.len() == 0 {
+	if !canWake || p.queued() == 0 {
 		return
 	}
 	last := len(k.stack) - 1

@@ -122,7 +122,7 @@ func (d *drain) begin(ctx context.Context) (cutoff time.Time, open bool) {
 		allowed = fx.DefaultTimeout / 5 * 4
 	}
 	d.cutoff = d.began.Add(allowed)
-	d.pools.BeginStop()
+	d.pools.BeginStop(d.cutoff)
 	d.report.began = d.sample()
 	d.silence = every(time.Second, d.logProgress)
 	// If another hook outlasts ctx, fx skips ours. The workers must still end.

@@ -383,7 +383,7 @@ func TestOverload(t *testing.T) {
 		db, err := overload(t, 14*time.Second)
 		var left *executor.DrainError
 		require.ErrorAs(t, err, &left)
-		assert.EqualValues(t, db.accepted.Load()-db.written.Load(), left.Pools[0].Dropped+len(left.Pools[0].Running))
+		assert.EqualValues(t, db.accepted.Load()-db.written.Load()-db.lost.Load(), left.Pools[0].Dropped)
 		assert.LessOrEqual(t, db.lost.Load(), int64(1), "only the running task can find the database closed")
 	})
 	bubble(t, "a pool that keeps up is still waited for", func(t *testing.T) {

@@ -34,7 +34,7 @@ func (d *drain) flush(ctx context.Context, unstopped access.HookID, beforeLastHo
 	}
 	plan := d.planFlush(cutoff, beforeLastHook)
 	d.intake.flushBegan()
-	flush := d.pools.BeginFlush(unstopped)
+	flush := d.pools.BeginFlush(unstopped, plan.deadline)
 	doubt := d.report.watchProducer(d.sample())
 	gaveWay, cause := d.awaitFlush(ctx, flush, plan, doubt)
 	result := flushResult{left: flush.End(cause), gaveWay: gaveWay}

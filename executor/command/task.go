@@ -24,10 +24,13 @@ type task[T any] struct {
 	failure error
 }
 
+// noTimeout exempts a call from the pool's TaskTimeout: it has the command's own.
+const noTimeout = -1
+
 // offer hands an admitted task to the pool.
 func (t *task[T]) offer(ctx context.Context) {
 	var err error
-	if t.ticket, err = t.ctx.cmd.pool.Offer(ctx, t); err != nil {
+	if t.ticket, err = t.ctx.cmd.pool.Offer(ctx, t, noTimeout); err != nil {
 		t.Finish(err)
 	}
 }

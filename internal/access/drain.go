@@ -24,15 +24,15 @@ type Drain interface {
 	// leave is called.
 	EnterHook(hook Hook) (leave func())
 
-	// BeginStop ends the UntilDrain contexts. The pools still accept work. It
-	// must come before any flush.
-	BeginStop()
+	// BeginStop ends the UntilDrain contexts. The pools still accept work. From
+	// now on they shorten backoffs to fit the cutoff. It must come before any flush.
+	BeginStop(cutoff time.Time)
 
 	// BeginFlush marks the tasks accepted so far, and from then on their
 	// follow-up work, while the pools keep accepting. It leaves out the tasks
 	// of the hooks up to and including unstopped. Only one flush may be open at
-	// a time.
-	BeginFlush(unstopped HookID) Flush
+	// a time. Until it ends, the pools drop delayed tasks that are due too near the deadline.
+	BeginFlush(unstopped HookID, deadline time.Time) Flush
 
 	// Progress returns how far each pool has got, by name. Holds are under "".
 	Progress() map[string]Progress

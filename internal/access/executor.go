@@ -1,13 +1,23 @@
 package access
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Pool is the hidden side of an executor.Pool.
 type Pool interface {
 	// Offer submits work without the pool's rejection policy: it never blocks,
 	// evicts or runs the work inline. A full pool gives ErrSaturated. After an
-	// error, no method of work is called.
-	Offer(ctx context.Context, work Work) (Ticket, error)
+	// error, no method of work is called. The work never expires, and timeout is
+	// as in executor.TaskOptions.
+	Offer(ctx context.Context, work Work, timeout time.Duration) (Ticket, error)
+
+	// NewLane returns a lane on the pool, or says which of the terms is wrong.
+	NewLane(terms LaneTerms) (Lane, error)
+
+	// Waiting says what the deferred tasks wait for, with up to so many keys.
+	Waiting(keys int) Waiting
 
 	// Room returns how many more tasks the pool would accept now, and how
 	// many of those could have a worker to themselves if all the workers that
@@ -17,6 +27,18 @@ type Pool interface {
 	// Catalog returns the catalog of the pool's registry. A pool that is in
 	// no registry has one of its own.
 	Catalog() *Catalog
+}
+
+// Waiting is a snapshot of a pool's deferred tasks.
+type Waiting struct {
+	InBackoff   int
+	LongestKeys []KeyLoad // the longest first
+}
+
+// A KeyLoad says how many tasks wait behind the first of a key. Keys are users' data.
+type KeyLoad struct {
+	Key     string
+	Waiting int
 }
 
 // Work is a task that wants to know how it ended.

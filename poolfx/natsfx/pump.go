@@ -153,7 +153,7 @@ func (p *pump) dispatch() {
 			if room, _ := p.slots.Room(); room == 0 && p.pool.Stats().State == executor.Running {
 				return // an offer would count as a rejection
 			}
-			if d.ticket, err = p.slots.Offer(p.ctx, d); errors.Is(err, executor.ErrSaturated) {
+			if d.ticket, err = p.slots.Offer(p.ctx, d, 0); errors.Is(err, executor.ErrSaturated) {
 				return
 			}
 		}

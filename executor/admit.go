@@ -1,0 +1,139 @@
+package executor
+
+import "math"
+
+// An obstacle is why a pool has no room for a task.
+type obstacle uint8
+
+const (
+	noObstacle      obstacle = iota
+	poolFull                 // MaxPoolSize + QueueCapacity tasks are in flight
+	tooManyDeferred          // the task cannot start yet, and QueueCapacity others cannot either
+	keyFull                  // KeyQueueCapacity tasks wait behind the first on its key
+	obstacles
+)
+
+// A placement is where a task that could start at once goes.
+type placement uint8
+
+const (
+	nowhere placement = iota
+	inQueue
+	onNewWorker
+)
+
+// admit accepts e, or says why it cannot. The caller holds both locks.
+func (p *Pool) admit(e *entry) obstacle {
+	if t := e.options(); t != nil {
+		return p.admitWithOptions(t)
+	}
+	switch place := p.placeForRunnable(); {
+	case place == nowhere:
+		return poolFull
+	case place == inQueue:
+		p.acceptPlain(e)
+		if !p.tracker.stopping.Load() {
+			p.credit = max(0, p.queueRoom())
+		}
+	case p.ranked.len() > 0: // the new worker must take the highest priority
+		p.acceptPlain(e)
+		p.spawn(nil)
+	default:
+		p.countAccepted(e)
+		p.spawn(e)
+	}
+	return noObstacle
+}
+
+// acceptPlain queues a task that has no options. The caller holds both locks.
+func (p *Pool) acceptPlain(e *entry) {
+	p.countAccepted(e)
+	p.enqueue(e)
+	p.wakeWorker()
+	p.watchOldest(e)
+}
+
+// admitWithOptions is admit for a task that has them.
+func (p *Pool) admitWithOptions(t *optionTask) obstacle {
+	line, place := p.deferred.keys.find(t.key), inQueue
+	behind := line != nil && line.length > 0
+	switch limit := p.cfg.KeyQueueCapacity; {
+	case behind && limit > 0 && line.length > limit:
+		return keyFull
+	case !behind && t.eligibleAt == 0:
+		if place = p.placeForRunnable(); place == nowhere {
+			return poolFull
+		}
+	case p.cfg.QueueCapacity != Unbounded && p.deferred.bounded() >= p.cfg.QueueCapacity:
+		return tooManyDeferred
+	case !p.belowLimit():
+		return poolFull
+	}
+	p.acceptWithOptions(t, line, place)
+	return noObstacle
+}
+
+// placeForRunnable has the JDK's rule: a new worker below the core size, then the queue,
+// then a new worker below the maximum. The caller holds both locks.
+func (p *Pool) placeForRunnable() placement {
+	size := len(p.workers)
+	atCore := size >= max(p.cfg.CorePoolSize, 1)
+	if p.deferred.room() > 0 { // they can fill the queue, and the pool, while workers are idle
+		if !p.belowLimit() {
+			return nowhere
+		}
+		if atCore && p.backlog() < 0 {
+			return inQueue
+		}
+	}
+	switch {
+	case atCore && p.queueRoom() > 0:
+		return inQueue
+	case size < p.cfg.MaxPoolSize:
+		return onNewWorker
+	}
+	return nowhere
+}
+
+// queueRoom counts the tasks that can be queued with the workers there are. It may be
+// negative. Between changes of shape only submissions lower it, which is what makes
+// credit safe. The caller holds both locks.
+func (p *Pool) queueRoom() int {
+	if p.cfg.QueueCapacity == Unbounded {
+		return math.MaxInt32
+	}
+	room := min(p.cfg.QueueCapacity, math.MaxInt/2) - p.backlog() - p.deferred.room()
+	if p.blocked.waking != nil {
+		room-- // reserved for it
+	}
+	return room
+}
+
+// belowLimit reports whether fewer than MaxPoolSize + QueueCapacity tasks are in flight.
+// The caller holds both locks.
+func (p *Pool) belowLimit() bool {
+	return p.queueRoom() > -max(0, p.cfg.MaxPoolSize-len(p.workers))
+}
+
+// neverFits reports whether e has a delay, which a pool with no queue has no room for
+// however long its submitter waits. The caller holds a lock.
+func (p *Pool) neverFits(e *entry) bool {
+	t := e.options()
+	return t != nil && t.eligibleAt > 0 && p.cfg.QueueCapacity == 0
+}
+
+// refusal returns the error for a task that is not accepted. The caller holds a lock.
+func (p *Pool) refusal(why obstacle) error { return p.cfg.refusals[why] }
+
+// findWorkers makes sure that tasks which became ready other than by their submission
+// get workers, as a submitter's would. The caller holds both locks.
+func (p *Pool) findWorkers() {
+	p.wakeWorker()
+	for len(p.workers) < p.cfg.MaxPoolSize && p.backlog() > 0 {
+		overflows := p.cfg.QueueCapacity != Unbounded && p.backlog()+p.deferred.bounded() > p.cfg.QueueCapacity
+		if len(p.workers) >= max(p.cfg.CorePoolSize, 1) && !overflows {
+			return
+		}
+		p.spawn(nil)
+	}
+}

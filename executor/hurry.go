@@ -1,0 +1,137 @@
+package executor
+
+import (
+	"slices"
+	"time"
+)
+
+// A stop that has a deadline cannot let delays and backoffs run their course. It gives
+// each task that is asleep a quarter of the time that is left:
+//
+//	now          a quarter                                     deadline
+//	 |---------------|--------------------------------------------|
+//	  delays that end here are waited for; later ones are dropped
+//	  backoffs are shortened until all that remain fit here
+//
+// The rest is for running the tasks, and for those behind them.
+
+const shortestBackoff = 10 * time.Millisecond
+
+// fitAllToStop is fitToStop for every task that is asleep. The caller holds both locks.
+func (p *Pool) fitAllToStop() {
+	if p.deferred.count == 0 {
+		return
+	}
+	now := p.now()
+	for _, t := range slices.Collect(p.timer.tasks.all()) {
+		if t.asleep { // dropping one may have dropped those behind it
+			p.fitToStop(t, now)
+		}
+	}
+	p.findWorkers()
+}
+
+// fitToStop shortens or ends the sleep of a task, if the pool is stopping. The caller
+// holds both locks, and calls findWorkers before it lets go.
+func (p *Pool) fitToStop(t *optionTask, now time.Duration) {
+	if !p.isStopping() {
+		return
+	}
+	deadline, waitedFor := p.tracker.deadline()
+	left, wakeAt := time.Until(deadline), time.Duration(p.timer.tasks.keyOf(t))
+	switch {
+	case t.promised && t.attempts == 0: // a batch that is still filling
+		p.wake(t, now)
+	case deadline.IsZero():
+	case t.attempts > 0:
+		p.hurry(t, now, wakeAt, left)
+	case waitedFor && t.entry.mark != owned && wakeAt-now > left/4:
+		p.breakKey(t)
+		p.dropForStop(t)
+	}
+}
+
+// isStopping reports whether any kind of stop has begun. The caller holds takeMu.
+func (p *Pool) isStopping() bool { return p.state != Running || p.tracker.stopping.Load() }
+
+// hurry shortens t's backoff, unless it fits as it is.
+func (p *Pool) hurry(t *optionTask, now, wakeAt, left time.Duration) {
+	x, shares := t.extras, time.Duration(4)
+	if t.line != nil {
+		shares += 2 * time.Duration(t.line.length-1) // those behind it may fail too
+	}
+	if by := now + max(left, 0)/shares; x.finishBy == 0 || by < x.finishBy {
+		x.finishBy = by
+	}
+	backoffs := time.Duration(min(x.retry.Attempts-int(t.attempts), 1<<30)) // this one included
+	if wakeAt <= x.finishBy-(backoffs-1)*shortestBackoff {
+		return
+	}
+	if sooner := now + max((x.finishBy-now)/backoffs, shortestBackoff); sooner < wakeAt {
+		x.hurried = true
+		p.sleep(t, sooner)
+	}
+}
+
+// breakKey is for a task that the stop has cost. If its OnAbandon saves it for after a
+// restart, the tasks behind it must not run before then. So those that can be saved too
+// are dropped, and so are any that come later. The caller holds both locks.
+func (p *Pool) breakKey(t *optionTask) {
+	if t.line == nil || t.line.width > 1 {
+		return
+	}
+	t.line.broken = true
+	for later := t.next; later != nil; {
+		next := later.next
+		if later.canAbandon() {
+			p.dropForStop(later)
+		}
+		later = next
+	}
+}
+
+// stopDrops are the tasks that a stop has dropped while the pool goes on. One goroutine
+// announces them, so that each key's are abandoned in order and no flush runs user code.
+// takeMu guards them.
+type stopDrops struct {
+	pending []entry
+	pinned  *activity // keeps the drain waiting until that goroutine has ended; nil if there is none
+}
+
+// dropForStop drops a deferred task with ErrStopped. The caller holds both locks, and
+// calls findWorkers before it lets go.
+func (p *Pool) dropForStop(t *optionTask) {
+	e, s := p.dropWaiting(&t.entry), &p.stopDrops
+	if p.state < Stop {
+		p.tracker.lost.dropped++
+	} else {
+		e.flags |= notReported // the hard stop has reported it as running
+	}
+	s.pending = append(s.pending, e)
+	if s.pinned == nil {
+		s.pinned = new(activity)
+		p.tracker.add(s.pinned, "OnAbandon", drainTag{mark: awaited})
+		p.terminationRefs++
+		p.abandons.calling++
+		go p.announceStopDrops()
+	}
+}
+
+func (p *Pool) announceStopDrops() {
+	s := &p.stopDrops
+	p.lock()
+	if len(s.pending) == 0 {
+		p.abandons.calling--
+		p.abandons.notify()
+		p.tracker.remove(s.pinned)
+		s.pinned = nil
+		p.unlock()
+		p.unref()
+		return
+	}
+	tasks := s.pending
+	s.pending = nil
+	p.sortByAcceptance(tasks)
+	defer func() { go p.announceStopDrops() }() // also if a hook calls runtime.Goexit
+	p.dropAndUnlock(ErrStopped, tasks...)
+}

@@ -1,0 +1,158 @@
+package executor
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// A keyLine holds the tasks of one key that are not done, in the order accepted. The
+// first has the key's turn. In a batcher's line several may have it at once.
+type keyLine struct {
+	first, last *optionTask
+	nextTurn    *optionTask // the first that does not have the turn
+	length      int
+	width       int  // how many have the turn at once
+	broken      bool // a stop has cost it a task: see breakKey
+}
+
+// A keyTable holds the lines that have tasks. takeMu guards it.
+type keyTable struct {
+	byKey map[string]*keyLine
+	peak  int                   // the most keys since byKey was made
+	long  map[*keyLine]struct{} // of byKey's, those with at least longLine tasks
+	lanes map[*keyLine]struct{} // batchers' lines, which have no key
+}
+
+const longLine = 16
+
+func (k *keyTable) find(key string) *keyLine {
+	if key == "" {
+		return nil
+	}
+	return k.byKey[key]
+}
+
+// join puts t at the end of line or, if that is nil, of a new one for its key.
+func (k *keyTable) join(t *optionTask, line *keyLine) {
+	if line == nil {
+		line = &keyLine{width: 1}
+		put(&k.byKey, t.key, line)
+		k.peak = max(k.peak, len(k.byKey))
+	}
+	if t.line, t.prev = line, line.last; t.prev != nil {
+		t.prev.next = t
+	} else {
+		line.first = t
+	}
+	line.last = t
+	line.length++
+	if t.hasTurn = line.length <= line.width; !t.hasTurn && line.nextTurn == nil {
+		line.nextTurn = t
+	}
+
+	switch {
+	case t.promised:
+		put(&k.lanes, line, struct{}{})
+	case line.length == longLine:
+		put(&k.long, line, struct{}{})
+	}
+}
+
+// leave takes t out of its line, and returns the task that gets its turn, or nil.
+func (k *keyTable) leave(t *optionTask) (next *optionTask) {
+	line := t.line
+	if t.hasTurn {
+		if next = line.nextTurn; next != nil {
+			next.hasTurn, line.nextTurn = true, next.next
+		}
+	} else if line.nextTurn == t {
+		line.nextTurn = t.next
+	}
+	if t.prev != nil {
+		t.prev.next = t.next
+	} else {
+		line.first = t.next
+	}
+	if t.next != nil {
+		t.next.prev = t.prev
+	} else {
+		line.last = t.prev
+	}
+	t.prev, t.next = nil, nil
+
+	switch line.length--; {
+	case line.length == longLine-1:
+		delete(k.long, line)
+	case line.length == 0 && t.promised:
+		delete(k.lanes, line)
+	case line.length == 0 && !line.broken:
+		k.forget(t.key)
+	}
+	return next
+}
+
+func (k *keyTable) forget(key string) {
+	delete(k.byKey, key)
+	if k.peak > 1024 && len(k.byKey) < k.peak/8 { // a map never shrinks by itself
+		k.byKey, k.long, k.peak = maps.Collect(maps.All(k.byKey)), maps.Collect(maps.All(k.long)), len(k.byKey)
+	}
+}
+
+// all yields the tasks of every line.
+func (k *keyTable) all() iter.Seq[*optionTask] {
+	return func(yield func(*optionTask) bool) {
+		for _, lines := range []iter.Seq[*keyLine]{maps.Values(k.byKey), maps.Keys(k.lanes)} {
+			for line := range lines {
+				for t := line.first; t != nil; t = t.next {
+					if !yield(t) {
+						return
+					}
+				}
+			}
+		}
+	}
+}
+
+// longest returns up to n keys that have tasks waiting behind their first, the
+// longest first. So as not to stall a pool with very many keys, it looks at all the
+// long lines but only at some of the short ones.
+func (k *keyTable) longest(n int) (found []access.KeyLoad) {
+	const shortLinesToSee = 4096
+	consider := func(line *keyLine) {
+		if line.length < 2 {
+			return
+		}
+		load := access.KeyLoad{Key: line.first.key, Waiting: line.length - 1}
+		at, _ := slices.BinarySearchFunc(found, load, func(a, b access.KeyLoad) int {
+			return cmp.Or(cmp.Compare(b.Waiting, a.Waiting), cmp.Compare(a.Key, b.Key))
+		})
+		if at < n {
+			found = slices.Insert(found[:min(len(found), n-1)], at, load)
+		}
+	}
+	for line := range k.long {
+		consider(line)
+	}
+	seen := 0
+	for _, line := range k.byKey {
+		if seen++; seen > shortLinesToSee {
+			break
+		}
+		if line.length < longLine {
+			consider(line)
+		}
+	}
+	return found
+}
+
+// put sets an element of a map that may be nil.
+func put[K comparable, V any](m *map[K]V, key K, value V) {
+	if *m == nil {
+		*m = make(map[K]V)
+	}
+	(*m)[key] = value
+}
