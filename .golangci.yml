@@ -53,6 +53,13 @@ linters:
           allow:
             - $gostd
             - github.com/threadpool/threadpool/executor$
+        batch:
+          list-mode: strict
+          files: ["**/executor/batch/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/threadpool/threadpool/executor$
+            - github.com/threadpool/threadpool/internal/
         command:
           list-mode: strict
           files: ["**/executor/command/*.go", "!$test"]

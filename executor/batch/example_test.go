@@ -1,0 +1,60 @@
+package batch_test
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"strings"
+	"time"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/batch"
+)
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func Example() {
+	ctx := context.Background()
+	pool, err := executor.New("writes", executor.Fixed(2))
+	check(err)
+	insertAll := func(_ context.Context, events []string) error { fmt.Println(events); return nil }
+	spoolToDisk := func(context.Context, []string, error) error { return nil }
+
+	events, err := batch.New(pool, "events",
+		batch.Config{Size: 500, Wait: time.Second, Retry: executor.Retry{Attempts: 3}},
+		insertAll, batch.OnAbandon(spoolToDisk))
+	check(err)
+	for _, event := range []string{"created", "paid"} {
+		err = events.Add(ctx, event)
+		check(err)
+	}
+	check(pool.Close(ctx)) // flushes the batch, though it is not full
+	// Output: [created paid]
+}
+
+func ExampleBatcher_Do() {
+	ctx := context.Background()
+	pool, err := executor.New("reads", executor.Fixed(2))
+	check(err)
+	defer pool.Close(ctx)
+
+	type lookup struct{ id, name string }
+	users, err := batch.New(pool, "users", batch.Config{Size: 100, Wait: 5 * time.Millisecond, Concurrency: 2},
+		func(_ context.Context, lookups []*lookup) error {
+			for _, l := range lookups { // one query would fetch them all
+				l.name = strings.ToUpper(l.id)
+			}
+			return nil
+		})
+	check(err)
+
+	l := &lookup{id: "ada"}
+	if err := users.Do(ctx, l); err == nil {
+		fmt.Println(l.name)
+	}
+	// Output: ADA
+}

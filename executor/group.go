@@ -1,0 +1,261 @@
+package executor
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// Map calls fn for each item, as tasks on p, and returns the results in the order of
+// items. If there is an error the results are nil. Otherwise it is like [ForEach].
+func Map[T, R any](ctx context.Context, p *Pool, items []T, fn func(context.Context, T) (R, error)) ([]R, error) {
+	if p == nil || ctx == nil || fn == nil {
+		return nil, badSubmission(ctx, p)
+	}
+	results := make([]R, len(items))
+	indexes := func(yield func(int) bool) {
+		for i := 0; i < len(items) && yield(i); i++ {
+		}
+	}
+	err := ForEach(ctx, p, indexes, func(ctx context.Context, i int) (err error) {
+		results[i], err = fn(ctx, items[i])
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+// ForEach calls fn for each item, as tasks on p, and returns once none of them is running.
+//
+// Unlike other tasks, these end with their caller: their context has ctx's deadline, and
+// is cancelled by the time that ForEach returns. The first error, panic or dropped task,
+// or the end of ctx, cancels the rest and is returned. It is not logged.
+//
+// ForEach keeps MaxPoolSize tasks in flight, and a few more if the pool has a queue. It
+// reads items on the calling goroutine, at most one ahead of those, so a sequence of any
+// length takes constant memory. If the pool is full it waits, whatever the [Policy]. A
+// caller that is one of p's own workers runs items itself instead, so calls can nest.
+//
+// Once [Pool.Close] has begun, a call from outside the pools ends with [ErrShutdown].
+func ForEach[T any](ctx context.Context, p *Pool, items iter.Seq[T], fn func(context.Context, T) error) (err error) {
+	if p == nil || ctx == nil || fn == nil {
+		return badSubmission(ctx, p)
+	}
+	if items == nil {
+		return poolError(p.name, errors.New("the items are nil: pass a sequence, such as slices.Values(s)"))
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	g := newGroup(ctx, p)
+	defer func() { err = g.end() }() // also if items panics
+	for item := range items {
+		t := &itemTask[T]{item: item, fn: fn}
+		if !g.submit(&t.groupTask, t) {
+			break
+		}
+	}
+	g.awaitFewerThan(1, 0)
+	return nil
+}
+
+// A group is one call of ForEach.
+type group struct {
+	pool    *Pool
+	caller  context.Context
+	ctx     context.Context // the caller's, and it also ends at the first failure
+	cancel  context.CancelCauseFunc
+	unwatch func() bool // the pool's hard stop
+
+	failOnce sync.Once
+	err      error
+
+	inFlight atomic.Int64
+	wakeAt   atomic.Int64 // the caller wants to know when inFlight is down to this
+	wake     chan struct{}
+
+	// Only the caller uses these.
+	tasks    []*groupTask // those in flight, and some that have finished
+	most     int64        // in flight at once
+	isWorker func() bool
+}
+
+func newGroup(ctx context.Context, p *Pool) *group {
+	g := &group{pool: p, caller: ctx, wake: make(chan struct{}, 1), isWorker: sync.OnceValue(p.calledByWorker)}
+	g.ctx, g.cancel = context.WithCancelCause(ctx)
+	g.unwatch = func() bool { return false }
+	if hardStop := p.tracker.hardStop; hardStop.Err() == nil { // otherwise the first submission fails
+		g.unwatch = context.AfterFunc(hardStop, func() { g.fail(ErrStopped) })
+	}
+	return g
+}
+
+// fail records the first error, and cancels the tasks.
+func (g *group) fail(err error) {
+	g.failOnce.Do(func() { g.err = err })
+	g.cancel(g.err)
+}
+
+// submit reports whether the group goes on.
+func (g *group) submit(t *groupTask, work access.Work) bool {
+	if g.inFlight.Load() >= g.most {
+		g.awaitTurn()
+	}
+	if g.ctx.Err() != nil {
+		return false
+	}
+	t.group, t.pool, t.work = g, g.pool, work
+	g.inFlight.Add(1)
+	g.remember(t)
+	e := entry{ticket: &t.ticket, flags: groupItem}
+	g.pool.prepare(g.caller, &e)
+	if err := g.pool.submitPrepared(g.ctx, &e, true); err != nil {
+		t.Finish(err)
+	}
+	return g.ctx.Err() == nil
+}
+
+func (g *group) remember(t *groupTask) {
+	if len(g.tasks) == cap(g.tasks) {
+		g.tasks = slices.DeleteFunc(g.tasks, func(t *groupTask) bool { return t.finished.Load() })
+		g.tasks = slices.Grow(g.tasks, len(g.tasks)+1)
+	}
+	g.tasks = append(g.tasks, t)
+}
+
+// awaitTurn waits until another task may be submitted. The tasks beyond the pool's size
+// keep its workers busy meanwhile, so the caller can sleep until those are used up.
+func (g *group) awaitTurn() {
+	cfg := g.pool.Config()
+	workers := int64(min(cfg.MaxPoolSize, 1<<31))
+	spare := workers
+	if cfg.QueueCapacity != Unbounded {
+		spare = min(workers, int64(cfg.QueueCapacity/2))
+	}
+	g.most = workers + spare
+	g.awaitFewerThan(g.most, min(workers, g.most-1))
+}
+
+// awaitFewerThan returns once fewer than n tasks are in flight, or the group has failed. If
+// it has to sleep, it does so until wakeAt are left.
+func (g *group) awaitFewerThan(n, wakeAt int64) {
+	g.wakeAt.Store(wakeAt)
+	for g.inFlight.Load() >= n && g.ctx.Err() == nil {
+		if g.isWorker() && slices.ContainsFunc(g.tasks, (*groupTask).runUnlessStarted) {
+			continue
+		}
+		select {
+		case <-g.wake:
+		case <-g.ctx.Done():
+		}
+	}
+}
+
+// end cancels what is left, waits for what is running, and returns the group's error.
+func (g *group) end() error {
+	g.unwatch()
+	g.fail(g.caller.Err())
+	for _, t := range slices.Backward(g.tasks) {
+		if !t.finished.Load() {
+			t.Withdraw(context.Canceled)
+		}
+	}
+	for g.wakeAt.Store(0); g.inFlight.Load() > 0; {
+		<-g.wake
+	}
+	return g.err
+}
+
+// A groupTask is the part of an item's task that does not depend on its type.
+type groupTask struct {
+	ticket
+	group    *group
+	itemCtx  itemContext
+	finished atomic.Bool
+}
+
+func (t *groupTask) runUnlessStarted() (ran bool) { return !t.finished.Load() && t.runHereIfStranded() }
+
+// Finish implements [access.Work].
+func (t *groupTask) Finish(err error) {
+	g := t.group
+	if err != nil {
+		if gone := g.caller.Err(); gone != nil {
+			err = gone // the task only answered that
+		}
+		g.fail(err)
+	}
+	t.finished.Store(true)
+	if g.inFlight.Add(-1) <= g.wakeAt.Load() {
+		signal(g.wake)
+	}
+}
+
+type itemTask[T any] struct {
+	groupTask
+	item T
+	fn   func(context.Context, T) error
+}
+
+// Run implements [access.Work].
+func (t *itemTask[T]) Run(task context.Context) error {
+	g := t.group
+	if err := g.ctx.Err(); err != nil {
+		return err // a worker got here before the task was withdrawn
+	}
+	if task.Done() == g.pool.tracker.hardStop.Done() {
+		t.itemCtx = itemContext{task, g}
+		return t.fn(&t.itemCtx, t.item)
+	}
+
+	// A timeout or a hook may end this task's context too, so it needs one of its own.
+	ctx, cancel := context.WithCancelCause(task)
+	defer cancel(nil)
+	if deadline, ok := g.ctx.Deadline(); ok {
+		var release context.CancelFunc
+		ctx, release = context.WithDeadline(ctx, deadline)
+		defer release()
+		defer func() {
+			if time.Until(deadline) <= 0 { // ctx's timer may beat the group's, and no more tasks may start
+				g.fail(context.DeadlineExceeded)
+			}
+		}()
+	}
+	defer context.AfterFunc(g.ctx, func() {
+		if g.ctx.Err() != context.DeadlineExceeded { // ctx has that deadline itself
+			cancel(context.Cause(g.ctx))
+		}
+	})()
+	return t.fn(ctx, t.item)
+}
+
+// An itemContext has the values of a task's context and the cancellation of its group,
+// which includes the pool's. It allocates nothing.
+type itemContext struct {
+	task  context.Context
+	group *group
+}
+
+func (c *itemContext) Deadline() (time.Time, bool) { return c.group.ctx.Deadline() }
+func (c *itemContext) Done() <-chan struct{}       { return c.group.ctx.Done() }
+func (c *itemContext) Err() error                  { return c.group.ctx.Err() }
+func (c *itemContext) String() string              { return "executor group in " + c.group.pool.name }
+
+// ValuesFrom implements [access.Wrapper].
+func (c *itemContext) ValuesFrom() context.Context { return c.task }
+
+func (c *itemContext) Value(key any) any {
+	v := c.task.Value(key)
+	if v == any(c.group.pool.tracker.hardStop) { // the context package is asking what cancels this one
+		return c.group.ctx.Value(key)
+	}
+	return v
+}
