@@ -165,7 +165,9 @@ func callsBetween(then, now *command.Stats) calls {
 	return calls{tally(outcomes), tally(fallbackOutcomes), latencyOf(timesBetween(&then.Latency, &now.Latency))}
 }
 
-func (c *watchedCommand) view(*http.Request) any {
+func (c *watchedCommand) view(*http.Request) any { return c.read() }
+
+func (c *watchedCommand) read() commandView {
 	samples := past(c.h.monitor, &c.samples)
 	now := &callSample{time.Now(), c.Stats()} // after the samples, so that no count goes down
 	then := recent(samples, now.at)[0]
@@ -176,36 +178,8 @@ func (c *watchedCommand) view(*http.Request) any {
 	}
 	v.LatencySeconds = lifetimeLatencyOf(&now.Latency)
 	v.Recent.WindowSeconds, v.Recent.calls = window.Seconds(), callsBetween(&then.Stats, &now.Stats)
-	v.Diagnosis = commandFindings(now.State, c.Config().Breaker, v.Recent.Outcomes, window.Round(time.Second))
+	v.Diagnosis = recentCalls{v.Recent.calls, window.Round(time.Second)}.findings(now.State, c.Config())
 	return v
 }
 
 func (c *watchedCommand) card(r *http.Request, _ bool) any { return c.view(r) }
-
-// logFindings logs nothing, since poolfx logs each change of the breaker.
-func (c *watchedCommand) logFindings(func(string) bool) {}
-
-func commandFindings(state command.State, breaker command.BreakerConfig, recent map[string]uint64, window time.Duration) []finding {
-	found := []finding{}
-	refused := fmt.Sprintf("%s short-circuited in the last %v.", count(recent["short_circuited"], "call", "calls"), window)
-	switch {
-	case breaker.ForceOpen:
-		found = append(found, finding{Kind: "open", Message: "The breaker is forced open: " + refused})
-	case state != command.Closed:
-		found = append(found, finding{Kind: "open", Message: "The breaker has tripped: " + refused})
-	}
-
-	var errs uint64
-	var causes []string
-	for _, o := range outcomes {
-		if n := recent[o.Name]; o.IsError && n > 0 {
-			errs += n
-			causes = append(causes, fmt.Sprintf("%s: %d", o.Name, n))
-		}
-	}
-	if judged := errs + recent["success"]; errs >= failuresToJudge && errs*2 >= judged {
-		found = append(found, finding{Kind: "failing", Message: fmt.Sprintf("%d of %d calls (%s) were errors in the last %v (%s).",
-			errs, judged, percent(errs, judged), window, strings.Join(causes, ", "))})
-	}
-	return found
-}

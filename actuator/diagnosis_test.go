@@ -19,9 +19,11 @@ import (
 )
 
 // diagnosis returns a pool's findings by kind.
-func (r *rig) diagnosis(pool string) map[string]string {
+func (r *rig) diagnosis(pool string) map[string]string { return r.findingsAt("/executors/" + pool) }
+
+func (r *rig) findingsAt(path string) map[string]string {
 	byKind := make(map[string]string)
-	for _, f := range decoded[[]struct{ Kind, Message string }](r.t, []byte(r.get("/executors/"+pool).at("diagnosis"))) {
+	for _, f := range decoded[[]struct{ Kind, Message string }](r.t, []byte(r.get(path).at("diagnosis"))) {
 		byKind[f.Kind] = f.Message
 	}
 	return byKind

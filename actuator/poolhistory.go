@@ -27,6 +27,8 @@ type sample struct {
 type point struct {
 	at                          time.Time
 	arrived, completed, refused uint64 // totals; refused includes dropped
+	ended                       uint64 // completed or dropped
+	queued                      int
 	timed                       uint64
 	runSeconds                  float64
 	waitP99, runP99             time.Duration // since the point before
@@ -48,6 +50,7 @@ func (s *sample) pointAfter(before *sample) point {
 	waits, runs := s.since(before)
 	return point{
 		at: s.at, arrived: s.Accepted + s.Rejected, completed: s.Completed, refused: s.Rejected + s.Dropped,
+		ended: s.Completed + s.Dropped, queued: s.Queued,
 		timed: s.RunTime.Count(), runSeconds: s.RunTime.SumSeconds(),
 		waitP99: waits.Quantile(0.99), runP99: runs.Quantile(0.99),
 	}
@@ -85,11 +88,13 @@ func (s *poolState) longLived() (n int) {
 type reading struct {
 	poolState
 	history
+	stopping bool // the app is
 }
 
 func (p *watchedPool) read() *reading {
 	r := &reading{history: past(p.h.monitor, &p.history)}
 	r.poolState = stateOf(p.Pool) // after the history, so that no count goes down
+	r.stopping = p.h.stopping()   // after the state, so that a pool which the drain has closed is not blamed
 	r.samples = recent(r.samples, r.now.at)
 	return r
 }

@@ -137,6 +137,7 @@ func (p *watchedPool) logFindings(due func(finding string) bool) {
 
 var poolHeadlines = map[string]string{
 	"stuck":     "pool has a stuck task",
+	"closed":    "pool is shut down, and still gets tasks",
 	"rejecting": "pool is rejecting tasks",
 	"saturated": "pool is saturated",
 	"backlog":   "pool has a backlog",

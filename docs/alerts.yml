@@ -54,10 +54,14 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the tasks of pool {{ $labels.name }} on {{ $labels.instance }} fail."
 
-      # Not closed, since a probe makes an open breaker half-open for a moment.
+      # Not closed, since a probe makes an open breaker half-open for a moment. Only
+      # a call can close a breaker, so one that nobody calls stays open, and harms nobody.
       - alert: CommandBreakerOpen
-        expr: min without (state) (command_breaker_state{state="closed"}) == 0
-        for: 1m
+        expr: |
+          min without (state) (command_breaker_state{state="closed"}) == 0
+          and
+          sum without (outcome) (rate(command_calls_total{outcome="short_circuited"}[2m])) > 0
+        for: 3m
         labels: {severity: critical}
         annotations:
           summary: "The breaker of command {{ $labels.name }} on {{ $labels.instance }} is open."
@@ -72,3 +76,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the calls of command {{ $labels.name }} on {{ $labels.instance }} are errors."
+
+      # A dependency that hangs looks like this if its callers give up before the command does.
+      - alert: CommandCallsCanceled
+        expr: |
+          sum without (outcome) (rate(command_calls_total{outcome="canceled"}[5m]))
+          /
+          sum without (outcome) (rate(command_calls_total{outcome!~"short_circuited|rejected"}[5m]))
+          > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Callers give up on {{ $value | humanizePercentage }} of the calls of command {{ $labels.name }} on {{ $labels.instance }}."

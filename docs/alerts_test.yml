@@ -99,7 +99,12 @@ tests:
       - {series: 'command_breaker_state{instance="shop",name="down",state="closed"}', values: 1+0x9 0+0x5}
       - {series: 'command_breaker_state{instance="shop",name="recovered",state="closed"}', values: 0+0x9 1+0x5}
       - {series: 'command_breaker_state{instance="shop",name="recovered",state="open"}', values: 1+0x9 0+0x5}
+      - {series: 'command_breaker_state{instance="shop",name="idle",state="closed"}', values: 1+0x9 0+0x5}
+      - {series: 'command_calls_total{instance="shop",name="down",outcome="short_circuited"}', values: 0+0x9 6+6x5}
+      - {series: 'command_calls_total{instance="shop",name="recovered",outcome="short_circuited"}', values: 0+6x15}
+      - {series: 'command_calls_total{instance="shop",name="idle",outcome="short_circuited"}', values: 0+0x9 500+0x5}
     alert_rule_test:
+      - {alertname: CommandBreakerOpen, eval_time: 11m, exp_alerts: []} # not even just after the idle one's burst
       - alertname: CommandBreakerOpen
         eval_time: 15m
         exp_alerts:
@@ -120,3 +125,18 @@ tests:
         exp_alerts:
           - exp_labels: {instance: shop, name: flaky, severity: warning}
             exp_annotations: {summary: "50% of the calls of command flaky on shop are errors."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'command_calls_total{instance="shop",name="hung",outcome="success"}', values: 0+20x15}
+      - {series: 'command_calls_total{instance="shop",name="hung",outcome="canceled"}', values: 0+60x15}
+      - {series: 'command_calls_total{instance="shop",name="hung",outcome="short_circuited"}', values: 0+600x15}
+      - {series: 'command_calls_total{instance="shop",name="fine",outcome="success"}', values: 0+60x15}
+      - {series: 'command_calls_total{instance="shop",name="fine",outcome="canceled"}', values: 0+20x15}
+      - {series: 'command_calls_total{instance="shop",name="idle",outcome="canceled"}', values: 9+0x15}
+    alert_rule_test:
+      - alertname: CommandCallsCanceled
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: hung, severity: warning}
+            exp_annotations: {summary: "Callers give up on 75% of the calls of command hung on shop."}

@@ -1,0 +1,72 @@
+package actuator
+
+import (
+	"fmt"
+	"time"
+)
+
+const (
+	backlogAfter = 5 * time.Second  // a queue that has emptied within this time is a burst
+	longWait     = 10 * time.Second // as in the alert PoolQueueWaitHigh
+	soonCleared  = time.Minute
+)
+
+// backlog catches what saturated cannot: a queue that is long or has no limit.
+func (r *reading) backlog() string {
+	if r.now.Queued == 0 {
+		return ""
+	}
+	// From the last time that the queue was empty.
+	from := r.then()
+	for _, s := range r.samples {
+		if s.Queued == 0 {
+			from = s
+		}
+	}
+	lasted := r.now.at.Sub(from.at)
+	var message string
+	switch {
+	case lasted < backlogAfter:
+		return ""
+	case r.longLived() >= r.now.PoolSize:
+		return fmt.Sprintf("%s queued, but every worker is held by a long-lived task.", count(r.now.Queued, "task is", "tasks are"))
+	case r.now.Queued > from.Queued+r.now.PoolSize && r.now.Queued >= r.samples[len(r.samples)/2].Queued:
+		message = fmt.Sprintf("The queue grew from %d to %d in the last %v.", from.Queued, r.now.Queued, lasted.Round(time.Second))
+	case r.now.Queued > r.now.PoolSize: // with fewer, none waits for longer than one task runs
+		message = r.slowQueue()
+	}
+	if message != "" && r.now.PoolSize < r.cfg.MaxPoolSize {
+		message += fmt.Sprintf(" The pool grows past its core size of %d only once the queue is full.", r.cfg.CorePoolSize)
+	}
+	return message
+}
+
+// slowQueue describes a queue that has a long wait, and will not soon be gone.
+//
+// The wait is the queue's length over the rate at which tasks leave it. The measured
+// waits would not do: they are known only once a task has ended, and not at all
+// with timing off.
+func (r *reading) slowQueue() string {
+	now := r.now.pointAfter(r.now)
+	first := len(r.points) - 1
+	for first > 0 && r.points[first-1].queued > 0 &&
+		(now.at.Sub(r.points[first].at) < recentWindow || now.ended-r.points[first].ended < tasksToSize) {
+		first--
+	}
+	from, midway := r.points[first], r.points[(first+len(r.points))/2]
+	window, ended := now.at.Sub(from.at), now.ended-from.ended
+	if ended == 0 {
+		if window < longWait {
+			return ""
+		}
+		return fmt.Sprintf("%d tasks are queued, and none has finished in the last %v.", now.queued, window.Round(time.Second))
+	}
+
+	perSecond := float64(ended) / window.Seconds()
+	wait := float64(now.queued) / perSecond
+	shrinksBy := float64(midway.queued-now.queued) / max(1, now.at.Sub(midway.at).Seconds())
+	if wait < longWait.Seconds() || float64(now.queued) < shrinksBy*soonCleared.Seconds() {
+		return ""
+	}
+	return fmt.Sprintf("%d tasks are queued: at %.1f a second, a new one waits about %v.", now.queued, perSecond, roundedSeconds(wait))
+}

@@ -1,0 +1,57 @@
+package actuator
+
+import (
+	"fmt"
+	"time"
+)
+
+// A finding is one thing that is wrong. JSON, the page and the log all show it.
+type finding struct {
+	Kind    string      `json:"kind"`
+	Message string      `json:"message"`
+	Tasks   []stuckTask `json:"tasks,omitempty"` // the oldest few
+}
+
+type findings []finding
+
+// add appends a finding unless its message is empty, and reports whether it did.
+func (all *findings) add(kind, message string) bool {
+	if message != "" {
+		*all = append(*all, finding{Kind: kind, Message: message})
+	}
+	return message != ""
+}
+
+// fewestToJudge keeps a handful of unlucky tasks or calls from being a finding.
+const fewestToJudge = 10
+
+// mostly reports whether part is at least half of whole, and large enough to judge by.
+func mostly(part, whole uint64) bool { return part >= fewestToJudge && part*2 >= whole }
+
+func count[N int | uint64](n N, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprintf("%d %s", n, many)
+}
+
+func percent(part, whole uint64) string {
+	if part*100 < whole {
+		return "under 1%"
+	}
+	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(max(whole, part, 1)))
+}
+
+// rounded keeps three digits.
+func rounded(d time.Duration) time.Duration {
+	unit := time.Duration(1)
+	for d >= 1000*unit && unit < time.Second {
+		unit *= 10
+	}
+	return d.Round(unit)
+}
+
+// roundedSeconds is rounded for a number of seconds, which may be past what a Duration holds.
+func roundedSeconds(seconds float64) time.Duration {
+	return rounded(time.Duration(min(seconds, 9e9) * float64(time.Second)))
+}
