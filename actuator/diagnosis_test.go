@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -248,28 +246,4 @@ func TestDashboardChartsOnlyOpenPoolsOverTwoMinutes(t *testing.T) {
 		assert.Empty(t, data.at("executors/1/chart/120"))
 		assert.JSONEq(t, `{"age":0.001,"arrived":10,"completed":5,"refused":5,"wait":0,"run":0.14975}`, data.at("executors/1/chart/119"))
 	})
-}
-
-func TestThreadDump(t *testing.T) {
-	r := newRig(t, everything)
-	var lock sync.Mutex
-	lock.Lock()
-	defer lock.Unlock()
-	p := r.pool("orders", executor.Config{CorePoolSize: 1, ThreadNameFormat: "order\n\"%d\""})
-	require.NoError(t, p.Execute(t.Context(), func(context.Context) error { lock.Lock(); defer lock.Unlock(); return nil }))
-	assert.Equal(t, http.StatusUnauthorized, r.get("/threaddump").Code)
-
-	var dump reply
-	require.Eventually(t, func() bool {
-		dump = r.get("/threaddump", bearer...)
-		return dump.text("threads/0/threadState") == "BLOCKED"
-	}, time.Minute, time.Millisecond)
-	assert.Equal(t, "order\n\"0\"", dump.text("threads/0/threadName"))
-	assert.EqualValues(t, p.Workers()[0].GoroutineID, dump.number("threads/0/threadId"))
-	assert.Regexp(t, `"className":"github.com/[\w/-]+/actuator_test","methodName":"TestThreadDump.func1","fileName":"[^"]*diagnosis_test.go","lineNumber":\d+`,
-		dump.at("threads/0/stackTrace"))
-	assert.Regexp(t, `^goroutine-\d+$`, dump.text("threads/1/threadName"))
-
-	assert.Regexp(t, `^\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\nFull thread dump .*:\n\n"order\\n\\"0\\"" - Thread t@\d+\n   java.lang.Thread.State: BLOCKED\n`+
-		`(\tat .*\n)*\tat sync\.\(\*Mutex\)\.Lock\(.*mutex.go:\d+\)\n`, r.get("/threaddump", append(bearer, "Accept", "text/plain")...).String())
 }

@@ -14,7 +14,10 @@ type HealthIndicator struct {
 	Name string
 
 	// Check returns nil for UP. An error, a panic, or no answer within three
-	// seconds is DOWN. It runs when health is asked for, one call at a time.
+	// seconds is DOWN. It runs when health is asked for, one call at a time unless
+	// a call ignores the end of its context. The next then starts beside it, after a
+	// pause that doubles from three seconds to five minutes while calls go on hanging.
+	// With 32 left hanging, none starts until one returns.
 	Check func(ctx context.Context) error
 
 	// Readiness makes DOWN fail /actuator/health/readiness as well.

@@ -34,9 +34,12 @@ type Handler struct {
 	pools   *executor.Registry
 	monitor *monitor
 	stacks  stacks
+	dumps   sharedDumps
 	checks  []*check         // by name
 	routes  map[string]route // the exposed endpoints
 	running running
+
+	unregister func() // takes the collector off the app's registry, once
 
 	writing sync.Mutex // keeps a write, its origin and its log line in one order
 }
@@ -72,7 +75,9 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 	if (h.registerer == nil) != (h.gatherer == nil) {
 		return nil, errors.New("actuator: WithPrometheus needs both a registerer and a gatherer: a *prometheus.Registry is both")
 	}
+	h.unregister = sync.OnceFunc(func() { h.registerer.Unregister(collector{h.monitor}) })
 	if h.registerer == nil {
+		h.unregister = func() {}
 		own := prometheus.NewRegistry()
 		own.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 		h.registerer, h.gatherer = own, own

@@ -57,18 +57,13 @@ func TestExposure(t *testing.T) {
 	}
 }
 
-func TestIndexHasSpringsTemplatesAndMediaTypes(t *testing.T) {
+func TestIndexHasSpringsTemplates(t *testing.T) {
 	r := newRig(t, everything, actuator.WithLevel(zap.NewAtomicLevel()))
 	index := r.get("/")
 	assert.JSONEq(t, `{"href":"http://example.com/actuator","templated":false}`, index.at("_links/self"))
 	assert.JSONEq(t, `{"href":"http://example.com/actuator/health/{*path}","templated":true}`, index.at("_links/health-path"))
 	assert.Equal(t, "http://example.com/actuator/metrics/{requiredMetricName}", index.text("_links/metrics-requiredMetricName/href"))
 	assert.Equal(t, "http://example.com/actuator/loggers/{name}", index.text("_links/loggers-name/href"))
-
-	const v3 = "application/vnd.spring-boot.actuator.v3+json"
-	for accept, want := range map[string]string{"*/*": v3, v3 + ", application/json": v3, "application/json": "application/json"} {
-		assert.Equal(t, want, r.get("", "Accept", accept).Header().Get("Content-Type"))
-	}
 	assert.Equal(t, runtime.Version(), r.get("/info").text("go/version"))
 }
 

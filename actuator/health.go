@@ -1,20 +1,11 @@
 package actuator
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
-	"sync"
-	"time"
-
-	"go.uber.org/zap"
 )
-
-const checkTimeout = 3 * time.Second
 
 const (
 	up           = "UP"
@@ -26,6 +17,13 @@ type health struct {
 	Status     string            `json:"status"`
 	Components map[string]health `json:"components,omitempty"`
 	Details    map[string]string `json:"details,omitempty"`
+	Groups     []string          `json:"groups,omitempty"`
+}
+
+// healthV2 has the name that version 2 of Spring's format gives the components.
+type healthV2 struct {
+	Status     string            `json:"status"`
+	Components map[string]health `json:"details"`
 	Groups     []string          `json:"groups,omitempty"`
 }
 
@@ -111,110 +109,9 @@ func replyHealth(w http.ResponseWriter, r *http.Request, result health) {
 	if result.Status == up {
 		status = http.StatusOK
 	}
+	if negotiate(r) == springV2 && len(result.Components) > 0 {
+		reply(w, r, status, healthV2{result.Status, result.Components, result.Groups})
+		return
+	}
 	reply(w, r, status, result)
-}
-
-// A check runs an indicator once for all the requests that overlap, so one that
-// hangs costs one goroutine rather than one for each probe.
-type check struct {
-	HealthIndicator
-	log *zap.Logger
-
-	mu      sync.Mutex
-	current *call
-	down    bool // the last result, so that only changes are logged
-}
-
-// A call is one run of an indicator. Its result is the cause of its context.
-type call struct {
-	ctx    context.Context
-	finish context.CancelCauseFunc
-}
-
-var (
-	errHealthy   = errors.New("healthy")
-	errAbandoned = errors.New("the actuator has stopped")
-	errNoReply   = fmt.Errorf("the check gave no answer within %v", checkTimeout)
-)
-
-func newChecks(indicators []HealthIndicator, log *zap.Logger) (checks []*check, _ error) {
-	taken := map[string]bool{"liveness": true, "readiness": true}
-	for _, in := range indicators {
-		switch {
-		case strings.Trim(in.Name, ". ") == "":
-			return nil, fmt.Errorf("actuator: health indicator %q: give it a name, such as \"db\"", in.Name)
-		case taken[in.Name]:
-			return nil, fmt.Errorf("actuator: health indicator %q: the name is taken", in.Name)
-		case in.Check == nil:
-			return nil, fmt.Errorf("actuator: health indicator %q: Check is nil", in.Name)
-		}
-		taken[in.Name] = true
-		checks = append(checks, &check{HealthIndicator: in, log: log})
-	}
-	return checks, nil
-}
-
-func (c *check) begin() *call {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.current != nil {
-		return c.current
-	}
-	limited, release := context.WithTimeoutCause(context.Background(), checkTimeout, errNoReply)
-	ctx, finish := context.WithCancelCause(limited)
-	stopAlarm := context.AfterFunc(limited, func() { c.note(errNoReply) })
-	c.current = &call{ctx, finish}
-	go func() {
-		result := errors.New("the check called runtime.Goexit")
-		defer func() {
-			if v := recover(); v != nil {
-				result = fmt.Errorf("the check panicked: %v", v)
-			}
-			if stopAlarm() && context.Cause(ctx) != errAbandoned {
-				c.note(result)
-			}
-			c.mu.Lock()
-			c.current = nil
-			c.mu.Unlock()
-			finish(result)
-			release()
-		}()
-		if err := c.Check(ctx); err != nil {
-			result = errors.New(err.Error()) // Error is user code too
-		} else {
-			result = errHealthy
-		}
-	}()
-	return c.current
-}
-
-// abandon ends the context of the call in progress, and frees those who wait for it.
-func (c *check) abandon() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.current != nil {
-		c.current.finish(errAbandoned)
-	}
-}
-
-// note logs a change, because a probe's reply does not say why it failed.
-func (c *check) note(result error) {
-	c.mu.Lock()
-	was := c.down
-	c.down = result != errHealthy
-	c.mu.Unlock()
-	switch {
-	case !was && result != errHealthy:
-		c.log.Warn("health indicator is down", zap.String("indicator", c.Name), zap.Error(result))
-	case was && result == errHealthy:
-		c.log.Info("health indicator is up again", zap.String("indicator", c.Name))
-	}
-}
-
-func (c *call) wait() error {
-	<-c.ctx.Done()
-	if err := context.Cause(c.ctx); err != errHealthy {
-		return err
-	}
-	return nil
 }

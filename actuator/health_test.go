@@ -79,7 +79,8 @@ func TestHealth(t *testing.T) {
 			assert.Contains(t, health.text("components/"+name+"/details/error"), want)
 		}
 		assert.Equal(t, []int{503, 200, 200}, r.probes())
-		assert.EqualValues(t, 1, calls.Load(), "a check that hangs is not started again")
+		assert.Equal(t, []int{503, 200, 200}, r.probes())
+		assert.EqualValues(t, 2, calls.Load(), "a check that hangs is not started again for every probe")
 
 		close(release)
 		synctest.Wait()
@@ -125,5 +126,61 @@ func TestHealth(t *testing.T) {
 		assert.JSONEq(t, `{"status":"OUT_OF_SERVICE"}`, r.get("/health/readiness").String())
 		assert.Equal(t, "SHUTDOWN", r.get("/executors/orders").text("state"))
 		assert.Equal(t, "[]", r.get("/executors/orders").at("diagnosis"))
+	})
+}
+
+// A deafPing ignores its context. While it is down, each call hangs until the test ends.
+type deafPing struct {
+	t     *testing.T
+	down  atomic.Bool
+	calls atomic.Int32
+}
+
+func (p *deafPing) check(context.Context) error {
+	if p.calls.Add(1); p.down.Load() {
+		<-p.t.Context().Done()
+	}
+	return nil
+}
+
+func TestAHungCheckIsNotFinal(t *testing.T) {
+	setUp := func(t *testing.T) (*rig, *deafPing) {
+		ping := &deafPing{t: t}
+		return newRig(t, everything, actuator.WithHealthIndicators(actuator.HealthIndicator{Name: "db", Readiness: true, Check: ping.check})), ping
+	}
+	// outage probes every ten seconds, and returns how long readiness then takes to come back.
+	outage := func(r *rig, ping *deafPing, lasting time.Duration) time.Duration {
+		ping.down.Store(true)
+		for end := time.Now().Add(lasting); time.Now().Before(end); time.Sleep(10 * time.Second) {
+			require.Equal(r.t, http.StatusServiceUnavailable, r.get("/health/readiness").Code)
+		}
+		ping.down.Store(false)
+		ended := time.Now()
+		for r.get("/health/readiness").Code != http.StatusOK && time.Since(ended) < time.Hour {
+			time.Sleep(10 * time.Second)
+		}
+		return time.Since(ended)
+	}
+
+	bubble(t, "the next probe checks again, however often that happens", func(t *testing.T) {
+		r, ping := setUp(t)
+		for range 10 {
+			assert.Zero(t, outage(r, ping, time.Second))
+		}
+		assert.Equal(t, 10, r.logs.FilterMessage("health indicator is up again").Len())
+	})
+
+	bubble(t, "an hour's outage leaves few checks hanging", func(t *testing.T) {
+		r, ping := setUp(t)
+		assert.LessOrEqual(t, outage(r, ping, time.Hour), 5*time.Minute)
+		assert.Less(t, ping.calls.Load(), int32(20))
+	})
+
+	bubble(t, "until too many hang, which it says", func(t *testing.T) {
+		r, ping := setUp(t)
+		outage(r, ping, 24*time.Hour)
+		assert.EqualValues(t, 32, ping.calls.Load())
+		assert.Contains(t, r.get("/health/db", bearer...).text("details/error"), "32 checks have ignored their contexts")
+		assert.Equal(t, 1, r.logs.FilterMessage("health indicator is no longer checked").Len())
 	})
 }

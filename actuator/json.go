@@ -12,18 +12,8 @@ import (
 	"strings"
 )
 
-// Spring Boot Admin takes plain JSON for Boot 1's formats.
-const springJSON = "application/vnd.spring-boot.actuator.v3+json"
-
-func accepts(r *http.Request, mediaType string) bool {
-	return strings.Contains(strings.Join(r.Header.Values("Accept"), ","), mediaType)
-}
-
 func reply[T any](w http.ResponseWriter, r *http.Request, status int, body T) {
-	w.Header().Set("Content-Type", springJSON)
-	if accepts(r, "application/json") && !accepts(r, springJSON) {
-		w.Header().Set("Content-Type", "application/json")
-	}
+	w.Header().Set("Content-Type", negotiate(r))
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone
 }

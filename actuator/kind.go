@@ -72,7 +72,23 @@ func (h *Handler) kindRoute(k *kind) route {
 		}
 		show(w, r, m)
 	}
-	return route{read: list, readItem: h.byName(k, show), writeItem: h.byName(k, change), item: "name"}
+	unnamed := func(w http.ResponseWriter, r *http.Request) {
+		fail(w, r, http.StatusBadRequest, fmt.Sprintf("name the %s: POST to %[2]s/{name}, or to %[2]s?name={name}", k.noun, k.endpoint))
+	}
+	readItem, writeItem := h.byName(k, show), h.byName(k, change)
+	return route{read: namedInQuery(readItem, list), write: namedInQuery(writeItem, unnamed), readItem: readItem, writeItem: writeItem, item: "name"}
+}
+
+// namedInQuery lets ?name= stand for the last part of the path. Browsers, proxies and
+// routers rewrite a path whose last part is "/", "." or "..", however it is escaped.
+func namedInQuery(named itemHandler, otherwise http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if name := r.URL.Query().Get("name"); name != "" {
+			named(w, r, name)
+		} else {
+			otherwise(w, r)
+		}
+	}
 }
 
 // byName passes handle the member that a request names, or answers 404.

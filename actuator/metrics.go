@@ -22,12 +22,22 @@ func (h *Handler) scrape() http.HandlerFunc {
 	})
 	return func(w http.ResponseWriter, r *http.Request) {
 		if query := r.URL.Query(); query.Has("includedNames") { // Spring's spelling of name[]
-			query["name[]"] = strings.Split(strings.Join(query["includedNames"], ","), ",")
+			query["name[]"] = splitList(strings.Join(query["includedNames"], ","))
 			r = r.Clone(r.Context())
 			r.URL.RawQuery = query.Encode()
 		}
 		serve.ServeHTTP(w, r)
 	}
+}
+
+// splitList reads a parameter as Spring does where it wants a list.
+func splitList(text string) (items []string) {
+	for item := range strings.SplitSeq(text, ",") {
+		if item = strings.TrimSpace(item); item != "" {
+			items = append(items, item)
+		}
+	}
+	return items
 }
 
 // A gathered meter has its series and, for a timer of ours, their maxima.
@@ -87,19 +97,29 @@ type availableTag struct {
 
 type tag struct{ key, value string }
 
-func (h *Handler) meter(w http.ResponseWriter, r *http.Request, name string) {
-	var filter []tag
-	for _, text := range r.URL.Query()["tag"] {
+func parseTags(texts []string) (filter []tag, _ error) {
+	for _, text := range texts {
 		key, value, ok := strings.Cut(text, ":")
 		if !ok {
-			fail(w, r, http.StatusBadRequest, fmt.Sprintf("tag %q must have the form key:value", text))
-			return
+			return nil, fmt.Errorf("tag %q must have the form key:value", text)
 		}
 		filter = append(filter, tag{key, value})
 	}
+	return filter, nil
+}
+
+func (h *Handler) meter(w http.ResponseWriter, r *http.Request, name string) {
 	g, known := h.gather()[name]
+	texts := r.URL.Query()["tag"]
+	filter, err := parseTags(texts)
+	// As in Spring, a lone parameter is a list. But a pool's name may have a comma too.
+	if len(texts) == 1 && (err != nil || len(matching(g.family, filter)) == 0) {
+		filter, err = parseTags(splitList(texts[0]))
+	}
 	series := matching(g.family, filter)
 	switch {
+	case err != nil:
+		fail(w, r, http.StatusBadRequest, err.Error())
 	case !known:
 		fail(w, r, http.StatusNotFound, fmt.Sprintf("no metric is named %q", name))
 	case len(series) == 0:

@@ -113,6 +113,17 @@ func TestMeters(t *testing.T) {
 	})
 }
 
+func TestStopTakesTheMetricsOffTheAppsRegistry(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	first := newRig(t, everything, actuator.WithPrometheus(registry, registry))
+	require.NoError(t, first.Stop(t.Context()))
+
+	second := newRig(t, everything, actuator.WithPrometheus(registry, registry))
+	second.pool("orders", executor.Single())
+	require.NoError(t, first.Stop(t.Context()))
+	assert.Contains(t, second.get("/prometheus").String(), `name="orders"`)
+}
+
 func scrapeOfBusyRig(t *testing.T) (scrape string) {
 	synctest.Test(t, func(t *testing.T) { scrape = busyRig(t).get("/prometheus").String() })
 	return scrape

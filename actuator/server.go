@@ -16,6 +16,9 @@ import (
 // that never sent a request, and browsers open those.
 const shutdownGrace = time.Second
 
+// writeTimeout is how long a client may take to read a reply.
+const writeTimeout = 30 * time.Second
+
 // running is what Start starts.
 type running struct {
 	mu      sync.Mutex
@@ -67,7 +70,7 @@ func (h *Handler) newServer() *http.Server {
 		}),
 		ReadHeaderTimeout: 5 * time.Second,
 		ReadTimeout:       10 * time.Second,
-		WriteTimeout:      30 * time.Second,
+		WriteTimeout:      writeTimeout,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    maxBody,
 		ErrorLog:          zap.NewStdLog(h.log),
@@ -85,8 +88,9 @@ func (h *Handler) Addr() string {
 
 // Stop ends what Start started. Requests in progress get a second, or until ctx
 // ends, and are then cut off, which is not an error; health checks that are still
-// running have their contexts cancelled. Call it after the pools have closed, so
-// that probes and scrapes see the drain.
+// running have their contexts cancelled. The metrics leave the registry given to
+// [WithPrometheus], so that another handler can use it. Call Stop after the pools have
+// closed, so that probes and scrapes see the drain.
 func (h *Handler) Stop(ctx context.Context) (err error) {
 	run := &h.running
 	run.mu.Lock()
@@ -108,5 +112,6 @@ func (h *Handler) Stop(ctx context.Context) (err error) {
 		c.abandon()
 	}
 	run.goroutines.Wait()
+	h.unregister()
 	return err
 }

@@ -1,11 +1,9 @@
 package actuator
 
 import (
-	"fmt"
 	"sync"
 	"time"
 
-	"github.com/threadpool/threadpool/actuator/internal/traceback"
 	"github.com/threadpool/threadpool/executor"
 )
 
@@ -36,15 +34,9 @@ func (s *stacks) attach(pools *executor.Registry, findings []finding) {
 
 func (s *stacks) dump(pools *executor.Registry) {
 	s.taken, s.byGoroutine = time.Now(), make(map[uint64]string)
-	busy := make(map[uint64]bool)
-	for _, p := range pools.Pools() {
-		for _, w := range p.Workers() {
-			busy[w.GoroutineID] = w.Busy
-		}
-	}
-	for _, g := range traceback.All() {
-		if busy[g.ID] {
-			s.byGoroutine[g.ID] = fmt.Sprintf("goroutine %d [%s]:\n%s", g.ID, g.Status, g.Stack)
+	for _, w := range takeDump(pools).workers {
+		if w.busy {
+			s.byGoroutine[w.ID] = w.text()
 		}
 	}
 }

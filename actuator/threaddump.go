@@ -2,11 +2,10 @@ package actuator
 
 import (
 	"bufio"
-	"cmp"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
@@ -36,59 +35,87 @@ type frame struct {
 	Native   bool   `json:"nativeMethod"`
 }
 
+func threadOf(g traceback.Goroutine, name, pool string) thread {
+	t := thread{
+		Name: name, ID: g.ID, State: threadState(g.Status), Status: g.Status, Executor: pool,
+		BlockedTime: -1, WaitedTime: -1, LockOwnerID: -1, Stack: []frame{},
+	}
+	for _, f := range g.Frames() {
+		t.Stack = append(t.Stack, frame{Package: f.Package, Function: f.Function, File: f.File, Line: f.Line})
+	}
+	return t
+}
+
+// threads yields the workers first. It makes one thread at a time, because all of them
+// would take several times the dump's memory for each client.
+func (d *dump) threads(yield func(thread) bool) {
+	for _, w := range d.workers {
+		if !yield(threadOf(w.Goroutine, w.Thread, w.Pool)) {
+			return
+		}
+	}
+	for _, g := range d.others {
+		if !yield(threadOf(g, fmt.Sprintf("goroutine-%d", g.ID), "")) {
+			return
+		}
+	}
+}
+
 func (h *Handler) threadDump(w http.ResponseWriter, r *http.Request) {
 	if !h.policy.trusts(r) {
 		h.policy.refuse(w, r)
 		return
 	}
-	threads := h.threads()
-	if !accepts(r, "text/plain") || accepts(r, "json") {
-		reply(w, r, http.StatusOK, map[string][]thread{"threads": threads})
-		return
-	}
-	w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+	d, giveBack := h.dumps.borrow(h.pools)
+	defer giveBack()
+	// The app's own server may have no timeout. If w cannot take one, memory is still bounded.
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+	w.Header().Set("Last-Modified", d.taken.UTC().Format(http.TimeFormat))
+
 	out := bufio.NewWriter(w)
 	defer out.Flush()
-	fmt.Fprintf(out, "%s\nFull thread dump Go (%s):\n\n", time.Now().Format(time.DateTime), runtime.Version())
-	for _, t := range threads {
+	if mediaType := negotiate(r, plainText); mediaType == plainText {
+		w.Header().Set("Content-Type", plainText+"; charset=utf-8")
+		d.writeText(out)
+	} else {
+		w.Header().Set("Content-Type", mediaType)
+		d.writeJSON(out)
+	}
+}
+
+// writeText stops early if the client has gone. out keeps the first error.
+func (d *dump) writeText(out *bufio.Writer) {
+	fmt.Fprintf(out, "%s\nFull thread dump Go (%s):\n\n", d.taken.Format(time.DateTime), runtime.Version())
+	if d.omitted > 0 {
+		fmt.Fprintf(out, "%s\n\n", d.notice())
+	}
+	for t := range d.threads {
 		fmt.Fprintf(out, "%q - Thread t@%d\n   java.lang.Thread.State: %s\n", t.Name, t.ID, t.State)
 		for _, f := range t.Stack {
 			fmt.Fprintf(out, "\tat %s.%s(%s:%d)\n", f.Package, f.Function, f.File, f.Line)
 		}
-		fmt.Fprintln(out)
+		if out.WriteByte('\n') != nil {
+			return
+		}
 	}
 }
 
-// threads returns all goroutines, with the workers first.
-func (h *Handler) threads() []thread {
-	goroutines := traceback.All()
-	type worker struct{ name, pool string }
-	workers := make(map[uint64]worker)
-	for _, p := range h.pools.Pools() {
-		for _, w := range p.Workers() {
-			workers[w.GoroutineID] = worker{w.Name, p.Name()}
-		}
+// writeJSON stops early if the client has gone.
+func (d *dump) writeJSON(out *bufio.Writer) {
+	fmt.Fprint(out, "{")
+	if d.omitted > 0 {
+		fmt.Fprintf(out, `"truncated":true,"omittedThreads":%d,"message":%q,`, d.omitted, d.notice())
 	}
-
-	var named, others []thread
-	slices.SortFunc(goroutines, func(a, b traceback.Goroutine) int { return cmp.Compare(a.ID, b.ID) })
-	for _, g := range goroutines {
-		t := thread{
-			Name: fmt.Sprintf("goroutine-%d", g.ID), ID: g.ID, State: threadState(g.Status), Status: g.Status,
-			BlockedTime: -1, WaitedTime: -1, LockOwnerID: -1, Stack: []frame{},
+	fmt.Fprint(out, `"threads":[`)
+	separator := ""
+	for t := range d.threads {
+		encoded, _ := json.Marshal(t) // plain data
+		if _, err := fmt.Fprintf(out, "%s%s", separator, encoded); err != nil {
+			return
 		}
-		for _, f := range g.Frames() {
-			t.Stack = append(t.Stack, frame{Package: f.Package, Function: f.Function, File: f.File, Line: f.Line})
-		}
-		if w, ok := workers[g.ID]; ok {
-			t.Name, t.Executor = w.name, w.pool
-			named = append(named, t)
-		} else {
-			others = append(others, t)
-		}
+		separator = ","
 	}
-	slices.SortStableFunc(named, func(a, b thread) int { return strings.Compare(a.Executor, b.Executor) })
-	return append(named, others...)
+	fmt.Fprint(out, "]}\n")
 }
 
 // threadState follows the JVM, where a thread in I/O is runnable.

@@ -65,10 +65,11 @@ type registererParams struct {
 	fx.In
 	Registerer prometheus.Registerer `optional:"true"`
 	Registry   *prometheus.Registry  `optional:"true"`
+	Gatherer   prometheus.Gatherer   `optional:"true"`
 }
 
-func newRegisterer(in registererParams) telemetry.Registerer {
-	return telemetry.NewRegisterer(in.Registerer, in.Registry)
+func newRegisterer(in registererParams) *telemetry.Registerer {
+	return telemetry.NewRegisterer(in.Registerer, in.Registry, in.Gatherer)
 }
 
 type actuatorParams struct {
@@ -78,7 +79,7 @@ type actuatorParams struct {
 	Config     *config.Configuration
 	Log        logger
 	Ledger     *setting.Ledger
-	Metrics    telemetry.Registerer
+	Metrics    *telemetry.Registerer
 	Level      zap.AtomicLevel            `optional:"true"`
 	Indicators []actuator.HealthIndicator `group:"poolfx.health"`
 	Endpoints  []actuator.Endpoint        `group:"poolfx.endpoints"`
@@ -126,6 +127,7 @@ type serveParams struct {
 	Drain     *drain
 	Config    *config.Configuration
 	Handler   *actuator.Handler
+	Metrics   *telemetry.Registerer
 	Mux       *http.ServeMux `optional:"true"`
 }
 
@@ -145,5 +147,8 @@ func serveActuator(in serveParams) {
 		}
 		return in.Handler.Start(ctx)
 	}))
-	in.Drain.afterwards(in.Handler.Stop)
+	in.Drain.afterwards(func(ctx context.Context) error {
+		defer in.Metrics.UnregisterAll() // the feeds' too
+		return in.Handler.Stop(ctx)
+	})
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/fx"
@@ -169,6 +170,90 @@ func TestMetricsGoOnTheAppsRegistry(t *testing.T) {
 			assert.Equal(t, c.onApps, strings.Contains(fmt.Sprint(families), "executor_pool_core_threads"))
 			assert.Contains(t, ask(h, "prometheus").Body.String(), "executor_pool_core_threads{"+c.labels+"} 3\n")
 			require.NoError(t, app.Stop(bg))
+		})
+	}
+}
+
+func TestTheAppsRegistryIsServedWhole(t *testing.T) {
+	as := func(r prometheus.Registerer, g prometheus.Gatherer) (options []fx.Option) {
+		if r != nil {
+			options = append(options, fx.Provide(func() prometheus.Registerer { return r }))
+		}
+		return append(options, fx.Provide(func() prometheus.Gatherer { return g }))
+	}
+	labelled := func(r *prometheus.Registry) prometheus.Registerer {
+		return prometheus.WrapRegistererWith(prometheus.Labels{"zone": "b"}, r)
+	}
+	for name, c := range map[string]struct {
+		provide func(*prometheus.Registry) []fx.Option
+		want    string
+	}{
+		"a wrapper beside a Gatherer": {
+			func(r *prometheus.Registry) []fx.Option { return as(labelled(r), r) },
+			`executor_pool_core_threads{name="a",zone="b"} 3`,
+		},
+		"a prefix": {
+			func(r *prometheus.Registry) []fx.Option {
+				return as(prometheus.WrapRegistererWithPrefix("shop_", r), r)
+			},
+			`shop_executor_pool_core_threads{name="a"} 3`,
+		},
+		"a Gatherer of several registries": {
+			func(r *prometheus.Registry) []fx.Option {
+				other := prometheus.NewRegistry()
+				return as(other, prometheus.Gatherers{r, other})
+			},
+			`executor_pool_core_threads{name="a"} 3`,
+		},
+		"a Gatherer alone": {
+			func(r *prometheus.Registry) []fx.Option { return as(nil, r) },
+			`executor_pool_core_threads{name="a"} 3`,
+		},
+		"a Gatherer that does not cover the Registerer": {
+			func(r *prometheus.Registry) []fx.Option { return as(labelled(prometheus.NewRegistry()), r) },
+			`executor_pool_core_threads{name="a"} 3`,
+		},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			registry := prometheus.NewRegistry()
+			registry.MustRegister(collectors.NewGoCollector(), prometheus.NewCounter(prometheus.CounterOpts{Name: "orders_total"}))
+			var h *actuator.Handler
+			app := startApp(t, poolfx.Module, exposeAll, poolfx.Pool("a", executor.Fixed(3)), fx.Options(c.provide(registry)...), fx.Populate(&h))
+			scrape := ask(h, "prometheus").Body.String()
+			assert.Subset(t, strings.Split(scrape, "\n"), []string{c.want, "orders_total 0"})
+			assert.Equal(t, 1, strings.Count(scrape, "executor_pool_core_threads{"))
+			assert.Equal(t, 1, strings.Count(scrape, "\ngo_goroutines "))
+			assert.Equal(t, http.StatusOK, ask(h, "metrics/orders_total").Code)
+			require.NoError(t, app.Stop(bg))
+			assert.Zero(t, app.logs.FilterLevelExact(zap.WarnLevel).Len())
+		})
+	}
+}
+
+func TestAStoppedAppLeavesTheRegistryToTheNext(t *testing.T) {
+	failToStart := fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StartHook(func() error { return errors.New("no database") })) })
+	for name, module := range map[string]fx.Option{"Module": poolfx.Module, "PlainModule": poolfx.PlainModule} {
+		bubble(t, name, func(t *testing.T) {
+			registry := prometheus.NewRegistry()
+			shop := fx.Options(module, poolfx.Pool("a", executor.Single()), fx.Provide(func() prometheus.Registerer {
+				return prometheus.WrapRegistererWith(prometheus.Labels{"zone": "b"}, registry)
+			}))
+			families := func() int {
+				all, err := registry.Gather()
+				require.NoError(t, err)
+				return len(all)
+			}
+			require.ErrorContains(t, newApp(shop, failToStart).Start(bg), "no database")
+			assert.Zero(t, families())
+
+			var first *actuator.Handler
+			require.NoError(t, startApp(t, shop, fx.Populate(&first)).Stop(bg))
+			assert.Zero(t, families())
+
+			second := startApp(t, shop)
+			require.NoError(t, first.Stop(bg))
+			assert.NotZero(t, families(), "the first app does not take the second's metrics with it")
+			require.NoError(t, second.Stop(bg))
 		})
 	}
 }

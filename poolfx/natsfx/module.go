@@ -89,7 +89,7 @@ type appParams struct {
 	Registry  *executor.Registry
 	Cutoff    access.Cutoff
 	Peek      access.PeekCutoff
-	Metrics   telemetry.Registerer
+	Metrics   *telemetry.Registerer
 	Conn      *nats.Conn          `optional:"true"`
 	JetStream jetstream.JetStream `optional:"true"`
 	Log       *zap.Logger         `optional:"true"`

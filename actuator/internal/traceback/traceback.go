@@ -6,10 +6,11 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"unsafe"
 )
 
-// limit is where a dump is cut off. It is the one that runtime/pprof uses.
-const limit = 64 << 20
+// Limit is where a dump is cut off, in bytes. It is the one that runtime/pprof uses.
+const Limit = 64 << 20
 
 // A Goroutine is one entry of a dump.
 type Goroutine struct {
@@ -26,20 +27,21 @@ type Frame struct {
 	Line     int
 }
 
-var (
-	header   = regexp.MustCompile(`^goroutine (\d+) [^\[]*\[(.*?)(?:[,\]]| labels:)`)
-	location = regexp.MustCompile(`^\t(.*):(\d+)(?: |$)`)
-)
+var header = regexp.MustCompile(`^goroutine (\d+) [^\[]*\[(.*?)(?:[,\]]| labels:)`)
 
-// All returns every goroutine. It stops the world while it reads them.
-func All() []Goroutine {
-	buf := make([]byte, min(limit, 64<<10+runtime.NumGoroutine()<<10))
-	for {
-		n := runtime.Stack(buf, true)
-		if n < len(buf) || len(buf) == limit {
-			return parse(string(buf[:n]))
+// All returns the goroutines whose stacks fit within [Limit], and about how many did
+// not. It stops the world while it reads them.
+func All() (all []Goroutine, omitted int) {
+	for size := min(Limit, 64<<10+runtime.NumGoroutine()<<11); ; size = min(Limit, 4*size) {
+		buf, total := make([]byte, size), runtime.NumGoroutine()
+		dump := unsafe.String(&buf[0], runtime.Stack(buf, true)) // a copy would double the memory
+		switch {
+		case len(dump) < size:
+			return parse(dump), 0
+		case size == Limit:
+			all = parse(dump[:max(0, strings.LastIndex(dump, "\n\n"))]) // the last one is not whole
+			return all, max(1, total-len(all))
 		}
-		buf = make([]byte, min(limit, 4*len(buf)))
 	}
 }
 
@@ -58,13 +60,15 @@ func parse(dump string) (all []Goroutine) {
 func (g Goroutine) Frames() (frames []Frame) {
 	call := ""
 	for line := range strings.SplitSeq(g.Stack, "\n") {
-		m := location.FindStringSubmatch(line)
-		if m == nil {
+		// A call is followed by its place: "\t/src/main.go:12 +0x1d".
+		colon := strings.LastIndexByte(line, ':')
+		if !strings.HasPrefix(line, "\t") || colon < 0 {
 			call = line
 			continue
 		}
-		f := Frame{File: m[1]}
-		f.Line, _ = strconv.Atoi(m[2]) // digits
+		f := Frame{File: line[1:colon]}
+		number, _, _ := strings.Cut(line[colon+1:], " ")
+		f.Line, _ = strconv.Atoi(number) // digits
 		f.Package, f.Function = split(call)
 		frames = append(frames, f)
 	}
