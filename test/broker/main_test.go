@@ -217,10 +217,16 @@ type app struct {
 	registry *executor.Registry
 }
 
+// keptAfterStop lets a test read the final counts of an app that has stopped.
+type keptAfterStop struct{ *prometheus.Registry }
+
+func (keptAfterStop) Unregister(prometheus.Collector) bool { return false }
+
 func newApp(t *testing.T, opts ...fx.Option) *app {
 	core, logs := observer.New(zap.InfoLevel)
 	a := &app{t: t, logs: logs, metrics: prometheus.NewRegistry()}
-	a.App = fx.New(fx.NopLogger, fx.Supply(zap.New(core), a.metrics), fx.Options(opts...), fx.Populate(&a.registry))
+	metrics := fx.Provide(func() prometheus.Registerer { return keptAfterStop{a.metrics} })
+	a.App = fx.New(fx.NopLogger, fx.Supply(zap.New(core)), metrics, fx.Options(opts...), fx.Populate(&a.registry))
 	require.NoError(t, a.Err())
 	t.Cleanup(func() { assert.NoError(t, a.stop()) })
 	return a

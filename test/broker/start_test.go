@@ -8,6 +8,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/fx"
@@ -32,6 +33,19 @@ func TestABadNameFailsStart(t *testing.T) {
 	cfg := config()
 	cfg.Consumer = "a.b"
 	assert.ErrorIs(t, r.build(executor.Single(), cfg, succeed).Start(bg), jetstream.ErrInvalidConsumerName)
+}
+
+func TestAStoppedAppsFeedLeavesThePrometheusRegistry(t *testing.T) {
+	r, registry := newRig(t), prometheus.NewRegistry()
+	for range 2 {
+		a := r.start(executor.Single(), config(), succeed, fx.Decorate(func(prometheus.Registerer) prometheus.Registerer { return registry }))
+		a.metrics = registry
+		assert.Zero(t, a.outcomes("acked"))
+		require.NoError(t, a.stop())
+		families, err := registry.Gather()
+		require.NoError(t, err)
+		assert.Empty(t, families)
+	}
 }
 
 func startWith(ctx context.Context, t *testing.T, conn *nats.Conn) error {
