@@ -68,6 +68,15 @@ linters:
             - github.com/threadpool/threadpool/executor$
             - github.com/threadpool/threadpool/internal/
             - github.com/sony/gobreaker/v2
+        schedule:
+          list-mode: strict
+          files: ["**/executor/schedule/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/threadpool/threadpool/executor$
+            - github.com/threadpool/threadpool/executor/schedule/internal/
+            - github.com/threadpool/threadpool/internal/
+            - github.com/netresearch/go-cron
         actuator:
           list-mode: strict
           files: ["**/actuator/*.go", "**/actuator/internal/**", "!$test"]
@@ -75,6 +84,7 @@ linters:
             - $gostd
             - github.com/threadpool/threadpool/executor$
             - github.com/threadpool/threadpool/executor/command$
+            - github.com/threadpool/threadpool/executor/schedule$
             - github.com/threadpool/threadpool/actuator/internal/
             - github.com/threadpool/threadpool/internal/
             - github.com/prometheus/
@@ -87,6 +97,7 @@ linters:
             - github.com/threadpool/threadpool/actuator$
             - github.com/threadpool/threadpool/executor$
             - github.com/threadpool/threadpool/executor/command$
+            - github.com/threadpool/threadpool/executor/schedule$
             - github.com/threadpool/threadpool/internal/
             - github.com/threadpool/threadpool/poolfx/internal/
             - github.com/prometheus/

@@ -26,12 +26,20 @@ func (l *failureLog) write(report func(access.Failure), f access.Failure) {
 	if f.Suppressed, ok = gate.Pass(); !ok {
 		return
 	}
+	l.writeUnlimited(report, f)
+}
+
+// writeUnlimited is write for a caller that limits its own rate.
+func (l *failureLog) writeUnlimited(report func(access.Failure), f access.Failure) {
 	f.Pool = l.pool
 	if report != nil {
 		report(f)
 		return
 	}
 	attrs := []slog.Attr{slog.String("pool", f.Pool), slog.String("worker", f.Worker), slog.Any("error", f.Err)}
+	if f.Job != "" {
+		attrs = append(attrs, slog.String("job", f.Job))
+	}
 	if f.Stack != nil {
 		attrs = append(attrs, slog.String("stack", string(f.Stack)))
 	}

@@ -27,6 +27,7 @@ const (
 	noDefaultTimeout                        // nor does Config.TaskTimeout
 	groupItem                               // it waits for room whatever the policy, and its failures go to its group
 	notReported                             // it was dropped, but Close does not count it as that
+	refusedAtStop                           // it is not accepted once any kind of stop has begun
 )
 
 func (e *entry) gap() bool { return e.task == nil && e.ticket == nil }

@@ -110,5 +110,5 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 
 // lockFor takes both locks, and reports whether the pool is open to e's submitter.
 func (p *Pool) lockFor(ctx context.Context, e *entry) (open bool) {
-	return p.tracker.admits(ctx, &e.drainTag) && p.state == Running
+	return p.tracker.admits(ctx, &e.drainTag) && p.state == Running && (e.flags&refusedAtStop == 0 || !p.tracker.stopping.Load())
 }

@@ -21,6 +21,9 @@ func newLogger(in loggerParams) logger { return logger{telemetry.Logger(in.Log, 
 
 func (l logger) failure(f access.Failure) {
 	fields := []zap.Field{zap.String("pool", f.Pool), zap.String("worker", f.Worker), zap.Error(f.Err)}
+	if f.Job != "" {
+		fields = append(fields, zap.String("job", f.Job))
+	}
 	if f.Stack != nil {
 		fields = append(fields, zap.String("stack", string(f.Stack)))
 	}

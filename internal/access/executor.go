@@ -7,6 +7,8 @@ import (
 
 // Pool is the hidden side of an executor.Pool.
 type Pool interface {
+	JobPool
+
 	// Offer submits work without the pool's rejection policy: it never blocks,
 	// evicts or runs the work inline. A full pool gives ErrSaturated. After an
 	// error, no method of work is called. The work never expires, and timeout is
@@ -88,6 +90,7 @@ type Failure struct {
 	Message    string // what happened, for example "task panicked"
 	Pool       string
 	Worker     string // empty if it did not happen on a worker
+	Job        string // empty unless a scheduled job failed
 	Err        error
 	Stack      []byte // of a panic
 	Suppressed int    // failures of this kind left out since the last report

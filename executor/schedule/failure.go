@@ -1,0 +1,43 @@
+package schedule
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/throttle"
+)
+
+// A failureLog limits the rate of one job's log. With the pool's limit, a job that fails
+// many times a second could hide the failure of one that runs once a night.
+type failureLog struct{ errors, panics throttle.Gate }
+
+// log logs a failure on the worker that ctx belongs to.
+func (j *Job) log(ctx context.Context, message string, err error, stack []byte) {
+	gate := &j.failures.errors
+	if stack != nil {
+		gate = &j.failures.panics
+	}
+	if suppressed, ok := gate.Pass(); ok {
+		j.pool.Log(access.Failure{
+			Message: message, Job: j.name, Worker: executor.WorkerName(ctx),
+			Err: withTimeout(ctx, err), Stack: stack, Suppressed: suppressed,
+		})
+	}
+}
+
+// describe turns a run's error into text of a bounded length. fmt recovers if the
+// error's own method panics.
+func describe(ctx context.Context, err error) *access.JobError {
+	return &access.JobError{Type: fmt.Sprintf("%T", err), Message: fmt.Sprintf("%.1000v", withTimeout(ctx, err))}
+}
+
+// withTimeout adds to err that the run had timed out, which "context canceled" does not say.
+func withTimeout(ctx context.Context, err error) error {
+	if context.Cause(ctx) == executor.ErrTimeout && !errors.Is(err, executor.ErrTimeout) {
+		return fmt.Errorf("%w: %w", executor.ErrTimeout, err)
+	}
+	return err
+}

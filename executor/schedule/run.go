@@ -1,0 +1,195 @@
+package schedule
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// A run is one task on the job's pool. It implements [access.Work].
+//
+//	offered ──> on a worker ──> asks the lock ──> calls the task ──> finished
+//
+// It can go from any step straight to the last: if the pool refuses or drops it, if the
+// job has ended, or if the lock is not won.
+type run struct {
+	job     *Job
+	due     time.Time // zero for a run from RunNow
+	timeout time.Duration
+
+	// Guarded by the job's mu.
+	ticket     access.Ticket      // nil until the pool has accepted the run
+	cancelLock context.CancelFunc // nil until the lock is asked
+	began      time.Time          // when the task was called, or zero
+	finished   chan struct{}      // nil unless someone waits for the run
+
+	// Written by Run, and read by Finish.
+	lost, lockFailed bool
+	failure          *access.JobError
+}
+
+// newRun makes the job busy. The caller holds mu, and must then offer the run.
+func (j *Job) newRun(due time.Time) *run {
+	j.run = &run{job: j, due: due, timeout: j.settings.Timeout}
+	return j.run
+}
+
+func (r *run) scheduled() bool { return !r.due.IsZero() }
+
+// offer gives the run to the pool, or finishes it.
+func (r *run) offer(ctx context.Context) error {
+	j := r.job
+	ticket, err := j.pool.OfferRun(ctx, r, r.timeout)
+	if err != nil {
+		r.Finish(err)
+		return err
+	}
+	j.mu.Lock()
+	r.ticket = ticket
+	ended := j.ended()
+	j.mu.Unlock()
+	if ended { // halt may have come before there was a ticket
+		r.giveUp()
+	}
+	return nil
+}
+
+// giveUp is for a run whose job has ended. It keeps a due time that has not begun to run
+// from delaying the stop.
+func (r *run) giveUp() {
+	r.job.mu.Lock()
+	ticket, cancelLock := r.ticket, r.cancelLock
+	r.job.mu.Unlock()
+	switch {
+	case cancelLock != nil:
+		cancelLock()
+	case ticket != nil && r.scheduled():
+		ticket.Withdraw(context.Canceled)
+	}
+}
+
+// Run implements [access.Work].
+func (r *run) Run(ctx context.Context) error {
+	if r.scheduled() {
+		if won, err := r.claim(ctx); !won {
+			return err
+		}
+	}
+	j := r.job
+	j.mu.Lock()
+	r.began = time.Now()
+	j.history.Last, j.history.unservedSince = r.began, time.Time{}
+	j.mu.Unlock()
+
+	return guard(func() error { return j.task(ctx) }, func(err error, stack []byte) {
+		r.failure = describe(ctx, err)
+		message := "job failed"
+		if stack != nil {
+			message = "job panicked"
+		}
+		j.log(ctx, message, err, stack)
+	})
+}
+
+// claim reports whether this process is to run the due time.
+func (r *run) claim(ctx context.Context) (won bool, err error) {
+	j := r.job
+	j.mu.Lock()
+	ended := j.ended()
+	if !ended && j.lock != nil {
+		ctx, r.cancelLock = context.WithCancel(ctx)
+		defer r.cancelLock()
+	}
+	j.mu.Unlock()
+	if ended || j.lock == nil {
+		return !ended, nil
+	}
+
+	ask := func() (err error) {
+		won, err = j.lock(ctx, j.name, r.due)
+		if err != nil && j.hasEnded() {
+			won, err = false, nil // giveUp cancelled it
+		}
+		return err
+	}
+	err = guard(ask, func(err error, stack []byte) {
+		r.lockFailed = true
+		j.log(ctx, "job skipped: its lock failed", err, stack)
+	})
+	r.lost = !won && err == nil
+	return won && err == nil, err
+}
+
+func (j *Job) hasEnded() bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.ended()
+}
+
+// guard calls user code, and then failed if that returns an error, panics or calls
+// runtime.Goexit. stack is nil for a plain error. The pool would recover a panic too,
+// but would log it without the job's name.
+func guard(call func() error, failed func(err error, stack []byte)) (err error) {
+	returned := false
+	defer func() {
+		var stack []byte
+		if !returned {
+			p := (*executor.PanicError)(access.Recovered(recover()))
+			err, stack = p, p.Stack
+		}
+		if err != nil {
+			failed(err, stack)
+		}
+	}()
+	err = call()
+	returned = true
+	return err
+}
+
+// Finish implements [access.Work].
+func (r *run) Finish(err error) {
+	j, now := r.job, time.Now()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch {
+	case !r.began.IsZero():
+		j.history.recordRun(r, now)
+	case r.lost:
+		j.history.unservedSince = time.Time{}
+	case r.lockFailed:
+		j.recordSkip(r.due, access.SkippedLockError)
+	case r.scheduled() && (errors.Is(err, executor.ErrSaturated) || errors.Is(err, executor.ErrDiscarded)):
+		j.recordSkip(r.due, access.SkippedPoolFull)
+	}
+
+	j.run = nil
+	if r.finished != nil {
+		close(r.finished)
+	}
+	if j.active() && j.settings.FixedDelay > 0 && j.plan.next.IsZero() {
+		j.plan.next = now.Add(j.settings.FixedDelay)
+		j.setTimer(now)
+	}
+}
+
+// awaitIdle waits until the job has no run, and reports false if ctx ends first.
+func (j *Job) awaitIdle(ctx context.Context) bool {
+	j.mu.Lock()
+	r := j.run
+	if r != nil && r.finished == nil {
+		r.finished = make(chan struct{})
+	}
+	j.mu.Unlock()
+	if r == nil {
+		return true
+	}
+	select {
+	case <-r.finished:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
