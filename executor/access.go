@@ -39,13 +39,13 @@ func (a poolAccess) Room() (tasks, workers int) {
 		return 0, 0
 	}
 	lacking := func(size int) int { return max(0, min(size, math.MaxInt32)-len(p.workers)) }
-	tasks = max(0, p.queueRoom()) + lacking(p.cfg.MaxPoolSize)
+	tasks = max(0, p.queueRoom()) + lacking(p.limit)
 	if p.deferred.room() > 0 {
-		tasks = max(0, p.queueRoom()+lacking(p.cfg.MaxPoolSize))
+		tasks = max(0, p.queueRoom()+lacking(p.limit))
 	}
-	eager := max(p.cfg.CorePoolSize, 1)
+	eager := p.eagerSize()
 	if p.cfg.QueueCapacity == 0 {
-		eager = p.cfg.MaxPoolSize
+		eager = p.limit
 	}
 	return tasks, min(tasks, max(0, -p.backlog())+lacking(eager))
 }

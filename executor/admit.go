@@ -7,7 +7,7 @@ type obstacle uint8
 
 const (
 	noObstacle      obstacle = iota
-	poolFull                 // MaxPoolSize + QueueCapacity tasks are in flight
+	poolFull                 // limit + QueueCapacity tasks are in flight
 	tooManyDeferred          // the task cannot start yet, and QueueCapacity others cannot either
 	keyFull                  // KeyQueueCapacity tasks wait behind the first on its key
 	obstacles
@@ -33,7 +33,7 @@ func (p *Pool) admit(e *entry) obstacle {
 	case place == inQueue:
 		p.acceptPlain(e)
 		if !p.tracker.stopping.Load() {
-			p.credit = max(0, p.queueRoom())
+			p.credit = p.newCredit()
 		}
 	case p.ranked.len() > 0: // the new worker must take the highest priority
 		p.acceptPlain(e)
@@ -66,7 +66,7 @@ func (p *Pool) admitWithOptions(t *optionTask) obstacle {
 		}
 	case p.cfg.QueueCapacity != Unbounded && p.deferred.bounded() >= p.cfg.QueueCapacity:
 		return tooManyDeferred
-	case !p.belowLimit():
+	case !p.notFull():
 		return poolFull
 	}
 	p.acceptWithOptions(t, line, place)
@@ -76,10 +76,13 @@ func (p *Pool) admitWithOptions(t *optionTask) obstacle {
 // placeForRunnable has the JDK's rule: a new worker below the core size, then the queue,
 // then a new worker below the maximum. The caller holds both locks.
 func (p *Pool) placeForRunnable() placement {
+	if p.cfg.growsFirst() {
+		return p.placeGrowingFirst()
+	}
 	size := len(p.workers)
 	atCore := size >= max(p.cfg.CorePoolSize, 1)
 	if p.deferred.room() > 0 { // they can fill the queue, and the pool, while workers are idle
-		if !p.belowLimit() {
+		if !p.notFull() {
 			return nowhere
 		}
 		if atCore && p.backlog() < 0 {
@@ -89,10 +92,45 @@ func (p *Pool) placeForRunnable() placement {
 	switch {
 	case atCore && p.queueRoom() > 0:
 		return inQueue
-	case size < p.cfg.MaxPoolSize:
+	case size < p.limit:
 		return onNewWorker
 	}
 	return nowhere
+}
+
+// placeGrowingFirst has the rule for GrowFirst: a free worker, then a new one below the
+// limit, then the queue. The caller holds both locks.
+func (p *Pool) placeGrowingFirst() placement {
+	switch {
+	case p.deferred.room() > 0 && !p.notFull():
+		return nowhere
+	case p.backlog() < 0 && (p.queueRoom() > 0 || p.deferred.room() > 0):
+		return inQueue
+	case len(p.workers) < p.limit:
+		return onNewWorker
+	case p.queueRoom() > 0:
+		return inQueue
+	}
+	return nowhere
+}
+
+// eagerSize is how many workers the pool starts before it lets a task wait. The caller
+// holds a lock.
+func (p *Pool) eagerSize() int {
+	if p.cfg.growsFirst() {
+		return p.limit
+	}
+	return max(p.cfg.CorePoolSize, 1)
+}
+
+// newCredit counts the tasks that can be queued without starting a worker. The caller
+// holds both locks.
+func (p *Pool) newCredit() int {
+	room := p.queueRoom()
+	if len(p.workers) < p.eagerSize() {
+		room = min(room, -p.backlog())
+	}
+	return max(0, room)
 }
 
 // queueRoom counts the tasks that can be queued with the workers there are. It may be
@@ -109,10 +147,10 @@ func (p *Pool) queueRoom() int {
 	return room
 }
 
-// belowLimit reports whether fewer than MaxPoolSize + QueueCapacity tasks are in flight.
+// notFull reports whether fewer than limit + QueueCapacity tasks are in flight.
 // The caller holds both locks.
-func (p *Pool) belowLimit() bool {
-	return p.queueRoom() > -max(0, p.cfg.MaxPoolSize-len(p.workers))
+func (p *Pool) notFull() bool {
+	return p.queueRoom() > -max(0, p.limit-len(p.workers))
 }
 
 // neverFits reports whether e has a delay, which a pool with no queue has no room for
@@ -129,9 +167,12 @@ func (p *Pool) refusal(why obstacle) error { return p.cfg.refusals[why] }
 // get workers, as a submitter's would. The caller holds both locks.
 func (p *Pool) findWorkers() {
 	p.wakeWorker()
-	for len(p.workers) < p.cfg.MaxPoolSize && p.backlog() > 0 {
+	if len(p.workers) < p.eagerSize() {
+		p.credit = 0 // it counted free workers, which those tasks may take
+	}
+	for len(p.workers) < p.limit && p.backlog() > 0 {
 		overflows := p.cfg.QueueCapacity != Unbounded && p.backlog()+p.deferred.bounded() > p.cfg.QueueCapacity
-		if len(p.workers) >= max(p.cfg.CorePoolSize, 1) && !overflows {
+		if len(p.workers) >= p.eagerSize() && !overflows {
 			return
 		}
 		p.spawn(nil)

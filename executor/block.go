@@ -199,7 +199,7 @@ func (p *Pool) leaveLine(w *waiter) {
 	}
 	p.blocked.line.Remove(w.place)
 	w.place = nil
-	if p.blocked.line.Len() > 0 && (p.queueRoom() > 0 || len(p.workers) < p.cfg.MaxPoolSize) {
+	if p.blocked.line.Len() > 0 && (p.queueRoom() > 0 || len(p.workers) < p.limit) {
 		p.credit = 0 // it included the slot that is now reserved
 		p.blocked.wakeFirst()
 	}

@@ -23,7 +23,8 @@ type Config struct {
 	CorePoolSize int
 
 	// MaxPoolSize is how many workers the pool may have. Those beyond the core
-	// size start only when the queue is full. 0 means the core size.
+	// size start only when the queue is full, unless GrowFirst is set. 0 means the
+	// core size.
 	MaxPoolSize int
 
 	// QueueCapacity is how many tasks may wait for a worker: 0 for direct
@@ -65,7 +66,13 @@ type Config struct {
 	// DisableTiming saves two clock readings a task. Queue wait and run time
 	// are then not measured, so no task is reported as stuck. Counters stay on.
 	DisableTiming bool
+
+	// GrowFirst starts workers up to MaxPoolSize before any task is queued, but only
+	// when none is idle. The queue may then be unbounded.
+	GrowFirst bool
 }
+
+func (c *Config) growsFirst() bool { return c.GrowFirst }
 
 // Fixed returns the settings for n workers and an unbounded queue.
 func Fixed(n int) Config { return Config{CorePoolSize: n, QueueCapacity: Unbounded} }
@@ -130,9 +137,9 @@ func resolve(pool string, c Config) (_ Config, found setting.Problems) {
 		found.Add("{CorePoolSize} and {MaxPoolSize} are both 0, so no task could run: set one of them to 1 or more")
 	case c.MaxPoolSize < c.CorePoolSize:
 		found.Add("{MaxPoolSize} is %d, below {CorePoolSize} %d: raise it, or set it to 0 to follow {CorePoolSize}", c.MaxPoolSize, c.CorePoolSize)
-	case c.QueueCapacity == Unbounded && c.MaxPoolSize > max(c.CorePoolSize, 1):
+	case c.QueueCapacity == Unbounded && c.MaxPoolSize > max(c.CorePoolSize, 1) && !c.growsFirst():
 		found.Add("{MaxPoolSize} %d can never be reached: a pool grows past {CorePoolSize} %d only when its queue is full, "+
-			"and {QueueCapacity} is {Unbounded}; raise {CorePoolSize} or bound the queue", c.MaxPoolSize, c.CorePoolSize)
+			"and {QueueCapacity} is {Unbounded}; raise {CorePoolSize} or bound the queue, or set {GrowFirst}", c.MaxPoolSize, c.CorePoolSize)
 	}
 	if c.QueueCapacity < Unbounded {
 		found.Add("{QueueCapacity} is %d: it must be positive, 0 for direct hand-off, or {Unbounded}", c.QueueCapacity)

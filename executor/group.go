@@ -134,11 +134,13 @@ func (g *group) remember(t *groupTask) {
 // awaitTurn waits until another task may be submitted. The tasks beyond the pool's size
 // keep its workers busy meanwhile, so the caller can sleep until those are used up.
 func (g *group) awaitTurn() {
-	cfg := g.pool.Config()
-	workers := int64(min(cfg.MaxPoolSize, 1<<31))
+	g.pool.putMu.Lock()
+	limit, capacity := g.pool.limit, g.pool.cfg.QueueCapacity
+	g.pool.putMu.Unlock()
+	workers := min(int64(limit), 1<<31)
 	spare := workers
-	if cfg.QueueCapacity != Unbounded {
-		spare = min(workers, int64(cfg.QueueCapacity/2))
+	if capacity != Unbounded {
+		spare = min(workers, int64(capacity/2))
 	}
 	g.most = workers + spare
 	g.awaitFewerThan(g.most, min(workers, g.most-1))

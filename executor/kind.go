@@ -58,6 +58,8 @@ var settingsTable = &setting.Table[Config]{
 			"stuck-after"),
 		setting.Live("DisableTiming", setting.Boolean, func(c *Config) *bool { return &c.DisableTiming },
 			"disable-timing"),
+		setting.Live("GrowFirst", setting.Boolean, func(c *Config) *bool { return &c.GrowFirst },
+			"grow-first"),
 	},
 }
 

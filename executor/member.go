@@ -33,7 +33,7 @@ func (p poolMember) waiting() iter.Seq[*drainTag] {
 func (p poolMember) empty() bool { return p.busy == 0 && p.queued()+p.deferred.count == 0 }
 
 func (p poolMember) stalled() bool {
-	return p.tracker.marks.ownedWorkers == len(p.workers) && len(p.workers) >= max(p.cfg.CorePoolSize, 1)
+	return p.tracker.marks.ownedWorkers == len(p.workers) && len(p.workers) >= p.eagerSize()
 }
 
 func (p poolMember) stopBegan() {

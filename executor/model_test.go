@@ -25,6 +25,14 @@ type model struct {
 
 func (m *model) size() int { return len(m.running) + len(m.idle) }
 
+// eagerSize is how many workers there are before a task waits.
+func (m *model) eagerSize() int {
+	if m.cfg.GrowFirst {
+		return m.cfg.MaxPoolSize
+	}
+	return max(m.cfg.CorePoolSize, 1)
+}
+
 func (m *model) submit(id int) {
 	if m.state == executor.Running && m.admit(id) {
 		return
@@ -52,7 +60,7 @@ func (m *model) submit(id int) {
 
 func (m *model) admit(id int) bool {
 	switch {
-	case m.size() < max(m.cfg.CorePoolSize, 1):
+	case m.size() < m.eagerSize() && (!m.cfg.GrowFirst || len(m.idle) == 0):
 		m.accept(id, &m.running)
 	case len(m.idle) > 0:
 		m.idle = m.idle[:len(m.idle)-1]
@@ -107,7 +115,7 @@ func (m *model) reconfigure(cfg executor.Config) {
 		}
 	}
 	m.cfg = cfg
-	for m.size() < cfg.CorePoolSize && len(m.queue) > 0 {
+	for m.size() < m.eagerSize() && len(m.queue) > 0 {
 		m.startQueued()
 	}
 }

@@ -326,6 +326,7 @@ func (m *optionModel) checkStarts(t *rapid.T) {
 func (m *optionModel) checkPool(t *rapid.T) {
 	got, want := m.pool.Stats(), m.want
 	want.Active = m.count(func(k *modelTask) bool { return k.phase == active })
+	want.Limit = m.cfg.MaxPoolSize
 	want.Queued, want.Deferred = len(m.inOrder)-want.Active, m.count(m.isDeferred)
 	for _, k := range m.all {
 		if k.phase == blocked {
@@ -341,6 +342,9 @@ func (m *optionModel) checkPool(t *rapid.T) {
 	if want.Queued > want.Deferred {
 		require.Equal(t, got.PoolSize, got.Active, "a task waits beside an idle worker")
 		require.GreaterOrEqual(t, got.PoolSize, max(m.cfg.CorePoolSize, 1), "a task waits below the core size")
+		if m.cfg.GrowFirst {
+			require.GreaterOrEqual(t, got.PoolSize, got.Limit, "a task waits below the limit")
+		}
 		if m.cfg.QueueCapacity >= 0 && want.Queued > m.cfg.QueueCapacity && want.Deferred > 0 {
 			require.GreaterOrEqual(t, got.PoolSize, m.cfg.MaxPoolSize, "a task waits in a full queue below the maximum size")
 		}

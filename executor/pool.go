@@ -119,6 +119,7 @@ type Pool struct {
 
 	// Written under both locks, read under either.
 	cfg     settings
+	limit   int // how many tasks may run at once; every bound uses it in place of MaxPoolSize
 	state   State
 	workers []*worker
 	largest int // the most workers there have been
@@ -210,7 +211,7 @@ func (p *Pool) queueStamp() time.Duration {
 
 // free counts the workers that will look at the queue before they run
 // anything else. The caller holds takeMu.
-func (p *Pool) free() int { return max(0, min(len(p.workers), p.cfg.MaxPoolSize)-p.busy) }
+func (p *Pool) free() int { return max(0, min(len(p.workers), p.limit)-p.busy) }
 
 // backlog counts the queued tasks that have no worker coming for them. It is
 // negative if free workers are left over. The caller holds takeMu.

@@ -24,7 +24,8 @@ var configs = rapid.Custom(func(t *rapid.T) executor.Config {
 		Rejection:     executor.Block - executor.Policy(rapid.IntRange(0, 4).Draw(t, "policy")),
 	}
 	c.MaxPoolSize = max(c.CorePoolSize, 1)
-	if c.QueueCapacity != executor.Unbounded {
+	c.GrowFirst = rapid.IntRange(0, 2).Draw(t, "growth") == 2
+	if c.QueueCapacity != executor.Unbounded || c.GrowFirst {
 		c.MaxPoolSize += rapid.IntRange(0, 2).Draw(t, "extra")
 	}
 	if c.QueueCapacity == 0 && c.Rejection == executor.DiscardOldest {

@@ -58,7 +58,7 @@ func (p *Pool) Reconfigure(edit func(*Config)) error {
 			p.indexForEviction(t)
 		}
 	}
-	if p.deferred.count > 0 {
+	if p.deferred.count > 0 || s.growsFirst() {
 		p.findWorkers()
 	}
 	if p.blocked.aside > 0 {
@@ -74,7 +74,7 @@ func (p *Pool) Reconfigure(edit func(*Config)) error {
 
 // setSettings stores s. The caller holds both locks, unless the pool is new.
 func (p *Pool) setSettings(s settings) {
-	p.cfg, p.credit = s, 0
+	p.cfg, p.limit, p.credit = s, s.MaxPoolSize, 0
 	p.timed.Store(!s.DisableTiming)
 	p.stampsQueue.Store(!s.DisableTiming || s.MaxQueueWait > 0)
 }
@@ -132,7 +132,7 @@ func (p *Pool) paceGrowth() {
 // shouldLeave reports whether a worker with no task should leave rather than
 // park. The caller holds takeMu.
 func (p *Pool) shouldLeave() bool {
-	if len(p.workers) > p.cfg.MaxPoolSize {
+	if len(p.workers) > p.limit {
 		return true
 	}
 	return (p.state != Running || p.surplus() && p.cfg.KeepAlive == 0) && p.queued() == 0
@@ -172,14 +172,14 @@ func (p *Pool) removeWorker(w *worker) {
 	p.tracker.notify()
 }
 
-// dismissIdle ends the parked workers that are over the maximum or past their
+// dismissIdle ends the parked workers that are over the limit or past their
 // keep-alive. The caller holds both locks.
 func (p *Pool) dismissIdle() {
 	now := p.now()
 	for len(p.parked.stack) > 0 {
 		w := p.parked.stack[0]
 		expired := p.surplus() && now-w.idleSince >= p.cfg.KeepAlive && p.backlog() < 0
-		if !expired && len(p.workers) <= p.cfg.MaxPoolSize {
+		if !expired && len(p.workers) <= p.limit {
 			break
 		}
 		p.parked.stack[0] = nil

@@ -20,6 +20,7 @@ type Stats struct {
 	// Gauges.
 	PoolSize        int // workers
 	LargestPoolSize int // the most workers there have been
+	Limit           int // how many tasks may run at once: MaxPoolSize, unless the pool is adaptive
 	Active          int // accepted tasks that have a worker
 	Queued          int // accepted tasks that do not
 	Deferred        int // those of Queued that wait for their key, a delay or a backoff
@@ -51,6 +52,7 @@ func (p *Pool) Stats() Stats {
 		State:           p.state,
 		PoolSize:        len(p.workers),
 		LargestPoolSize: p.largest,
+		Limit:           p.limit,
 		Active:          active,
 		Queued:          queued,
 		Blocked:         p.blocked.count(),

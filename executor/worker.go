@@ -130,10 +130,10 @@ func (w *worker) endAndClaim(now time.Duration) bool {
 }
 
 // claim starts the next queued task, if there is one and the pool is within its
-// maximum size. The caller holds takeMu.
+// limit. The caller holds takeMu.
 func (w *worker) claim(now time.Duration) bool {
 	p := w.pool
-	found := len(p.workers) <= p.cfg.MaxPoolSize && p.dequeue(&w.task)
+	found := len(p.workers) <= p.limit && p.dequeue(&w.task)
 	if found {
 		w.start(now)
 	}
