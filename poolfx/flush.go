@@ -65,7 +65,7 @@ func (d *drain) planFlush(cutoff time.Time, beforeLastHook bool) flushPlan {
 	left := time.Until(cutoff)
 	plan := flushPlan{cutoff: cutoff, deadline: cutoff, interval: max(left/100, 5*time.Millisecond), patience: left / 2, reserve: 2}
 	switch {
-	case d.intake.awaitFlush() && d.seesAllHooks():
+	case d.intake.awaitFlush() && d.seesAllHooks(), d.anyJobBusy():
 		plan.patience = left // nothing can be gained by running a hook early
 	case d.dependsOn:
 		// Closing before the resource's hook is the guarantee, and gets the rest of the time.

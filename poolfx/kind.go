@@ -41,6 +41,7 @@ type buildParams struct {
 	Registry *executor.Registry
 	Config   *config.Configuration
 	Log      logger
+	Jobs     *appJobs
 }
 
 // declared injects all the declarations of one kind.

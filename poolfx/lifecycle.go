@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/fx"
 
+	"github.com/threadpool/threadpool/executor/schedule"
 	"github.com/threadpool/threadpool/internal/access"
 )
 
@@ -30,6 +31,7 @@ type lifecycle struct {
 	unstarted atomic.Int32  // OnStart hooks that have yet to succeed
 	sealed    atomic.Bool   // the start has begun, so fx will run no hook appended from now on
 	mux       earlyMux
+	jobs      []*schedule.Job // to start once every OnStart has succeeded
 
 	// The owner of the tasks that the last hook starts, if that hook came from
 	// an fx.OnStart annotation that another annotation follows.
@@ -79,8 +81,8 @@ func (l *lifecycle) wrapStart(n access.HookID, owner func() access.HookID, onSta
 			defer d.pools.EnterHook(access.Hook{ID: owner(), WithChildren: !d.intake.anyStarted()})()
 			return onStart(ctx)
 		})
-		if err == nil {
-			l.unstarted.Add(-1)
+		if err == nil && l.unstarted.Add(-1) == 0 {
+			l.startJobs(ctx)
 		}
 		if ctx.Err() != nil && (err != nil || uint32(n) < l.hooks.Load()) {
 			// fx rolls back with this context, and so runs no hook at all.

@@ -42,6 +42,7 @@ func wiring() fx.Option {
 		fx.Invoke(build),
 		poolWiring,
 		commandWiring,
+		scheduleWiring,
 		configWiring,
 		watchMux(actuatorWiring),
 	)

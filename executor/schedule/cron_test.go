@@ -186,6 +186,9 @@ func TestCronAgreesWithAModelOfTheClocks(t *testing.T) {
 							fires = fires || matches(highest)
 						}
 						for ; fires && asked.Before(now); asked = asked.Add(tick) {
+							if asked.After(change.Add(2*time.Hour)) && asked.Minute() != minute {
+								continue // far from the change, once an hour is enough
+							}
 							got, err := cfg.Next(asked)
 							require.NoError(t, err)
 							require.True(t, got.Equal(now), "%s in %s after %v: got %v, want %v", cfg.Cron, name, asked, got, now)

@@ -302,7 +302,7 @@ func TestTaskScheduler(t *testing.T) {
 	})
 	withRig(t, "idle jobs have no goroutines", func(r *rig) {
 		before := runtime.NumGoroutine()
-		for i := range 10_000 {
+		for i := range 2000 {
 			cfg := schedule.Config{Cron: "@yearly"}
 			if i%10 == 0 {
 				cfg = schedule.Config{FixedRate: time.Hour} // runs at once

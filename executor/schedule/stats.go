@@ -69,7 +69,7 @@ func (j *Job) snapshot() (Stats, access.JobStatus) {
 	defer j.mu.Unlock()
 	h, r, now := &j.history, j.run, time.Now()
 	stats, status := h.Stats, access.JobStatus{
-		Started: j.started, Stopped: j.ended(), Running: r != nil && !r.began.IsZero(),
+		Started: j.started, Stopped: j.ended(), Busy: r != nil, Running: r != nil && !r.began.IsZero(),
 		LastSuccess: h.lastSuccess, LastDuration: h.lastDuration, LastError: h.lastError,
 		LastSkip: h.lastSkip, SkipReason: h.skipReason,
 	}

@@ -22,6 +22,7 @@ type JobPool interface {
 // JobStatus is what the actuator shows of a job beyond its Stats.
 type JobStatus struct {
 	Started, Stopped bool
+	Busy             bool // a run has been submitted, and has not ended
 	Running          bool // the task has been called, and has not returned
 
 	// Overdue is how long the oldest due time that no run has served has waited, or 0.

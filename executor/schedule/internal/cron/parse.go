@@ -78,7 +78,7 @@ func Parse(text string) (*Expression, error) {
 		}
 	}
 	const sixFields = gocron.Second | gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow
-	parsed, err := gocron.NewParser(sixFields | gocron.Extended).WithMaxSearchYears(searchYears).Parse(strings.Join(words, " "))
+	parsed, err := gocron.MustNewParser(sixFields | gocron.Extended).WithMaxSearchYears(searchYears).Parse(strings.Join(words, " "))
 	if err != nil {
 		return nil, err
 	}
@@ -216,7 +216,7 @@ func (f field) value(text string) (int, error) {
 func checkSpecialDay(item string) error {
 	if match := lastDaySyntax.FindStringSubmatch(item); match != nil {
 		if n, _ := strconv.Atoi(match[1]); match[1] != "" && (n < 1 || n > 27) {
-			return errors.New("L can be followed by -1 to -27, so that every month has the day")
+			return errors.New("the offset after L must be from -1 to -27, so that every month has the day")
 		}
 		return nil
 	}
