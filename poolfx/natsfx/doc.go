@@ -22,5 +22,7 @@
 // pulling, finishes what it holds and has its acks confirmed, all before
 // the stop hooks of the connection and of whatever the handler injects.
 //
+// [ScheduleLock] uses the same connection to run a scheduled job once across a fleet.
+//
 // Programs that do not import this package link nothing of NATS.
 package natsfx

@@ -98,17 +98,11 @@ type appParams struct {
 // wire completes the feed. Its hook comes after those of the handler, the
 // connection and the pools, whatever the order of options, and so stops first.
 func (f *feed) wire(handler Handler, app appParams) (err error) {
-	switch {
-	case f.pool == nil:
+	if f.pool == nil {
 		return fmt.Errorf("there is no pool %q: declare it with poolfx.Pool (this app has %q)", f.cfg.Pool, poolNames(app.Registry))
-	case app.JetStream != nil:
-		f.js = app.JetStream
-	case app.Conn != nil:
-		if f.js, err = jetstream.New(app.Conn); err != nil {
-			return err
-		}
-	default:
-		return errors.New("there is no connection: provide a *nats.Conn or a jetstream.JetStream, and all that its constructor injects")
+	}
+	if f.js, err = jetStreamOf(app.JetStream, app.Conn); err != nil {
+		return err
 	}
 
 	f.handler, f.peers, f.registry = handler, app.Feeds.All, access.RegistryOf(app.Registry)
@@ -119,6 +113,17 @@ func (f *feed) wire(handler Handler, app appParams) (err error) {
 	}
 	app.Lifecycle.Append(fx.Hook{OnStart: f.start, OnStop: f.stop})
 	return nil
+}
+
+// jetStreamOf chooses between what the app provides. Either may be nil.
+func jetStreamOf(js jetstream.JetStream, conn *nats.Conn) (jetstream.JetStream, error) {
+	switch {
+	case js != nil:
+		return js, nil
+	case conn != nil:
+		return jetstream.New(conn)
+	}
+	return nil, errors.New("there is no connection: provide a *nats.Conn or a jetstream.JetStream, and all that its constructor injects")
 }
 
 func poolNames(registry *executor.Registry) (names []string) {
