@@ -86,7 +86,7 @@ func (d *drain) awaitFlush(ctx context.Context, flush access.Flush, plan flushPl
 		defer cancel()
 		return flush.Wait(ctx)
 	}
-	for o := newOutlook(d.sample()); !wait(); {
+	for o := newOutlook(d.sample(), plan.patience); !wait(); {
 		o.add(d.sample())
 		doubt.add(o.last)
 		switch {

@@ -27,19 +27,25 @@ type outlook struct {
 	first, last sample
 	samples     int
 	arrivedAt   time.Time // when outside work was last seen to arrive
-	shrankAt    time.Time // when a pool's marked tasks last fell to a new low
+	shrankAt    time.Time // when a pool's marked tasks were last seen to make progress
 	ranges      map[string]markedRange
+	steady      time.Duration // see markedRange
 }
 
 // A markedRange is the most marked tasks that a pool has had, and the fewest
 // since then. Follow-up work may raise the count before it falls. A task that
 // resubmits itself for ever makes it waver, and that must not pass for progress.
-type markedRange struct{ high, low int }
+// So a fall counts only if it is to a new low, or if the count has not risen for
+// the time that the outlook calls steady.
+type markedRange struct {
+	high, low int
+	roseAt    time.Time
+}
 
-func newOutlook(first sample) *outlook {
-	o := &outlook{first: first, last: first, shrankAt: first.at, ranges: make(map[string]markedRange)}
+func newOutlook(first sample, patience time.Duration) *outlook {
+	o := &outlook{first: first, last: first, shrankAt: first.at, ranges: make(map[string]markedRange), steady: patience / 4}
 	for name, p := range first.pools {
-		o.ranges[name] = markedRange{p.Marked, p.Marked}
+		o.ranges[name] = markedRange{p.Marked, p.Marked, first.at}
 	}
 	return o
 }
@@ -48,16 +54,20 @@ func (o *outlook) add(s sample) {
 	if s.arrived() > o.last.arrived() {
 		o.arrivedAt = s.at
 	}
+	for name, p := range s.pools {
+		r, was := o.ranges[name], o.last.pools[name].Marked
+		switch {
+		case p.Marked > r.high:
+			r = markedRange{p.Marked, p.Marked, s.at}
+		case p.Marked > was:
+			r.roseAt = s.at
+		case p.Marked < r.low, p.Marked < was && s.at.Sub(r.roseAt) >= o.steady:
+			r.low, o.shrankAt = min(r.low, p.Marked), s.at
+		}
+		o.ranges[name] = r
+	}
 	o.last = s
 	o.samples++
-	for name, p := range s.pools {
-		switch r := o.ranges[name]; {
-		case p.Marked > r.high:
-			o.ranges[name] = markedRange{p.Marked, p.Marked}
-		case p.Marked < r.low:
-			o.ranges[name], o.shrankAt = markedRange{r.high, p.Marked}, s.at
-		}
-	}
 }
 
 func (o *outlook) elapsed() time.Duration { return o.last.at.Sub(o.first.at) }

@@ -105,6 +105,18 @@ func TestAFlushWaitsWhileItsBacklogShrinks(t *testing.T) {
 			db.accept(p.Execute(bg, db.order(5*time.Second)))
 			db.accept(p.Execute(bg, db.order(5*time.Second)))
 		},
+		"one that fans out after a larger backlog has gone": func(db *database, p *executor.Pool) {
+			for range 100 {
+				db.accept(p.Execute(bg, db.order(time.Millisecond)))
+			}
+			_ = p.Execute(bg, func(ctx context.Context) error {
+				time.Sleep(time.Second)
+				for range 80 {
+					db.accept(p.Execute(ctx, db.order(100*time.Millisecond)))
+				}
+				return nil
+			})
+		},
 		"one that fans out": func(db *database, p *executor.Pool) {
 			_ = p.Execute(bg, func(ctx context.Context) error {
 				time.Sleep(time.Second)
