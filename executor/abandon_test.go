@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"math"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -208,6 +209,17 @@ func TestDeferredTasksAtAStop(t *testing.T) {
 			assert.Equal(t, []string{"saved 1, stopped true", "saved 2, stopped true", "ran", "saved 4, stopped true"}, j.read())
 		})
 	}
+	bubble(t, "and does so again for an earlier task that is lost later", func(t *testing.T) {
+		p := executortest.New(t, executor.Single())
+		var j journal
+		for i, o := range []opts{{Retry: slow}, {}, {Delay: time.Hour}, {}} {
+			o.Key, o.OnAbandon = "k", j.saver(strconv.Itoa(i))
+			submitWith(t, p, o, failAlways)
+		}
+		_, err := closeWithin(p, 12*time.Second)
+		require.NoError(t, err)
+		assert.Equal(t, []string{"saved 2, stopped true", "saved 3, stopped true", "saved 0, stopped true", "saved 1, stopped true"}, j.read())
+	})
 	bubble(t, "at the deadline, a cancelled task is saved before those behind it, and before Close returns", func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
 		var j journal

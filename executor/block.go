@@ -24,6 +24,8 @@ type blockedSubmitters struct {
 	forKey      map[string]*list.List // for a task to leave that key
 	forDeferred list.List             // for fewer tasks to be deferred
 
+	adders broadcast // those that wait for room in a batcher, and not in the pool
+
 	spare sync.Pool // of *waiter
 }
 
@@ -69,6 +71,7 @@ func (b *blockedSubmitters) wakeForKey(key string) {
 
 // wakeAll has them all check whether the pool is still open to them.
 func (b *blockedSubmitters) wakeAll() {
+	b.adders.wakeAll()
 	lines := []*list.List{&b.line, &b.forDeferred}
 	for _, line := range b.forKey {
 		lines = append(lines, line)

@@ -28,6 +28,9 @@ func (e *entry) priority() int {
 	return 0
 }
 
+func isPlain(e *entry) bool { return e.options() == nil }
+
+// findVictim returns the task that replaceOldest would drop, or nil.
 func (p *Pool) findVictim(newcomer *entry, why obstacle) (victim *entry) {
 	aboutToStart := p.aboutToStart()
 	consider := func(e *entry) (eligible bool) {
@@ -41,8 +44,14 @@ func (p *Pool) findVictim(newcomer *entry, why obstacle) (victim *entry) {
 	}
 
 	if why == keyFull {
-		for t := p.deferred.keys.find(newcomer.options().key).first; t != nil; t = t.next {
-			consider(t.waitingEntry())
+		line := p.deferred.keys.find(newcomer.options().key)
+		for t := line.first; t != nil; t = t.next {
+			if consider(t.waitingEntry()) && t.priority <= line.lowest {
+				break
+			}
+		}
+		if victim != nil {
+			line.lowest = victim.priority()
 		}
 		return victim
 	}
@@ -52,7 +61,8 @@ func (p *Pool) findVictim(newcomer *entry, why obstacle) (victim *entry) {
 		}
 	}
 	if why == poolFull {
-		for e := range p.queue.all() { // every plain task after the first eligible one is younger than it
+		// That leaves the plain tasks, of which the first eligible one is the oldest.
+		for e := range p.queue.matching(&p.deferred.firstPlain, isPlain) {
 			if consider(e) {
 				break
 			}

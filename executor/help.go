@@ -3,23 +3,41 @@ package executor
 import (
 	"context"
 	"runtime"
-	"slices"
 )
 
 // A helper is a worker that waits for a task with options. That task may need this very
 // worker, so the helper runs it, and those ahead of it on its key, as they become ready.
-type helper struct {
+//
+// A helpTopic is what a helper sleeps on: the task's line, or the task if it has none.
+type helpTopic struct {
+	line *keyLine
 	task *optionTask
-	wake chan struct{}
 }
 
-// wakeHelpers tells those whom it concerns that t has become ready or done. The caller
-// holds takeMu.
+func (t *optionTask) helpTopic() helpTopic {
+	if t.line != nil {
+		return helpTopic{line: t.line}
+	}
+	return helpTopic{task: t}
+}
+
+// nextChange returns a channel that is closed when a task of the topic becomes ready or is
+// done. The caller holds takeMu.
+func (p *Pool) nextChange(topic helpTopic) <-chan struct{} {
+	if p.deferred.helpers[topic] == nil {
+		put(&p.deferred.helpers, topic, make(chan struct{}))
+	}
+	return p.deferred.helpers[topic]
+}
+
+// wakeHelpers is for a task that has become ready or done. The caller holds takeMu.
 func (p *Pool) wakeHelpers(t *optionTask) {
-	for _, h := range p.deferred.helpers {
-		if h.task == t || t.line != nil && h.task.line == t.line {
-			signal(h.wake)
-		}
+	if len(p.deferred.helpers) == 0 {
+		return
+	}
+	if changed := p.deferred.helpers[t.helpTopic()]; changed != nil {
+		close(changed)
+		delete(p.deferred.helpers, t.helpTopic())
 	}
 }
 
@@ -34,61 +52,46 @@ func (t *optionTask) helpIfWorker(ctx context.Context) error {
 	if needless || !p.calledByWorker() {
 		return nil
 	}
-	if p.callerRuns(func(own *optionTask) bool { return own == t || own.line != nil && own.line == t.line }) {
+	if p.callerRuns(func(own *optionTask) bool { return own.helpTopic() == t.helpTopic() }) {
 		return poolError(p.name, errOwnKey)
 	}
-
-	h := &helper{t, make(chan struct{}, 1)}
-	p.takeMu.Lock()
-	p.deferred.helpers = append(p.deferred.helpers, h)
-	p.takeMu.Unlock()
-	defer func() {
-		p.takeMu.Lock()
-		defer p.takeMu.Unlock()
-		p.deferred.helpers = slices.DeleteFunc(p.deferred.helpers, func(other *helper) bool { return other == h })
-	}()
-	for ctx.Err() == nil && h.step(ctx) {
+	for ctx.Err() == nil && t.helpOnce(ctx) {
 	}
 	return nil
 }
 
-// step runs one attempt, or waits until there may be one to run. It returns false once
-// the task is done.
-func (h *helper) step(ctx context.Context) bool {
-	p := h.task.pool
+// helpOnce runs one attempt, or waits until there may be one to run. It returns false once
+// t is done.
+func (t *optionTask) helpOnce(ctx context.Context) bool {
+	p := t.pool
 	p.lock()
-	if h.task.state == done {
+	switch {
+	case t.state == done:
 		p.unlock()
 		return false
-	}
-	switch next := h.task.readyAhead(); {
-	case next == nil:
-		p.unlock()
-		_ = awaitSignal(ctx, h.wake)
-	case p.backlog() <= 0: // a free worker is coming for it, but may yet be dismissed
-		p.unlock()
-		runtime.Gosched()
+	case t.state == ready:
+		p.runUnlessWorkerIsFree(t)
+	case !t.hasTurn && t.line.firstReady() != nil:
+		p.runUnlessWorkerIsFree(t.line.firstReady())
 	default:
-		e := p.takeOut(next)
-		p.runInline(&e, true)
+		changed := p.nextChange(t.helpTopic())
+		p.unlock()
+		_ = awaitSignal(ctx, changed)
 	}
 	return true
 }
 
-// readyAhead returns t if it is ready, or else a ready task that t waits behind, or nil.
-// The caller holds takeMu.
-func (t *optionTask) readyAhead() *optionTask {
-	if t.state == ready {
-		return t
+// runUnlessWorkerIsFree runs an attempt of a ready task on the calling worker. If a free
+// worker is coming for the task it only yields, and the caller must look again, since that
+// worker may yet be dismissed. The caller holds both locks, which this releases.
+func (p *Pool) runUnlessWorkerIsFree(t *optionTask) {
+	if p.backlog() <= 0 {
+		p.unlock()
+		runtime.Gosched()
+		return
 	}
-	if !t.hasTurn {
-		for ahead := t.line.first; ahead.hasTurn; ahead = ahead.next {
-			if ahead.state == ready {
-				return ahead
-			}
-		}
-	}
-	return nil
+	e := p.takeOut(t)
+	p.runInline(&e, true)
 }
 
 // callerRuns reports whether the calling goroutine is inside a task with options that

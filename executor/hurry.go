@@ -1,6 +1,8 @@
 package executor
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"time"
 )
@@ -77,11 +79,13 @@ func (p *Pool) hurry(t *optionTask, now, wakeAt, left time.Duration) {
 // restart, the tasks behind it must not run before then. So those that can be saved too
 // are dropped, and so are any that come later. The caller holds both locks.
 func (p *Pool) breakKey(t *optionTask) {
-	if t.line == nil || t.line.width > 1 {
+	line := t.line
+	if line == nil || line.width > 1 {
 		return
 	}
-	t.line.broken = true
-	for later := t.next; later != nil; {
+	handledFrom := cmp.Or(line.brokenAt, math.MaxUint64) // an earlier call saw to those from here on
+	line.brokenAt = min(handledFrom, p.number(&t.entry))
+	for later := t.next; later != nil && p.number(&later.entry) < handledFrom; {
 		next := later.next
 		if later.canAbandon() {
 			p.dropForStop(later)

@@ -15,8 +15,22 @@ type keyLine struct {
 	first, last *optionTask
 	nextTurn    *optionTask // the first that does not have the turn
 	length      int
-	width       int  // how many have the turn at once
-	broken      bool // a stop has cost it a task: see breakKey
+	width       int // how many have the turn at once
+	lowest      int // no task that waits behind the first has a lower priority
+
+	// brokenAt is the number of the earliest task that a stop has cost the key, or 0.
+	// See breakKey.
+	brokenAt uint64
+}
+
+// firstReady returns the first of the line's tasks that is in the queue, or nil.
+func (l *keyLine) firstReady() *optionTask {
+	for t := l.first; t != nil && t.hasTurn; t = t.next {
+		if t.state == ready {
+			return t
+		}
+	}
+	return nil
 }
 
 // A keyTable holds the lines that have tasks. takeMu guards it.
@@ -39,7 +53,7 @@ func (k *keyTable) find(key string) *keyLine {
 // join puts t at the end of line or, if that is nil, of a new one for its key.
 func (k *keyTable) join(t *optionTask, line *keyLine) {
 	if line == nil {
-		line = &keyLine{width: 1}
+		line = &keyLine{width: 1, lowest: t.priority}
 		put(&k.byKey, t.key, line)
 		k.peak = max(k.peak, len(k.byKey))
 	}
@@ -48,7 +62,7 @@ func (k *keyTable) join(t *optionTask, line *keyLine) {
 	} else {
 		line.first = t
 	}
-	line.last = t
+	line.last, line.lowest = t, min(line.lowest, t.priority)
 	line.length++
 	if t.hasTurn = line.length <= line.width; !t.hasTurn && line.nextTurn == nil {
 		line.nextTurn = t
@@ -89,7 +103,7 @@ func (k *keyTable) leave(t *optionTask) (next *optionTask) {
 		delete(k.long, line)
 	case line.length == 0 && t.promised:
 		delete(k.lanes, line)
-	case line.length == 0 && !line.broken:
+	case line.length == 0 && line.brokenAt == 0:
 		k.forget(t.key)
 	}
 	return next

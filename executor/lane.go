@@ -38,18 +38,29 @@ func (l *lane) Add(ctx context.Context, work access.Work, delay time.Duration, o
 	return promisedTask{l, t}, nil
 }
 
-func (l *lane) Stopping() context.Context { return l.pool.tracker.draining }
-
-func (l *lane) Admits(ctx context.Context) error {
-	if !l.mayRefuse() {
-		return nil
+func (l *lane) AwaitRoom(ctx context.Context, room <-chan struct{}) error {
+	p, helps := l.pool, ctx.Err() == nil && l.pool.calledByWorker()
+	if !p.lockFor(ctx, new(entry)) {
+		p.unlock()
+		return p.errShut
 	}
-	open := l.pool.lockFor(ctx, new(entry))
-	defer l.pool.unlock()
-	if !open {
-		return l.pool.errShut
+	var changed <-chan struct{}
+	if helps && l.line.length > 0 {
+		if next := l.line.firstReady(); next != nil {
+			p.runUnlessWorkerIsFree(next)
+			return ctx.Err()
+		}
+		changed = p.nextChange(helpTopic{line: &l.line})
 	}
-	return nil
+	mayBeRefused := p.blocked.adders.next()
+	p.unlock()
+	select {
+	case <-room:
+	case <-changed:
+	case <-mayBeRefused:
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }
 
 // mayRefuse reports, without a lock, whether any kind of stop has begun.

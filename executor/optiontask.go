@@ -110,9 +110,11 @@ type deferredTasks struct {
 	inBackoff int // those of count that have run before
 	expiring  int // expired tasks whose OnAbandon has yet to return; they still take room
 
-	keys      keyTable
-	evictable taskHeap // the waiting tasks that have never run; empty unless the policy is DiscardOldest
-	helpers   []*helper
+	keys       keyTable
+	evictable  taskHeap // the waiting tasks that have never run; empty unless the policy is DiscardOldest
+	firstPlain bookmark // DiscardOldest's, past the tasks with options at the head of the FIFO
+
+	helpers map[helpTopic]chan struct{} // see nextChange
 }
 
 // bounded counts the deferred tasks that QueueCapacity limits.
@@ -144,7 +146,7 @@ func (p *Pool) acceptWithOptions(t *optionTask, line *keyLine, place placement) 
 	p.setDeferred(t)
 	p.indexForEviction(t)
 	switch {
-	case t.line != nil && t.line.broken && t.canAbandon():
+	case t.line != nil && t.line.brokenAt != 0 && t.canAbandon():
 		p.dropForStop(t)
 	case delay > 0:
 		p.sleep(t, t.eligibleAt)

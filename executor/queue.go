@@ -135,6 +135,7 @@ func (q *queue) step() *entry {
 func (q *queue) recycle(c *chunk) {
 	q.spareMu.Lock()
 	defer q.spareMu.Unlock()
+	c.next = nil // or an old bookmark would keep all later chunks in memory
 	if q.spares < maxSpares {
 		q.spare, c.next = c, q.spare
 		q.spares++
@@ -163,6 +164,39 @@ func (q *queue) all() iter.Seq[*entry] {
 			}
 			if slot := &at.chunk.entries[at.i]; !slot.gap() && !yield(slot) {
 				return
+			}
+		}
+	}
+}
+
+// A bookmark saves a repeated search of the queue from passing the same entries each time.
+// The zero value starts at the head.
+type bookmark struct {
+	at     cursor
+	passed uint64 // how many slots have ever been before it
+}
+
+// matching is all for the entries that match. It moves b up to the first of them, so each
+// search with b needs the same match, whose answer for an entry must never change.
+func (q *queue) matching(b *bookmark, match func(*entry) bool) iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		if b.passed <= q.popped {
+			*b = bookmark{q.head, q.popped}
+		}
+		found := false
+		for at := b.at; at != q.tail; {
+			if at.i == chunkLen {
+				at = cursor{chunk: at.chunk.next}
+			}
+			slot := &at.chunk.entries[at.i]
+			at.i++
+			switch {
+			case !slot.gap() && match(slot):
+				if found = true; !yield(slot) {
+					return
+				}
+			case !found:
+				b.at, b.passed = at, b.passed+1
 			}
 		}
 	}

@@ -191,6 +191,21 @@ func TestBoundsForDeferredTasks(t *testing.T) {
 			require.ErrorIs(t, errOf(t, own), executor.ErrSaturated)
 		})
 	}
+	bubble(t, "DiscardOldest finds plain tasks behind a queue of retries", func(t *testing.T) {
+		p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 102, Rejection: executor.DiscardOldest})
+		retry, task := everySecond(2, failAlways)
+		for range 100 {
+			submitWith(t, p, opts{Retry: retry}, task)
+		}
+		newStage(t).execute(p, 0)
+		time.Sleep(time.Minute)
+		queue := []*executor.Future[int]{submit(t, p, noop), submit(t, p, noop)}
+		for i := range 300 {
+			queue = append(queue, submit(t, p, noop))
+			require.ErrorIs(t, errOf(t, queue[i]), executor.ErrDiscarded)
+			require.False(t, isClosed(queue[i+1].Done()))
+		}
+	})
 	bubble(t, "DiscardOldest weighs plain tasks and those with options alike", func(t *testing.T) {
 		p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 3, Rejection: executor.DiscardOldest})
 		newStage(t).execute(p, 0)
@@ -278,6 +293,28 @@ func TestExpiry(t *testing.T) {
 			require.ErrorIs(t, errOf(t, keyed), executor.ErrExpired)
 		})
 	}
+	bubble(t, "finds plain tasks among many that are exempt, as the queue moves", func(t *testing.T) {
+		p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: executor.Unbounded, MaxQueueWait: time.Second})
+		var lastExpired time.Time
+		for range 3 {
+			s := newStage(t)
+			s.execute(p, 0)
+			for i := range 400 {
+				if i < 100 || i%10 == 0 {
+					require.NoError(t, p.ExecuteWith(bg, opts{MaxWait: -1}, noop))
+					continue
+				}
+				f, due := submit(t, p, noop), time.Now().Add(time.Second)
+				go func() { <-f.Done(); assert.Equal(t, due, time.Now()) }()
+				lastExpired = due
+				time.Sleep(10 * time.Millisecond)
+			}
+			time.Sleep(time.Until(lastExpired))
+			synctest.Wait()
+			s.finishAll()
+		}
+		requireCounts(t, p, counts{Accepted: 1203, Completed: 393, Dropped: 810})
+	})
 	bubble(t, "spares a retry", func(t *testing.T) {
 		p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 9, MaxQueueWait: time.Second})
 		retry, task := everySecond(2, failAlways)

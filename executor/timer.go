@@ -20,6 +20,7 @@ func after(now, d time.Duration) time.Duration { return now + min(d, never-now) 
 type taskTimer struct {
 	tasks   taskHeap      // with options: those asleep, and those that may expire
 	scanDue time.Duration // when the oldest plain task may have expired, or never
+	oldest  bookmark      // where to look for that task
 	timer   *time.Timer
 	due     time.Duration // when that fires, or never
 }
@@ -139,10 +140,8 @@ func (p *Pool) expirePlain(now time.Duration) (expired []entry) {
 		return nil
 	}
 	p.timer.scanDue = after(now, limit)
-	for slot := range p.queue.all() {
-		if slot.options() != nil || slot.flags&neverExpires != 0 {
-			continue
-		}
+	mayExpire := func(e *entry) bool { return isPlain(e) && e.flags&neverExpires == 0 }
+	for slot := range p.queue.matching(&p.timer.oldest, mayExpire) {
 		slot.queuedAt = cmp.Or(slot.queuedAt, now) // it may have come while nothing read the clock
 		if due := after(slot.queuedAt, limit); due > now {
 			p.timer.scanDue = due

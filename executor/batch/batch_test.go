@@ -198,6 +198,22 @@ func TestWaiting(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, [][]int{{1, 2}, {3, 4}, {5}}, s.read())
 	})
+	bubble(t, "a worker's Add takes the room that any batch leaves", func(t *testing.T) {
+		p, start := executortest.New(t, executor.Single()), time.Now()
+		s := sink{fail: func(items []int) error {
+			if items[0] == 1 {
+				return executor.RetryAfter(assert.AnError, time.Hour)
+			}
+			return nil
+		}}
+		b := newBatcher(t, p, batch.Config{Size: 1, Wait: time.Second, Capacity: 2, Concurrency: 2, Retry: executor.Retry{Attempts: 2}}, &s)
+		require.NoError(t, p.Execute(bg, func(ctx context.Context) error {
+			assert.NoError(t, errors.Join(b.Add(ctx, 1), b.Add(ctx, 2), b.Add(ctx, 3), b.Add(ctx, 4)))
+			assert.Zero(t, time.Since(start))
+			return nil
+		}))
+		time.Sleep(2 * time.Hour)
+	})
 	for _, concurrency := range []int{1, 2} {
 		bubble(t, "a flush cannot wait for its own batcher", func(t *testing.T) {
 			cfg := batch.Config{Size: 1, Wait: time.Second, Capacity: 1, Concurrency: concurrency}

@@ -13,7 +13,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -33,8 +32,7 @@ type Batcher[T any] struct {
 
 	mu      sync.Mutex    // taken before the pool's locks
 	filling *batch[T]     // takes the next item; nil if that starts a new batch
-	batches []*batch[T]   // those that are not over, oldest first
-	pending int           // their items
+	pending int           // the items of the batches that are not over
 	room    chan struct{} // closed when a batch is over; nil if nobody waits
 }
 
@@ -129,34 +127,15 @@ func (b *Batcher[T]) add(ctx context.Context, item T) (*batch[T], error) {
 		if b.room == nil {
 			b.room = make(chan struct{})
 		}
-		room, oldest := b.room, b.batches[0]
+		room := b.room
 		b.mu.Unlock()
-		if err := b.awaitRoom(ctx, room, oldest); err != nil {
+		if b.lane.IsCaller(ctx) {
+			return nil, b.wrap(errOwnFlush)
+		}
+		if err := b.lane.AwaitRoom(ctx, room); err != nil {
 			return nil, err
 		}
 	}
-}
-
-func (b *Batcher[T]) awaitRoom(ctx context.Context, room <-chan struct{}, oldest *batch[T]) error {
-	// A stop that begins meanwhile may refuse this caller, so it wakes it once.
-	stopping := b.lane.Stopping()
-	stopBegins := stopping.Done()
-	if stopping.Err() != nil {
-		stopBegins = nil
-	}
-	if err := b.lane.Admits(ctx); err != nil {
-		return err
-	}
-	if b.lane.IsCaller(ctx) {
-		return b.wrap(errOwnFlush)
-	}
-	oldest.task.RunIfWorker(ctx)
-	select {
-	case <-room:
-	case <-stopBegins:
-	case <-ctx.Done():
-	}
-	return ctx.Err()
 }
 
 // put adds the item to the batch that is filling, or to a new one. The caller holds mu.
@@ -198,7 +177,7 @@ func (b *Batcher[T]) startBatch(ctx context.Context) (*batch[T], error) {
 	if next.task, err = b.lane.Add(ctx, next, b.cfg.Wait, abandon); err != nil {
 		return nil, err
 	}
-	b.filling, b.batches = next, append(b.batches, next)
+	b.filling = next
 	return next, nil
 }
 
@@ -229,11 +208,6 @@ func (t *batch[T]) Finish(err error) {
 	b, items := t.batcher, len(t.seal())
 	b.mu.Lock()
 	b.pending -= items
-	if i := slices.Index(b.batches, t); i == 0 {
-		b.batches[0], b.batches = nil, b.batches[1:]
-	} else {
-		b.batches = slices.Delete(b.batches, i, i+1)
-	}
 	if b.room != nil {
 		close(b.room)
 		b.room = nil

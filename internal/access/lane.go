@@ -24,11 +24,11 @@ type Lane interface {
 	// would. It calls no user code, and no method of work.
 	Add(ctx context.Context, work Work, delay time.Duration, onAbandon func(context.Context, error) error) (Promised, error)
 
-	// Stopping returns a context that ends when the pool begins to stop.
-	Stopping() context.Context
-
-	// Admits returns ErrShutdown where a submission would.
-	Admits(ctx context.Context) error
+	// AwaitRoom is for a caller that waits for any of the lane's tasks to end, and learns of
+	// that when room is closed. One of the pool's own workers runs such a task itself. It may
+	// return nil early, so the caller must look again. It fails with ctx's error, or with
+	// ErrShutdown where a submission would. The caller must not be one of the lane's own tasks.
+	AwaitRoom(ctx context.Context, room <-chan struct{}) error
 
 	// IsCaller reports whether ctx or the calling goroutine is that of one of the lane's
 	// running tasks. It may cost microseconds.
