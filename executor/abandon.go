@@ -7,11 +7,13 @@ import (
 	"github.com/threadpool/threadpool/internal/access"
 )
 
-// abandons counts the OnAbandon calls that a hard stop should wait for. takeMu guards it.
+// abandons counts the OnAbandon calls that a stop should wait for. takeMu guards it.
 type abandons struct {
-	running int           // tasks on a runner that have an OnAbandon
-	calling int           // those of them that are in it, and drops that have some to call
-	changed chan struct{} // closed when either falls; nil if nobody waits
+	running int       // tasks on a runner that have an OnAbandon
+	calling int       // those of them that are in it, and drops that have some to call
+	changed broadcast // when either falls
+
+	stopped int // tasks that a stop has dropped, and whose OnAbandon has yet to return
 }
 
 func (a *abandons) attemptEnded(called bool) {
@@ -19,14 +21,22 @@ func (a *abandons) attemptEnded(called bool) {
 	if called {
 		a.calling--
 	}
-	a.notify()
+	a.changed.wakeAll()
 }
 
-func (a *abandons) notify() {
-	if a.changed != nil {
-		close(a.changed)
-		a.changed = nil
-	}
+// addDropActivity makes the drain wait for the OnAbandon calls of dropped tasks, until
+// removeDropActivity. The caller of each holds takeMu.
+func (p *Pool) addDropActivity(m mark) *activity {
+	a := &activity{isDrop: true}
+	p.tracker.add(a, "OnAbandon", drainTag{mark: m})
+	p.abandons.calling++
+	return a
+}
+
+func (p *Pool) removeDropActivity(a *activity) {
+	p.abandons.calling--
+	p.abandons.changed.wakeAll()
+	p.tracker.remove(a)
 }
 
 // awaitAbandons waits until done holds, or ctx ends.
@@ -37,10 +47,7 @@ func (p *Pool) awaitAbandons(ctx context.Context, done func(*abandons) bool) {
 			p.takeMu.Unlock()
 			return
 		}
-		if a.changed == nil {
-			a.changed = make(chan struct{})
-		}
-		changed := a.changed
+		changed := a.changed.next()
 		p.takeMu.Unlock()
 		_ = awaitSignal(ctx, changed)
 	}
@@ -55,27 +62,25 @@ func (e *entry) wantsAbandon() bool {
 // beginAbandoning returns the activity that keeps the drain waiting for the OnAbandon
 // calls of a drop, or nil if it has none. The caller holds both locks.
 func (p *Pool) beginAbandoning(reason error, tasks []entry) *activity {
-	var tag drainTag
-	calls := 0
+	calls, m := 0, unmarked
 	for _, e := range tasks {
 		if e.options().canAbandon() {
 			calls++
 			if e.mark == awaited {
-				tag.mark = awaited
+				m = awaited
 			}
 		}
 	}
-	if calls == 0 {
+	switch {
+	case calls == 0:
 		return nil
-	}
-	if reason == ErrExpired {
+	case reason == ErrExpired:
 		p.deferred.expiring += calls
 		p.credit = 0
+	case reason == ErrStopped:
+		p.abandons.stopped += calls
 	}
-	a := new(activity)
-	p.tracker.add(a, "OnAbandon", tag)
-	p.abandons.calling++
-	return a
+	return p.addDropActivity(m)
 }
 
 // abandon calls the OnAbandon of each dropped task, and logs those that expired.
@@ -90,9 +95,7 @@ func (d *drop) abandon() {
 			goroutines.unbind(a)
 			p.takeMu.Lock()
 			defer p.takeMu.Unlock()
-			p.abandons.calling--
-			p.abandons.notify()
-			p.tracker.remove(a)
+			p.removeDropActivity(a)
 		}()
 	}
 	d.abandonEach(d.tasks)
@@ -114,23 +117,34 @@ func (d *drop) abandonEach(tasks []entry) {
 func (d *drop) abandonOne(e *entry) {
 	p, dealtWith := d.pool, false
 	if e.options().canAbandon() {
-		defer func() {
-			p.takeMu.Lock()
-			defer p.takeMu.Unlock()
-			switch {
-			case d.reason == ErrExpired:
-				p.deferred.expiring--
-				p.blocked.wakeFirst()
-			case d.reason == ErrStopped && dealtWith && e.flags&notReported == 0:
-				p.tracker.lost.dropped--
-			}
-		}()
+		defer func() { d.countAbandoned(e, dealtWith) }()
 	}
 	if e.wantsAbandon() {
 		dealtWith = p.callOnAbandon(d.abandoning, e, d.reasonFor(e))
 	}
 	if d.reason == ErrExpired && !dealtWith && !e.hasWork() {
 		p.log(access.Failure{Message: "task expired", Err: ErrExpired})
+	}
+}
+
+// countAbandoned records that the OnAbandon of a dropped task is over.
+func (d *drop) countAbandoned(e *entry, dealtWith bool) {
+	p := d.pool
+	p.takeMu.Lock()
+	defer p.takeMu.Unlock()
+	switch d.reason {
+	case ErrExpired:
+		p.deferred.expiring--
+		p.blocked.wakeFirst()
+	case ErrStopped:
+		p.abandons.stopped--
+		if dealtWith && e.flags&notReported == 0 {
+			p.tracker.lost.dropped--
+		}
+	}
+	evicted := d.reason == ErrDiscarded && e.options().state != unaccepted
+	if !dealtWith && (evicted || d.reason == ErrExpired) {
+		p.ended.shed++
 	}
 }
 
@@ -148,9 +162,9 @@ func (p *Pool) callOnAbandon(a *activity, e *entry, reason error) (dealtWith boo
 }
 
 // announceHardStop is announce for the tasks that Close has dropped at its deadline.
-// It also waits for the OnAbandon of the tasks that Close has cancelled, so that those
-// run before whatever they save to is closed. They go first if they can, since each is
-// ahead of the dropped tasks on its key.
+// It also waits for the OnAbandon of the running tasks that Close has cancelled, so that
+// they are saved before Close's caller closes the place where they are saved. A running
+// task is ahead of the dropped ones on its key, so it gets a moment to be saved first.
 func (d *drop) announceHardStop(grace context.Context) {
 	const timeToNotice = 100 * time.Millisecond // a task that takes longer may never return
 	p, own := d.pool, 0

@@ -233,6 +233,25 @@ func TestDeferredTasksAtAStop(t *testing.T) {
 		requireUndrained(t, err, executor.Undrained{Running: []string{"test-0"}})
 		assert.Equal(t, []string{"saved 1, stopped true", "saved 2, stopped true", "closed"}, j.read())
 	})
+	bubble(t, "one that was waiting is not reported if its OnAbandon saves it past the deadline", func(t *testing.T) {
+		p := executortest.New(t, executor.Single())
+		submitWith(t, p, opts{Delay: time.Hour, OnAbandon: func(context.Context, error) error { time.Sleep(2 * time.Second); return nil }}, noop)
+		took, err := closeWithin(p, time.Second)
+		require.NoError(t, err)
+		assert.Equal(t, 2*time.Second, took)
+	})
+	bubble(t, "a loop that the drain has ended is not started again", func(t *testing.T) {
+		p := executortest.New(t, executor.Single())
+		submitWith(t, p, opts{Retry: executor.Retry{Attempts: math.MaxInt}}, func(ctx context.Context) error {
+			ctx, cancel := executor.UntilDrain(ctx)
+			defer cancel()
+			<-ctx.Done()
+			return ctx.Err()
+		})
+		took, err := closeWithin(p, time.Minute)
+		require.NoError(t, err)
+		assert.Zero(t, took)
+	})
 	bubble(t, "one that ignores its context does not hold Close for long", func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
 		s := newStage(t)

@@ -17,6 +17,7 @@ type activity struct {
 	name     string          // of the worker or the hold; empty on a submitter that is neither
 	scope    context.Context // the hard stop's cancellation and, on a worker, its pprof labels
 	isWorker bool
+	isDrop   bool // it is no task, but stands for the OnAbandon calls of dropped ones
 
 	outer     *activity // what its goroutine was already running; only that goroutine uses it
 	goroutine atomic.Uint64

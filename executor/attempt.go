@@ -59,8 +59,7 @@ type verdict struct {
 	retry bool
 	wait  time.Duration // before the retry
 
-	costsKey   bool // the stop is to blame for the failure
-	lostToStop bool // Close must report the failure, unless it is dealt with
+	blamesStop bool // the task failed for good, and a stop had hurried or cancelled it
 	abandoned  bool // OnAbandon was called
 	dealtWith  bool // and returned nil
 }
@@ -68,19 +67,18 @@ type verdict struct {
 // judgeFailure decides whether a task with options is run again.
 func (r *runner) judgeFailure() {
 	t, v := r.options, &r.verdict
-	if t.cancelled.Load() {
+	stopped := r.tracker.hardStop.Err() != nil
+	if t.cancelled.Load() || !stopped && r.endedByDrain() {
 		return
 	}
-	stopped := r.tracker.hardStop.Err() != nil
 	if t.extras != nil && !stopped {
 		if v.wait, v.retry = t.extras.retry.waitAfter(int(t.attempts), r.err); v.retry {
 			return
 		}
 	}
-	if v.costsKey = stopped || t.extras != nil && t.extras.hurried; v.costsKey && r.err != ErrStopped {
+	if v.blamesStop = stopped || t.extras != nil && t.extras.hurried; v.blamesStop && r.err != ErrStopped {
 		r.err = &bothErrors{ErrStopped, r.err}
 	}
-	v.lostToStop = v.costsKey || t.promised && r.tracker.draining.Err() != nil
 }
 
 // abandonFailed calls the OnAbandon of a task that has failed for good, and logs the

@@ -136,9 +136,14 @@ func (all members) close(ctx, grace context.Context, sinceStop bool) error {
 	deadline, _ := ctx.Deadline()
 	before := make(map[*tracker]losses) // not this call's to report
 	all.beginStop(func(t *tracker) {
-		if before[t] = t.lost; sinceStop {
-			before[t] = t.lostBeforeStop
+		known := t.lost
+		switch {
+		case sinceStop:
+			known = t.lostBeforeStop
+		case !t.closing:
+			known.failed = 0 // batches may have failed since a Shutdown, which reports nothing
 		}
+		before[t] = known
 		t.closing, t.deadlines.close = true, earlier(t.deadlines.close, deadline)
 	})
 

@@ -39,6 +39,7 @@ func (f flush) Skip(pool string) {
 
 func (f flush) End(cause error) error {
 	failure := &DrainError{cause: cause}
+	isAwaited := func(a *activity) bool { return a.mark == awaited }
 	all := f.registry.members()
 	all.lock()
 	defer all.unlock()
@@ -47,9 +48,9 @@ func (f flush) End(cause error) error {
 		if t.flushed() || cause == nil {
 			continue
 		}
-		failure.Pools = append(failure.Pools, Undrained{Pool: t.name, Queued: t.marks.awaitedQueued, Running: t.runningNames(true)})
+		failure.Pools = append(failure.Pools, Undrained{Pool: t.name, Queued: t.marks.awaitedQueued, Running: t.runningNames(isAwaited)})
 		for a := range t.member.running() {
-			a.outlasted = a.outlasted || a.mark == awaited && !t.skipped
+			a.outlasted = a.outlasted || isAwaited(a) && !t.skipped
 		}
 	}
 	return failure.orNil()
@@ -79,6 +80,7 @@ func (p *Pool) progress() access.Progress {
 	s.QueueCapacity, s.MeanRun = p.cfg.QueueCapacity, e.runs.Mean()
 	s.Ran = e.completed.ran + e.bySubmitter.ran - e.excused.ran
 	s.Failed = e.completed.failed + e.bySubmitter.failed - e.excused.failed
-	s.Shed = e.evicted + e.expired
+	s.Marked += p.abandons.stopped // so that a long run of OnAbandon calls shows as progress
+	s.Shed = e.shed
 	return s
 }

@@ -47,10 +47,17 @@ func (p *Pool) fitToStop(t *optionTask, now time.Duration) {
 	case deadline.IsZero():
 	case t.attempts > 0:
 		p.hurry(t, now, wakeAt, left)
-	case waitedFor && t.entry.mark != owned && wakeAt-now > left/4:
+	case waitedFor && wakeAt-now > left/4 && !p.leftToItsHook(t):
 		p.breakKey(t)
 		p.dropForStop(t)
 	}
+}
+
+// leftToItsHook reports whether a flush keeps a delayed task that is due too late, because
+// the hook that submitted it has yet to stop and may cancel it. It does not if the task can
+// be saved, which that hook may make impossible, or if others wait behind it on its key.
+func (p *Pool) leftToItsHook(t *optionTask) bool {
+	return t.entry.mark == owned && !p.tracker.closing && !t.canAbandon() && t.next == nil
 }
 
 // isStopping reports whether any kind of stop has begun. The caller holds takeMu.
@@ -92,50 +99,4 @@ func (p *Pool) breakKey(t *optionTask) {
 		}
 		later = next
 	}
-}
-
-// stopDrops are the tasks that a stop has dropped while the pool goes on. One goroutine
-// announces them, so that each key's are abandoned in order and no flush runs user code.
-// takeMu guards them.
-type stopDrops struct {
-	pending []entry
-	pinned  *activity // keeps the drain waiting until that goroutine has ended; nil if there is none
-}
-
-// dropForStop drops a deferred task with ErrStopped. The caller holds both locks, and
-// calls findWorkers before it lets go.
-func (p *Pool) dropForStop(t *optionTask) {
-	e, s := p.dropWaiting(&t.entry), &p.stopDrops
-	if p.state < Stop {
-		p.tracker.lost.dropped++
-	} else {
-		e.flags |= notReported // the hard stop has reported it as running
-	}
-	s.pending = append(s.pending, e)
-	if s.pinned == nil {
-		s.pinned = new(activity)
-		p.tracker.add(s.pinned, "OnAbandon", drainTag{mark: awaited})
-		p.terminationRefs++
-		p.abandons.calling++
-		go p.announceStopDrops()
-	}
-}
-
-func (p *Pool) announceStopDrops() {
-	s := &p.stopDrops
-	p.lock()
-	if len(s.pending) == 0 {
-		p.abandons.calling--
-		p.abandons.notify()
-		p.tracker.remove(s.pinned)
-		s.pinned = nil
-		p.unlock()
-		p.unref()
-		return
-	}
-	tasks := s.pending
-	s.pending = nil
-	p.sortByAcceptance(tasks)
-	defer func() { go p.announceStopDrops() }() // also if a hook calls runtime.Goexit
-	p.dropAndUnlock(ErrStopped, tasks...)
 }

@@ -222,10 +222,11 @@ func (p *Pool) endAttempt(r *runner, now time.Duration) {
 		p.deferRetry(r, v.wait)
 		return
 	}
-	if v.lostToStop && !v.dealtWith && p.state < Stop { // a hard stop has reported it as running
+	lost := v.blamesStop || t.promised && r.err != nil && p.isStopping()
+	if lost && !v.dealtWith && p.state < Stop { // a hard stop has reported it as running
 		p.tracker.lost.failed++
 	}
-	if v.costsKey {
+	if v.blamesStop {
 		p.breakKey(t)
 	}
 	p.release(t, now)

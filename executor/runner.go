@@ -171,6 +171,7 @@ func (r *runner) logFailure(panicked bool) {
 // endedByDrain reports whether the task is a loop that returned its UntilDrain
 // context's error, which is how it is meant to end.
 func (r *runner) endedByDrain() bool {
+	defer func() { _ = recover() }() // r.err's methods are user code
 	if r.tracker.draining.Err() == nil || !errors.Is(r.err, context.Canceled) {
 		return false
 	}

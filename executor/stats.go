@@ -92,7 +92,7 @@ type endings struct {
 	// The drain judges a stop by these too.
 	excused     results // part of completed: loops, and failures that OnAbandon dealt with
 	bySubmitter results // rejected, and run by their submitters
-	evicted     uint64  // part of dropped
+	shed        uint64  // part of dropped: evicted or expired, and not saved by an OnAbandon
 }
 
 type results struct{ ran, failed uint64 }
@@ -101,6 +101,16 @@ func (r *results) add(err error) {
 	r.ran++
 	if err != nil {
 		r.failed++
+	}
+}
+
+// countShed is for tasks that were evicted or have expired. One that has an OnAbandon is
+// counted only once that has failed.
+func (e *endings) countShed(tasks ...entry) {
+	for _, task := range tasks {
+		if !task.options().canAbandon() {
+			e.shed++
+		}
 	}
 }
 

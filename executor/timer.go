@@ -127,6 +127,7 @@ func (p *Pool) onTimer() {
 		return
 	}
 	p.ended.expired += uint64(len(expired))
+	p.ended.countShed(expired...)
 	p.sortByAcceptance(expired)
 	p.dropAndUnlock(ErrExpired, expired...)
 }

@@ -112,10 +112,10 @@ func (t *tracker) yieldWorkerless(yield func(*activity) bool) {
 	}
 }
 
-// runningNames lists where tasks are running. The caller holds mu.
-func (t *tracker) runningNames(onlyAwaited bool) (names []string) {
+// runningNames lists where the activities that match are running. The caller holds mu.
+func (t *tracker) runningNames(match func(*activity) bool) (names []string) {
 	for a := range t.member.running() {
-		if !onlyAwaited || a.mark == awaited {
+		if match(a) {
 			names = append(names, a.label())
 		}
 	}
@@ -132,15 +132,16 @@ type losses struct {
 // recordHardStop notes what a hard stop cuts off. The caller has locked the member.
 func (t *tracker) recordHardStop(dropped int) {
 	t.lost.dropped += dropped
-	t.lost.cutOff = t.runningNames(false)
+	t.lost.cutOff = t.runningNames(func(a *activity) bool { return !a.isDrop }) // no OnAbandon is cancelled
 }
 
-// undrained returns what was lost after the count was since, or is still running, and
-// whether there is any of that. The caller holds mu.
+// undrained returns the losses that are not in since, which is an earlier value of t.lost,
+// and what is still running. It also reports whether there is any of either. The caller
+// holds mu.
 func (t *tracker) undrained(since losses) (Undrained, bool) {
 	left := Undrained{Pool: t.name, Dropped: max(0, t.lost.dropped-since.dropped), Failed: t.lost.failed - since.failed, Running: t.lost.cutOff}
 	if since.cutOff != nil || left.Running == nil {
-		left.Running = t.runningNames(false)
+		left.Running = t.runningNames(func(*activity) bool { return true })
 	}
 	return left, left.Dropped+left.Failed+len(left.Running) > 0
 }

@@ -125,6 +125,29 @@ func TestTheDrainKnowsOfDeferredWork(t *testing.T) {
 		require.ErrorContains(t, err, `executor "a": 1 dropped`)
 		assert.Zero(t, took)
 	})
+	bubble(t, "a long run of OnAbandon calls is a backlog that shrinks", func(t *testing.T) {
+		db, took, err := withDatabase(t, executor.Single(), func(p *executor.Pool, db *database) {
+			for range 100 {
+				db.accept(p.ExecuteWith(bg, db.savedIfLate(100*time.Millisecond), failing))
+			}
+		})
+		require.NoError(t, err)
+		assert.Equal(t, 10*time.Second, took)
+		db.requireNothingLost(t)
+	})
+	bubble(t, "a task that expires and is saved gets no warning", func(t *testing.T) {
+		db := new(database)
+		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), fx.Invoke(func(a poolA) {
+			assert.NoError(t, a.Execute(bg, db.order(time.Second)))
+			saved := func(context.Context, error) error { return nil }
+			assert.NoError(t, a.ExecuteWith(bg, executor.TaskOptions{MaxWait: time.Millisecond, OnAbandon: saved}, failing))
+			assert.NoError(t, a.ExecuteWith(bg, executor.TaskOptions{MaxWait: time.Millisecond, OnAbandon: func(_ context.Context, reason error) error { return reason }}, failing))
+		}))
+		app.requireStopWithin(t, time.Second)
+		warnings := app.logs.FilterMessageSnippet("own policy dropped").All()
+		require.Len(t, warnings, 1)
+		assert.EqualValues(t, 1, warnings[0].ContextMap()["dropped"], "only the one that was not saved")
+	})
 	bubble(t, "many attempts, with no Intake", func(t *testing.T) {
 		db, _, err := withDatabase(t, executor.Single(), func(p *executor.Pool, db *database) {
 			db.accept(p.ExecuteWith(bg, executor.TaskOptions{Retry: executor.Retry{Attempts: 50}}, func(ctx context.Context) error {
@@ -172,5 +195,49 @@ func TestTheDrainKnowsOfDeferredWork(t *testing.T) {
 			_, err := call.Get(bg)
 			require.NoError(t, err)
 		}
+	})
+}
+
+// savedIfLate has a task start in an hour, or be written to the database, which takes d.
+func (db *database) savedIfLate(d time.Duration) executor.TaskOptions {
+	return executor.TaskOptions{Delay: time.Hour, OnAbandon: func(ctx context.Context, _ error) error { return db.loudOrder(d)(ctx) }}
+}
+
+func TestADelayedTaskThatAStartHookSubmitted(t *testing.T) {
+	withHook := func(t *testing.T, start func(*executor.Pool), stop func()) (testApp, *executor.Pool) {
+		var p *executor.Pool
+		return startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), fx.Invoke(func(lc fx.Lifecycle, a poolA) {
+			p = a.Pool
+			lc.Append(fx.StartStopHook(func() { start(p) }, stop))
+		})), p
+	}
+	late := executor.TaskOptions{Key: "k", Delay: time.Hour}
+	bubble(t, "is left for that hook to cancel", func(t *testing.T) {
+		var f *executor.Future[int]
+		app, _ := withHook(t, func(p *executor.Pool) {
+			f, _ = executor.SubmitWith(bg, p, late, func(context.Context) (int, error) { return 0, nil })
+		}, func() { f.Cancel() })
+		app.requireStopWithin(t, 0)
+	})
+	bubble(t, "or else is dropped as soon as the pools close", func(t *testing.T) {
+		app, _ := withHook(t, func(p *executor.Pool) { assert.NoError(t, p.ExecuteWith(bg, late, failing)) }, func() {})
+		took, err := app.stop()
+		require.ErrorContains(t, err, "1 dropped")
+		assert.Zero(t, took)
+	})
+	bubble(t, "is saved before that hook closes the database", func(t *testing.T) {
+		db := new(database)
+		app, _ := withHook(t, func(p *executor.Pool) { db.accept(p.ExecuteWith(bg, db.savedIfLate(time.Second), failing)) }, func() { db.closed.Store(true) })
+		app.requireStopWithin(t, time.Second)
+		db.requireNothingLost(t)
+	})
+	bubble(t, "does not hold up the flush of those behind it on its key", func(t *testing.T) {
+		db := new(database)
+		app, p := withHook(t, func(p *executor.Pool) { assert.NoError(t, p.ExecuteWith(bg, late, failing)) }, func() { db.closed.Store(true) })
+		db.accept(p.ExecuteWith(bg, executor.TaskOptions{Key: "k"}, db.order(0)))
+		took, err := app.stop()
+		require.ErrorContains(t, err, "1 dropped")
+		assert.Zero(t, took)
+		db.requireNothingLost(t)
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"slices"
@@ -272,6 +273,14 @@ func TestStopping(t *testing.T) {
 		assert.Equal(t, []executor.Undrained{{Pool: "test", Failed: 1}}, left.Pools)
 		assert.Equal(t, [][]int{{2}}, saved.read())
 	})
+	bubble(t, "even if it failed between Shutdown and Close", func(t *testing.T) {
+		p := executortest.New(t, executor.Single())
+		add(t, newBatcher(t, p, patient, &sink{fail: alwaysFail}), 1)
+		p.Shutdown()
+		synctest.Wait()
+		require.ErrorContains(t, p.Close(bg), "1 failed")
+		require.NoError(t, p.Close(bg), "it is reported once")
+	})
 	bubble(t, "and so is one that is dropped", func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
 		require.NoError(t, p.Execute(bg, func(ctx context.Context) error { <-ctx.Done(); return nil }))
@@ -287,6 +296,30 @@ func TestStopping(t *testing.T) {
 		assert.Equal(t, [][]int{{2, 3}, {4}}, saved.read())
 		assert.Empty(t, s.read())
 	})
+	bubble(t, "a hard stop ends a wait for capacity that Close had allowed", func(t *testing.T) {
+		p, start := executortest.New(t, executor.Fixed(2)), time.Now()
+		b := newBatcher(t, p, batch.Config{Size: 1, Wait: time.Hour, Capacity: 1}, &sink{takes: time.Minute})
+		add(t, b, 1)
+		require.NoError(t, p.Execute(bg, func(context.Context) error {
+			assert.ErrorIs(t, b.Add(bg, 2), executor.ErrShutdown)
+			assert.Equal(t, time.Second, time.Since(start))
+			return nil
+		}))
+		require.Error(t, closeWithin(p, time.Second))
+		require.NoError(t, p.AwaitTermination(bg))
+	})
+	bubble(t, "a task's OnAbandon can wait for a batcher whose batches are being abandoned", func(t *testing.T) {
+		p := executortest.New(t, executor.Single())
+		var saved sink
+		cfg := batch.Config{Size: 1, Wait: time.Hour, Capacity: 1, Retry: executor.Retry{Attempts: 2, Backoff: time.Hour}}
+		b := newBatcher(t, p, cfg, &sink{fail: alwaysFail}, batch.OnAbandon(saved.save))
+		for item := range 3 {
+			later := executor.TaskOptions{Delay: time.Hour, OnAbandon: func(ctx context.Context, _ error) error { return b.Add(ctx, item) }}
+			require.NoError(t, p.ExecuteWith(bg, later, sleepTask(0)))
+		}
+		require.NoError(t, closeWithin(p, time.Minute))
+		assert.Equal(t, [][]int{{0}, {1}, {2}}, saved.read())
+	})
 	bubble(t, "an earlier failure is logged with the name, and is not Close's to report", func(t *testing.T) {
 		var out bytes.Buffer
 		defer slog.SetDefault(slog.Default())
@@ -296,6 +329,19 @@ func TestStopping(t *testing.T) {
 		require.NoError(t, p.Close(bg))
 		assert.Contains(t, out.String(), `batcher \"events\": `+assert.AnError.Error())
 	})
+}
+
+// Close has a batch start before it has told all its pools' loops to end.
+func TestStressABatchThatFailsAsCloseBeginsIsReported(t *testing.T) {
+	for range 20 {
+		pools := executor.NewRegistry()
+		var last *executor.Pool
+		for i := range 200 {
+			last, _ = pools.New(fmt.Sprintf("pool %03d", i), executor.Single())
+		}
+		add(t, newBatcher(t, last, batch.Config{Size: 10, Wait: time.Hour}, &sink{fail: alwaysFail}), 1)
+		require.ErrorContains(t, pools.Close(bg), "1 failed")
+	}
 }
 
 // Adders, some of them the pool's own tasks, race failures and each way to stop.

@@ -85,7 +85,7 @@ type Flush interface {
 
 // Progress is a snapshot of one pool during a stop.
 type Progress struct {
-	Marked   int  // tasks that the latest flush marked, and that have not ended
+	Marked   int  // tasks that the latest flush marked, and that have not ended or are still to be abandoned
 	Flushing bool // that flush still waits for them
 
 	Queued, Active int
@@ -100,7 +100,7 @@ type Progress struct {
 	// These count tasks other than loops, those run by their submitters included.
 	Ran, Failed uint64
 
-	Shed uint64 // accepted tasks that the pool's own policy dropped
+	Shed uint64 // accepted tasks that the pool's own policy dropped, unless OnAbandon saved them
 }
 
 // A Hold keeps the drain waiting until it is released.
