@@ -29,7 +29,10 @@ func dashboardFile(name string) string {
 // dashboardPage serves one document, and forbids the browser to load or run
 // anything else. Each kind adds its templates and its script.
 func dashboardPage(kinds []*kind) http.HandlerFunc {
-	script, style, templates := dashboardFile("widgets.js")+dashboardFile("cards.js"), dashboardFile("page.css"), ""
+	script, style, templates := "", dashboardFile("page.css"), ""
+	for _, name := range []string{"widgets.js", "chart.js", "editor.js", "stacks.js", "cards.js"} {
+		script += dashboardFile(name)
+	}
 	for _, k := range kinds {
 		templates += dashboardFile("kinds/" + k.endpoint + ".html")
 		// The block keeps the script's names to itself, and gives it the kind's rows.
@@ -65,7 +68,7 @@ func (k *kind) describe() []byte {
 
 // dashboardData answers with all that the page shows. Only the page reads it, so
 // it may change with any release. It need have the details only of the members
-// named by ?open=, so that a page of 200 stays light.
+// named by ?open=, so that a page of 200 stays light. ?stacks= asks for more stuck tasks.
 func (h *Handler) dashboardData(w http.ResponseWriter, r *http.Request, item string) {
 	if item != "data" {
 		fail(w, r, http.StatusNotFound, "no such endpoint")
@@ -76,7 +79,7 @@ func (h *Handler) dashboardData(w http.ResponseWriter, r *http.Request, item str
 		{"app", filepath.Base(os.Args[0])}, {"version", readInfo().Build.Version}, {"host", host},
 		{"starting", !h.app().Started()}, {"stopping", h.stopping()},
 		{"exposed", h.exposed()}, {"hasToken", h.policy.token != nil}, {"unlocked", h.policy.hasToken(r)},
-		{"application", h.application()},
+		{"trusted", h.policy.trusts(r)}, {"run", h.run}, {"application", h.application()},
 	}
 	open := r.URL.Query()["open"]
 	for _, k := range h.monitor.kinds {

@@ -17,8 +17,6 @@ type stuckTask struct {
 	of executor.Worker
 }
 
-const stuckTasksShown = 5
-
 // findings returns what is wrong with the pool, the most telling first.
 func (r *reading) findings() findings {
 	found := findings{}
@@ -59,7 +57,7 @@ func (r *reading) stuck(workers []executor.Worker) finding {
 	slices.SortStableFunc(workers, func(a, b executor.Worker) int { return cmp.Compare(b.RunningFor, a.RunningFor) })
 	f := finding{Kind: "stuck", Message: fmt.Sprintf("%s run for over %v: the oldest, on %s, for %v.",
 		count(len(workers), "task has", "tasks have"), stuckAfter(r.cfg), workers[0].Name, rounded(workers[0].RunningFor))}
-	for _, w := range workers[:min(len(workers), stuckTasksShown)] {
+	for _, w := range workers {
 		f.Tasks = append(f.Tasks, stuckTask{Worker: w.Name, RunningSeconds: w.RunningFor.Seconds(), of: w})
 	}
 	return f

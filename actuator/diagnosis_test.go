@@ -147,6 +147,16 @@ func TestStuckTasks(t *testing.T) {
 		assert.Contains(t, r.get("/executors/reports", bearer...).text("diagnosis/0/tasks/0/stack"), "waitForLock")
 	})
 
+	bubble(t, "are listed up to fifty, and the rest counted", func(t *testing.T) {
+		r := newRig(t, everything)
+		submit(t, r.pool("reports", executor.Fixed(53)), 53, waitForLock(t))
+		time.Sleep(2 * time.Minute)
+		pool := r.get("/executors/reports", bearer...)
+		assert.Contains(t, pool.text("diagnosis/0/tasks/49/stack"), "waitForLock")
+		assert.Empty(t, pool.at("diagnosis/0/tasks/50"))
+		assert.Equal(t, "3", pool.at("diagnosis/0/moreTasks"))
+	})
+
 	for name, c := range map[string]struct {
 		cfg     actuator.Config
 		headers []string

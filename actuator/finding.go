@@ -9,7 +9,9 @@ import (
 type finding struct {
 	Kind    string      `json:"kind"`
 	Message string      `json:"message"`
-	Tasks   []stuckTask `json:"tasks,omitempty"` // the oldest few
+	Tasks   []stuckTask `json:"tasks,omitempty"` // the oldest first
+
+	MoreTasks int `json:"moreTasks,omitempty"` // those that Tasks leaves out
 }
 
 type findings []finding
@@ -20,6 +22,16 @@ func (all *findings) add(kind, message string) bool {
 		*all = append(*all, finding{Kind: kind, Message: message})
 	}
 	return message != ""
+}
+
+// listing cuts the findings' tasks down to the first n of each.
+func (all findings) listing(n int) findings {
+	for i, f := range all {
+		if len(f.Tasks) > n {
+			all[i].Tasks, all[i].MoreTasks = f.Tasks[:n], len(f.Tasks)-n
+		}
+	}
+	return all
 }
 
 // fewestToJudge keeps a handful of unlucky tasks or calls from being a finding.

@@ -2,6 +2,7 @@ package actuator
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -30,6 +31,7 @@ type Handler struct {
 	appDoor
 	options
 	addr    string
+	run     string // tells the page when the app has restarted
 	policy  policy
 	pools   *executor.Registry
 	monitor *monitor
@@ -60,7 +62,7 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 	if pools == nil {
 		return nil, errors.New("actuator: the registry is nil: make one with executor.NewRegistry")
 	}
-	h := &Handler{addr: cfg.Addr, pools: pools}
+	h := &Handler{addr: cfg.Addr, run: rand.Text(), pools: pools}
 	*h.app() = access.App{ // until poolfx says otherwise
 		Ledger:   new(setting.Ledger),
 		Shutdown: func() setting.Shutdown { return setting.Shutdown{} },

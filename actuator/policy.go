@@ -78,7 +78,7 @@ func (p policy) refuse(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case p.token != nil:
 		w.Header().Set("WWW-Authenticate", `Bearer realm="actuator"`)
-		fail(w, r, http.StatusUnauthorized, "the token is missing or wrong: send it as Authorization: Bearer <token>")
+		fail(w, r, http.StatusUnauthorized, "the token is missing or wrong: send it as Authorization: Bearer <token>, or enter it on the dashboard")
 	case r.Method == http.MethodPost:
 		fail(w, r, http.StatusForbidden, "writes are off: set the actuator's Token to allow them")
 	default:

@@ -2,6 +2,7 @@ package actuator
 
 import (
 	"net/http"
+	"strconv"
 	"time"
 
 	"go.uber.org/zap"
@@ -58,13 +59,13 @@ func (h *Handler) watchPool(p *executor.Pool, b baseline) member {
 func (p *watchedPool) sample(now time.Time) { p.history.add(&sample{now, p.Stats()}) }
 
 type poolView struct {
-	Name      string    `json:"name"`
-	State     string    `json:"state"`
-	Settings  object    `json:"settings"`
-	Counts    object    `json:"counts"`
-	Recent    object    `json:"recent"`
-	Diagnosis []finding `json:"diagnosis"`
-	Sizing    sizing    `json:"sizing"`
+	Name      string   `json:"name"`
+	State     string   `json:"state"`
+	Settings  object   `json:"settings"`
+	Counts    object   `json:"counts"`
+	Recent    object   `json:"recent"`
+	Diagnosis findings `json:"diagnosis"`
+	Sizing    sizing   `json:"sizing"`
 
 	// Left out for a pool that is folded on the dashboard.
 	WaitSeconds *latency          `json:"waitSeconds,omitempty"`
@@ -72,7 +73,9 @@ type poolView struct {
 	BusyWorkers []workerView      `json:"busyWorkers,omitzero"`
 	Origins     map[string]origin `json:"origins,omitempty"`
 
-	Chart []chartPoint `json:"chart,omitzero"` // only on the dashboard
+	// Only on the dashboard.
+	Chart          []chartPoint `json:"chart,omitzero"`
+	MaxFollowsCore bool         `json:"maxFollowsCore,omitempty"`
 }
 
 type workerView struct {
@@ -82,28 +85,32 @@ type workerView struct {
 	Stuck          bool    `json:"stuck"`
 }
 
-func (p *watchedPool) view(req *http.Request) any { return p.details(req, p.read()) }
+// stuckTasksShown keeps a reply small when thousands of workers are stuck.
+const stuckTasksShown = 50
+
+func (p *watchedPool) view(req *http.Request) any { return p.details(req, p.read(), stuckTasksShown) }
 
 func (p *watchedPool) card(req *http.Request, open bool) any {
 	r := p.read()
 	if !open {
-		return p.summary(r)
+		return p.summary(r, 0)
 	}
-	v := p.details(req, r)
-	v.Chart = r.chart()
+	asked, _ := strconv.Atoi(req.URL.Query().Get("stacks")) // 0 if it is not a number
+	v := p.details(req, r, max(asked, stuckTasksShown))
+	v.Chart, v.MaxFollowsCore = r.chart(), p.declared().MaxPoolSize == 0
 	return v
 }
 
-func (p *watchedPool) summary(r *reading) poolView {
+func (p *watchedPool) summary(r *reading, stuckTasks int) poolView {
 	counts, recent := r.figures()
 	return poolView{
 		Name: p.Name(), State: r.now.State.String(), Settings: settingsJSON(p.values()),
-		Counts: counts, Recent: recent, Diagnosis: r.findings(), Sizing: r.sizing(),
+		Counts: counts, Recent: recent, Diagnosis: r.findings().listing(stuckTasks), Sizing: r.sizing(),
 	}
 }
 
-func (p *watchedPool) details(req *http.Request, r *reading) poolView {
-	v := p.summary(r)
+func (p *watchedPool) details(req *http.Request, r *reading, stuckTasks int) poolView {
+	v := p.summary(r, stuckTasks)
 	v.Origins = originsOf(p.h, poolSettings, p.Name(), p.declared())
 	v.WaitSeconds, v.RunSeconds = lifetimeLatencyOf(&r.now.QueueWait), lifetimeLatencyOf(&r.now.RunTime)
 	v.BusyWorkers = make([]workerView, len(r.busy))
@@ -118,14 +125,13 @@ func (p *watchedPool) details(req *http.Request, r *reading) poolView {
 
 func (p *watchedPool) logFindings(due func(finding string) bool) {
 	r := p.read()
-	for _, f := range r.findings() {
+	for _, f := range r.findings().listing(1) {
 		if !due(f.Kind) {
 			continue
 		}
 		fields := []zap.Field{zap.String("pool", p.Name()), zap.String("diagnosis", f.Message)}
 		switch f.Kind {
 		case "stuck":
-			f.Tasks = f.Tasks[:1]
 			p.h.stacks.attach(p.h.pools, []finding{f})
 			fields = append(fields, zap.String("worker", f.Tasks[0].Worker), zap.String("stack", f.Tasks[0].Stack))
 		case "rejecting", "saturated", "backlog":

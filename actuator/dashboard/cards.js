@@ -18,12 +18,12 @@
 //   prepareBody  (body) completes a new body
 //   remedy       (member) => a sentence to follow its findings at the top of the page
 //   toForm       (settings) => the values of the fields that its template adds to the form
-//   fromForm     (edited fields) => the body of the POST
+//   fromForm     (edited values, all shown values, member) => the body of the POST
 const KINDS = [];
 
 const UNBOUNDED = -1;
 
-const toneOf = (kind) => (["saturated", "backlog", "restart"].includes(kind) ? "warn" : "bad");
+const toneOf = (kind) => (["saturated", "backlog", "forced", "restart", "warning"].includes(kind) ? "warn" : "bad");
 const severity = (item) => Math.max(0, ...item.diagnosis.map((f) => (toneOf(f.kind) === "bad" ? 2 : 1)));
 const worstFirst = (items) => [...items].sort((a, b) => severity(b) - severity(a));
 const has = (item, ...kinds) => item.diagnosis.some((f) => kinds.includes(f.kind));
@@ -34,11 +34,8 @@ function showFindings(parent, findings) {
   sync(parent, findings, (f) => f.kind, () => build("finding"), (node, f) => {
     tone(node, toneOf(f.kind));
     text(node.parts.kind, f.kind);
-    text(node.parts.message, f.message);
-    sync(node.parts.tasks, f.tasks ?? [], (task) => task.worker, () => build("task"), ({ parts }, task) => {
-      text(parts.title, `Stack of ${task.worker}, running for ${span(task.runningSeconds)}`);
-      text(parts.stack, task.stack ?? (app.hasToken ? "Enter the token to see stacks." : "Stacks need a token, a loopback Addr, or threaddump in Expose."));
-    });
+    quotable(node.parts.message, f.message);
+    showTasks(node.parts, f);
   });
 }
 
@@ -80,6 +77,8 @@ function newCard(kind) {
   return card;
 }
 
+const formValues = (kind, { settings }) => ({ ...Object.fromEntries(flat(settings)), ...kind.toForm?.(settings) });
+
 function newBody(kind, name) {
   const body = build("body", kind.noun);
   const { form, actions, more, moreFields } = body.parts;
@@ -89,7 +88,9 @@ function newBody(kind, name) {
   }
   more.hidden = !moreFields.firstChild;
   more.addEventListener("invalid", () => (more.open = true), true); // the browser cannot point at a folded field
-  body.editor = editor(form, (changes) => post(kind.endpoint, name, kind.fromForm?.(changes) ?? changes));
+  body.editor = editor(body.parts, async (changes, shown) =>
+    formValues(kind, await post(kind.endpoint, name, kind.fromForm?.(changes, shown, body.member) ?? changes)));
+  form.setAttribute("aria-label", `Settings of ${kind.noun} ${name}`);
   kind.prepareBody?.(body);
   return body;
 }
@@ -105,7 +106,8 @@ function showCard(kind, card, member) {
   const body = (card.body ??= card.appendChild(newBody(kind, member.name)));
   showFindings(body.parts.findings, member.diagnosis);
   showSettings(body.parts.settings, member);
-  body.editor.show({ ...Object.fromEntries(flat(member.settings)), ...kind.toForm?.(member.settings) }, whyReadOnly(kind.endpoint));
+  body.member = member;
+  body.editor.show(formValues(kind, member), whyReadOnly(kind.endpoint), app.run);
   kind.showBody(body, member);
 }
 

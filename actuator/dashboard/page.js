@@ -5,34 +5,41 @@ const base = location.origin + location.pathname.replace(/\/dashboard\/*$/, "");
 const PROBLEMS_SHOWN = 8;
 
 let app = null; // the last data
-let health = null;
 let receivedAt = 0;
+let tokenSent = ""; // with the request for it
+let offline = false;
+let health; // undefined until the first answer, and null if the last request for it failed
 
 // The token stays in its field: it is in no URL and no storage.
 const token = () => byId("token").value.trim();
 
-function request(path, options = {}) {
-  const headers = { Accept: "application/json" };
+// tokenState is "" if there is no token, or the app has yet to judge it.
+const tokenState = () => (!token() || token() !== tokenSent ? "" : app.unlocked ? "accepted" : "wrong");
+
+function request(path, { accept = "application/json", patience = 4000, ...options } = {}) {
+  const headers = { Accept: accept };
   if (/^[!-~]+$/.test(token())) headers.Authorization = `Bearer ${token()}`;
-  return fetch(`${base}/${path}`, { ...options, headers, signal: AbortSignal.timeout(4000) });
+  return fetch(`${base}/${path}`, { ...options, headers, signal: AbortSignal.timeout(patience) });
 }
 
+// post changes a member's settings, and returns the member as it then is.
 async function post(endpoint, name, body) {
-  let response;
-  try {
-    response = await request(`${endpoint}/${encodeURIComponent(name)}`, { method: "POST", body: JSON.stringify(body) });
-  } catch {
-    throw new Error("The app did not answer. Check the settings to see whether the change was made.");
+  // Browsers, proxies and routers rewrite such a name in a path, however it is escaped.
+  const separator = /^\.+$|[/\\]/.test(name) ? "?name=" : "/";
+  const response = await request(endpoint + separator + encodeURIComponent(name), { method: "POST", body: JSON.stringify(body), patience: 30_000 }).catch(() => null);
+  const answer = await response?.json().catch(() => null);
+  answered = ++asked; // a poll from before the change must not undo it on the page
+  if (response?.ok && answer?.settings) {
+    refreshSoon();
+    return answer;
   }
-  if (response.status === 401) {
-    byId("token").focus();
-    throw new Error(token() ? "The token is wrong." : "Enter the token at the top of the page, and apply again.");
+  if (response?.status === 401) {
+    await refresh(); // for tokenState
+    throw Object.assign(new Error("no token"), { needsToken: true });
   }
-  if (!response.ok) {
-    const reason = await response.json().then((failure) => failure.message, () => `HTTP ${response.status}`);
-    throw new Error(`Not applied: ${reason}`);
-  }
-  await refresh();
+  // Anything but a refusal may be a proxy's answer, after the app has made the change.
+  if (response?.status >= 400 && response.status < 500) throw new Error(`Not applied: ${answer?.message ?? `HTTP ${response.status}`}`);
+  throw new Error("The app did not answer. Check the settings to see whether the change was made.");
 }
 
 function whyReadOnly(endpoint) {
@@ -50,6 +57,7 @@ function problems() {
   const file = app.configFile;
   if (file?.problem) add("Configuration file", "not applied", `${file.problem}\nThe last good settings are in force.`);
   if (file?.needsRestart) add("Configuration file", "restart", `These changes need a restart: ${file.needsRestart.join(", ")}.`);
+  if (file?.warnings) add("Configuration file", "warning", file.warnings.join("\n"));
   for (const kind of KINDS) {
     for (const member of worstFirst(app[kind.endpoint]).filter(severity)) {
       const message = member.diagnosis.map((f) => f.message).join(" ") + (kind.remedy?.(member) ?? "");
@@ -70,13 +78,20 @@ function reveal(list, name) {
   node.scrollIntoView({ block: "start" });
 }
 
+// doubt says why finding no problem does not mean that there is none.
+function doubt() {
+  if (offline) return "Not known: the app does not answer";
+  if (health || !app.exposed.includes("health")) return "";
+  return health === null ? "No problem found, but health is not known" : "Checking health…";
+}
+
 function showVerdict() {
   const found = problems();
   const phase = app.stopping ? "The app is stopping" : app.starting ? "The app is starting" : "";
   const trouble = found.length ? `${plural(found.length, "problem")} ${found.length === 1 ? "needs" : "need"} attention` : "";
-  text(byId("headline"), [phase, trouble].filter(Boolean).join(": ") || "All clear");
-  tone(byId("verdict"), found.length ? toneOf(found[0].kind) : phase ? "quiet" : "good");
-  document.title = `${found.length ? `(${found.length}) ` : ""}${app.app || "Pools"}`;
+  text(byId("headline"), [phase, trouble].filter(Boolean).join(": ") || doubt() || "All clear");
+  tone(byId("verdict"), found.length ? toneOf(found[0].kind) : phase || doubt() ? "quiet" : "good");
+  document.title = `${offline ? "(offline) " : found.length ? `(${found.length}) ` : ""}${app.app || "Pools"}`;
 
   const total = (read) => sum(app.executors.map(read));
   text(byId("totals"), [
@@ -95,7 +110,7 @@ function showVerdict() {
     parts.link.onclick = () => reveal(p.list, p.name);
     text(parts.kind, p.kind ?? "");
     tone(parts.kind, toneOf(p.kind));
-    text(parts.message, p.message);
+    quotable(parts.message, p.message);
   }, !inUse(list));
 }
 
@@ -107,22 +122,22 @@ function showHeader() {
   text(byId("health"), `health: ${status?.replaceAll("_", " ").toLowerCase()}`);
   tone(byId("health"), { UP: "good", DOWN: "bad" }[status] ?? "warn");
   byId("unlock").hidden = !app.hasToken;
-  text(byId("token-state"), app.unlocked ? "Token accepted" : token() ? "Wrong token" : "Token");
-  tone(byId("token-state"), app.unlocked ? "good" : token() && "bad");
+  text(byId("token-state"), { accepted: "Token accepted", wrong: "Wrong token" }[tokenState()] ?? "Token");
+  tone(byId("token-state"), { accepted: "good", wrong: "bad" }[tokenState()]);
 }
 
 function showFooter() {
   const file = app.configFile;
   showSettings(byId("app-settings"), app.application);
-  text(byId("file"), file ? `Settings from ${file.path}${file.appliedAt ? `, applied ${new Date(file.appliedAt).toLocaleString()}` : ""}` : "");
+  const applied = file?.appliedAt ? `, applied ${new Date(file.appliedAt).toLocaleString()}` : "";
+  const warnings = file?.warnings ? ` with ${plural(file.warnings.length, "warning")}:\n${file.warnings.join("\n")}` : "";
+  text(byId("file"), file ? `Settings from ${file.path}${applied}${warnings}` : "");
   sync(byId("endpoints"), app.exposed.filter((name) => name !== "dashboard"), String, () => element("a"), (link, name) => {
     link.href = `${base}/${name}`;
+    link.onclick = name === "threaddump" ? openDump : null;
     text(link, name);
   });
 }
-
-// Rows do not move under someone who is pointing at them or typing in them.
-const inUse = (list) => list.matches(":hover, :focus-within");
 
 // showList hides the list of a kind that has no members, unless it can say so.
 function showList(kind) {
@@ -131,10 +146,10 @@ function showList(kind) {
   const wanted = byId("filter").value.trim().toLowerCase();
   const passes = (member) => member.name.toLowerCase().includes(wanted) && (!byId("troubled").checked || severity(member) > 0);
   sync(cards, worstFirst(members), byName, () => newCard(kind), (card, member) => {
-    card.hidden = !passes(member);
+    card.hidden = !passes(member) && !card.matches(":focus-within"); // whoever has just fixed it is still there
     if (!card.hidden) showCard(kind, card, member);
   }, !inUse(cards));
-  const passing = members.filter(passes).length;
+  const passing = [...cards.children].filter((card) => !card.hidden).length;
   text(count, passing < members.length ? `${passing} of ${members.length}` : members.length);
   kind.list.hidden = !empty && members.length === 0;
   if (!empty) return;
@@ -144,11 +159,14 @@ function showList(kind) {
 
 function render() {
   byId("main").hidden = false;
-  showHeader();
-  showFooter();
-  showVerdict();
-  KINDS.forEach(showList);
-  byId("filters").hidden = sum(KINDS.map((kind) => app[kind.endpoint].length)) < 8;
+  keepingFocus(() => {
+    showHeader();
+    showFooter();
+    showVerdict();
+    KINDS.forEach(showList);
+    const filtering = byId("filter").value || byId("troubled").checked || byId("filters").matches(":focus-within");
+    byId("filters").hidden = !filtering && sum(KINDS.map((kind) => app[kind.endpoint].length)) < 8;
+  });
 }
 
 // unfoldFirst opens what someone who has just been paged should see.
@@ -160,12 +178,13 @@ function unfoldFirst() {
 }
 
 function showLink(error) {
-  document.body.classList.toggle("stale", Boolean(error));
+  offline = Boolean(error);
+  document.body.classList.toggle("stale", offline);
   byId("lost").hidden = !error;
   text(byId("link"), error ? "Offline" : "Live");
   tone(byId("link"), error ? "bad" : "good");
   if (!error) return;
-  document.title = `(offline) ${app?.app || "Pools"}`;
+  if (app) showVerdict();
   const age = app ? `These figures are from ${clock(receivedAt)}. ` : "";
   text(byId("lost-detail"), `${age}${app?.stopping ? "The app was stopping. " : ""}Retrying (${error.message}).`);
 }
@@ -176,10 +195,11 @@ let answered = 0;
 async function refresh() {
   const open = KINDS.flatMap((kind) => [...(kind.list.parts.cards.byKey ?? [])]).filter(([, node]) => node.open && !node.hidden);
   const turn = ++asked;
-  const first = !app;
+  const sent = token();
+  const query = new URLSearchParams([["stacks", stacksWanted], ...open.map(([name]) => ["open", name])]);
   let data, failure;
   try {
-    const response = await request(`dashboard/data?${new URLSearchParams(open.map(([name]) => ["open", name]))}`);
+    const response = await request(`dashboard/data?${query}`);
     if (!response.ok) throw new Error(`HTTP ${response.status}`);
     data = await response.json();
   } catch (error) {
@@ -189,11 +209,16 @@ async function refresh() {
   answered = turn;
   showLink(failure);
   if (failure) return;
-  [app, receivedAt] = [data, Date.now()];
+  const before = app;
+  [app, receivedAt, tokenSent] = [data, Date.now(), sent];
+  const restarted = app.run !== before?.run;
+  if (restarted) health = undefined;
   render();
-  if (first) {
+  if (!before) {
     unfoldFirst();
     repeat(refreshHealth, 5000);
+  } else if (restarted || app.trusted !== before.trusted) {
+    refreshHealth();
   }
 }
 
@@ -209,6 +234,7 @@ async function refreshHealth() {
   if (!app.exposed.includes("health")) return;
   const answer = await request("health").then((response) => response.json()).catch(() => null);
   health = typeof answer?.status === "string" ? answer : null; // a proxy's error may be JSON too
+  render();
 }
 
 async function repeat(action, interval) {
@@ -225,7 +251,7 @@ byId("token").oninput = refreshSoon;
 byId("unlock").onsubmit = (event) => event.preventDefault();
 document.onvisibilitychange = refreshSoon;
 document.onkeydown = (event) => {
-  if (event.key === "/" && !event.target.matches("input, select") && !byId("filters").hidden) {
+  if (event.key === "/" && !event.target.matches("input, select") && !byId("filters").hidden && !byId("dump").open) {
     event.preventDefault();
     byId("filter").focus();
   }

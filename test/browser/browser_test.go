@@ -1,23 +1,14 @@
 package browser
 
 import (
-	"context"
+	"encoding/json"
 	"fmt"
-	"os"
 	"regexp"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/log"
-	"github.com/chromedp/cdproto/network"
-	"github.com/chromedp/cdproto/runtime"
-	"github.com/chromedp/chromedp"
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
-
-	"github.com/threadpool/threadpool/internal/testproc"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -25,78 +16,42 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // patience is generous, since a test waits only until its condition holds.
 const patience = 45 * time.Second
 
-// A page is a browser with one tab. A script error or a breach of the page's
-// content security policy fails the test.
+// A browser has one tab. Whatever goes wrong fails the test.
+type browser interface {
+	// evaluate returns the value of an expression, once any promise has settled.
+	evaluate(expression string) json.RawMessage
+	click(selector string)
+
+	// press types into whatever has the focus. Special keys are those of the package kb.
+	press(keys string)
+}
+
+// A page is the dashboard in a browser.
 type page struct {
-	t   *testing.T
-	ctx context.Context
-
-	mu       sync.Mutex
-	requests []string
+	browser
+	t *testing.T
 }
 
-func openPage(t *testing.T, url string) *page {
-	t.Helper()
-	ctx, closeBrowser := chromedp.NewExecAllocator(context.Background(), append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(testproc.Tool(t, "chromium")),
-		chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true),
-		chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("hide-scrollbars", true),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
-	)...)
-	t.Cleanup(closeBrowser)
-
-	p := &page{t: t}
-	var closeTab context.CancelFunc
-	p.ctx, closeTab = chromedp.NewContext(ctx, chromedp.WithListener(p.observe))
-	t.Cleanup(closeTab)
-	require.NoError(t, chromedp.Do(p.ctx, chromedp.EmulateViewport(1280, 900), chromedp.Navigate(url)))
-	return p
-}
-
-func (p *page) observe(event any) {
-	switch e := event.(type) {
-	case *runtime.EventExceptionThrown:
-		assert.Fail(p.t, "the page's script failed", "%s %+v", e.ExceptionDetails.Text, e.ExceptionDetails.Exception)
-	case *log.EventEntryAdded:
-		assert.NotEqual(p.t, "security", string(e.Entry.Source), e.Entry.Text)
-	case *network.EventRequestWillBeSent:
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		p.requests = append(p.requests, e.Request.URL)
-	}
-}
-
-func (p *page) requested() []string {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.requests
-}
-
-func run[T any](p *page, action chromedp.Action[T]) T {
+func eval[T any](p *page, format string, args ...any) (value T) {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, patience)
-	defer cancel()
-	result, err := chromedp.Run(ctx, action)
-	require.NoError(p.t, err)
-	return result
-}
-
-func (p *page) do(steps ...chromedp.Action[chromedp.Void]) {
-	p.t.Helper()
-	run(p, chromedp.Steps(steps...))
-}
-
-func eval[T any](p *page, format string, args ...any) T {
-	p.t.Helper()
-	return run(p, chromedp.Evaluate[T](fmt.Sprintf(format, args...)))
+	require.NoError(p.t, json.Unmarshal(p.evaluate(fmt.Sprintf(format, args...)), &value))
+	return value
 }
 
 // text returns what the user sees of an element, which is nothing if it is hidden.
 func (p *page) text(selector string) string {
 	p.t.Helper()
 	return eval[string](p, `((n) => n?.checkVisibility() ? n.innerText : "")(document.querySelector(%q))`, selector)
+}
+
+func (p *page) value(selector string) string {
+	p.t.Helper()
+	return eval[string](p, `document.querySelector(%q).value`, selector)
+}
+
+func (p *page) count(selector string) int {
+	p.t.Helper()
+	return eval[int](p, `document.querySelectorAll(%q).length`, selector)
 }
 
 func (p *page) await(what string, holds func() bool) {
@@ -113,17 +68,35 @@ func (p *page) awaitText(selector, pattern string) {
 	p.await(pattern+" in "+selector, func() bool { return regexp.MustCompile(pattern).MatchString(p.text(selector)) })
 }
 
-func (p *page) click(selector string) {
+// awaitPolls waits until the page has been drawn from n more answers.
+func (p *page) awaitPolls(n int) {
 	p.t.Helper()
-	p.do(chromedp.Click(chromedp.CSS(selector)))
+	eval[bool](p, `performance.clearResourceTimings(), true`)
+	p.await("more polls", func() bool {
+		return eval[int](p, `performance.getEntriesByType("resource").filter((r) => r.name.includes("/dashboard/data")).length`) > n
+	})
+}
+
+// focus waits until an element can take the focus.
+func (p *page) focus(selector string) {
+	p.t.Helper()
+	p.await(selector, func() bool {
+		return eval[bool](p, `((n) => (n?.focus(), n === document.activeElement))(document.querySelector(%q))`, selector)
+	})
 }
 
 // enter types over a field's value.
 func (p *page) enter(selector, keys string) {
 	p.t.Helper()
-	p.do(chromedp.Focus(chromedp.CSS(selector)))
+	p.focus(selector)
 	eval[bool](p, `document.activeElement.select(), true`)
-	p.do(chromedp.KeyEvent(keys))
+	p.press(keys)
+}
+
+func (p *page) unlock() {
+	p.t.Helper()
+	p.enter("#token", token)
+	p.awaitText("#token-state", "Token accepted")
 }
 
 func (p *page) scrollsSideways() bool {

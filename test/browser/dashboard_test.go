@@ -18,49 +18,35 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/fx"
-	"go.uber.org/fx/fxtest"
-	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
+	"github.com/threadpool/threadpool/internal/testproc"
 	"github.com/threadpool/threadpool/poolfx"
 )
 
-const token = "open-sesame"
-
-var withToken = poolfx.Actuator(actuator.Config{Addr: "127.0.0.1:0", Token: token})
-
-type app struct {
-	pools     *executor.Registry
-	handler   *actuator.Handler
-	dashboard string
-}
-
-func startApp(t *testing.T, opts ...fx.Option) *app {
-	a := new(app)
-	running := fxtest.New(t, fx.NopLogger, fx.Supply(zap.NewNop()), poolfx.Module, fx.Options(opts...), fx.Populate(&a.pools, &a.handler))
-	t.Cleanup(running.RequireStart().RequireStop)
-	a.dashboard = "http://" + a.handler.Addr() + "/actuator/dashboard"
-	return a
-}
-
-func (a *app) pool(name string) *executor.Pool {
-	p, _ := a.pools.Get(name)
-	return p
-}
-
-// hold submits n tasks that last until the test ends, and ignores rejections.
-func hold(t *testing.T, p *executor.Pool, n int) {
-	for range n {
-		_ = p.Execute(t.Context(), func(context.Context) error { <-t.Context().Done(); return nil })
-	}
-}
-
 func TestNumbersMoveAndTheFormResizesThePool(t *testing.T) {
+	t.Run("Chromium", func(t *testing.T) {
+		var dashboard string
+		p := watchAndResize(t, func(url string) *page { dashboard = url; return openPage(t, url) })
+		requested := append(p.chromium().requested(http.MethodGet), p.chromium().requested(http.MethodPost)...)
+		require.NotEmpty(t, requested)
+		for _, url := range requested {
+			assert.Regexp(t, `^(data:|`+strings.TrimSuffix(dashboard, "dashboard")+`)`, url)
+			assert.NotContains(t, url, token)
+		}
+	})
+	t.Run("Firefox", func(t *testing.T) {
+		testproc.Slow(t)
+		watchAndResize(t, func(url string) *page { return openInFirefox(t, url) })
+	})
+}
+
+func watchAndResize(t *testing.T, open func(url string) *page) *page {
 	a := startApp(t, withToken, poolfx.Pool("orders", executor.Config{CorePoolSize: 2, MaxPoolSize: 2, QueueCapacity: 3, KeepAlive: time.Hour}))
 	orders := a.pool("orders")
-	p := openPage(t, a.dashboard)
+	p := open(a.dashboard)
 	p.awaitText("#headline", "All clear")
 	p.awaitText("[data-part=workers]", "^0 busy of 2$")
 
@@ -74,7 +60,7 @@ func TestNumbersMoveAndTheFormResizesThePool(t *testing.T) {
 
 	p.enter("[name=corePoolSize]", "5"+kb.Enter)
 	p.awaitText(".result", "Enter the token")
-	p.do(chromedp.KeyEvent(token)) // the page has moved the focus there
+	p.press(token) // the page has moved the focus there
 	p.awaitText("#token-state", "Token accepted")
 
 	p.click("#pools .primary")
@@ -84,7 +70,7 @@ func TestNumbersMoveAndTheFormResizesThePool(t *testing.T) {
 	p.enter("[name=maxPoolSize]", "6")
 	require.NoError(t, orders.Reconfigure(func(c *executor.Config) { c.QueueCapacity = 4 }))
 	p.awaitText("[data-part=queue]", "^3 of 4$")
-	p.do(chromedp.KeyEvent(kb.Enter)) // the poll has kept both the edit and the focus
+	p.press(kb.Enter) // the poll has kept both the edit and the focus
 	p.awaitText(".result", "^Applied")
 	p.awaitText("[data-part=workers]", "^5 busy of 6$")
 	p.awaitText("[data-part=settings]", `core pool size\s+5\s+actuator.*\smax pool size\s+6\s+actuator.*\squeue capacity\s+4\s+code`)
@@ -92,11 +78,11 @@ func TestNumbersMoveAndTheFormResizesThePool(t *testing.T) {
 	assert.Equal(t, []int{5, 6, 4}, []int{cfg.CorePoolSize, cfg.MaxPoolSize, cfg.QueueCapacity})
 	assert.Equal(t, time.Hour, cfg.KeepAlive)
 
-	require.NotEmpty(t, p.requested())
-	for _, url := range p.requested() {
-		assert.Regexp(t, `^(data:|http://`+a.handler.Addr()+`/actuator/)`, url)
-		assert.NotContains(t, url, token)
-	}
+	p.focus(".chart svg")
+	p.press(kb.ArrowLeft)
+	p.awaitText(".chart .when", `^at \d`)
+	assert.False(t, p.scrollsSideways())
+	return p
 }
 
 func TestTheFormsHaveEveryLiveSetting(t *testing.T) {
@@ -104,20 +90,22 @@ func TestTheFormsHaveEveryLiveSetting(t *testing.T) {
 	a := startApp(t, withToken, poolfx.Command("pay", command.Config{}), fx.Populate(fx.Annotate(&pay, fx.ParamTags(`name:"pay"`))))
 	p := openPage(t, a.dashboard)
 	p.awaitText("#pools .more", "More settings")
-	p.enter("#token", token)
-	p.awaitText("#token-state", "Token accepted")
+	p.unlock()
 
 	p.click("#pools .more summary")
-	p.do(chromedp.Focus(chromedp.CSS("[name=allowCoreTimeout]")), chromedp.KeyEvent(kb.ArrowDown))
+	p.focus("[name=allowCoreTimeout]")
+	p.press(kb.ArrowDown)
 	p.enter("[name=stuckAfter]", "5 min"+kb.Enter)
 	p.awaitText("#pools .result", "^Applied")
 	assert.True(t, a.pool("pay").Config().AllowCoreTimeout)
 	assert.Equal(t, 5*time.Minute, a.pool("pay").Config().StuckAfter)
 
-	p.do(chromedp.Focus(chromedp.CSS("#commands summary")), chromedp.KeyEvent(kb.Enter))
+	p.focus("#commands summary")
+	p.press(kb.Enter)
 	p.awaitText("#commands .more", "More settings")
 	p.click("#commands .more summary")
-	p.do(chromedp.Focus(chromedp.CSS("[name=breaker]")), chromedp.KeyEvent(kb.ArrowDown))
+	p.focus("[name=breaker]")
+	p.press(kb.ArrowDown)
 	p.enter(`[name="breaker.minRequests"]`, "7"+kb.Enter)
 	p.awaitText("#commands .result", "^Applied")
 	assert.Equal(t, 7, pay.Config().Breaker.MinRequests)
@@ -134,11 +122,10 @@ func TestTheSuggestedSizeFillsTheForm(t *testing.T) {
 	}
 	p := openPage(t, a.dashboard)
 	p.awaitText(".advice", "Suggested: 1 worker") // the field is hidden until the first data
-	p.enter("#token", token)
-	p.awaitText("#token-state", "Token accepted")
+	p.unlock()
 	p.click(".advice button")
 	assert.Equal(t, 50, a.pool("orders").Config().CorePoolSize, "it only proposes")
-	p.do(chromedp.KeyEvent(kb.Enter))
+	p.press(kb.Enter)
 	p.awaitText("[data-part=workers]", "^0 busy of 1$")
 }
 
@@ -148,10 +135,9 @@ func TestThePageDoesNotOfferToShrinkAPoolWithALongQueue(t *testing.T) {
 	for range 40 {
 		require.NoError(t, pool.Execute(t.Context(), func(context.Context) error { return nil }))
 	}
-	hold(t, pool, 150)
+	hold(t, pool, 150) // for its first seconds, that is no finding, which would hide the button too
 	p := openPage(t, a.dashboard)
 	p.awaitText(".advice", "Suggested: 1 worker")
-	p.awaitText("#headline", "All clear") // a finding would hide the button too
 	assert.Empty(t, p.text(".advice button"))
 }
 
@@ -175,6 +161,7 @@ func TestThePageSurvivesAProxy(t *testing.T) {
 		p.awaitText("[data-part=workers]", want)
 	}
 	assert.Empty(t, p.text("#health"))
+	p.awaitText("#headline", "health is not known")
 }
 
 func TestThePageWorksAtAPathThatBeginsWithTwoSlashes(t *testing.T) {
@@ -211,12 +198,15 @@ func TestNamesStayTextAndStacksNeedTheToken(t *testing.T) {
 	p.enter("#token", token)
 	p.awaitText(".task pre", `browser\.hold`)
 
+	p.enter("[name=maxPoolSize]", "3")
 	p.enter("[name=corePoolSize]", "3"+kb.Enter)
 	p.awaitText("#pools .result", "^Applied")
 	assert.Equal(t, 3, pool.Config().CorePoolSize)
 
-	p.do(chromedp.Focus(chromedp.CSS("#commands summary")), chromedp.KeyEvent(kb.Enter))
-	p.do(chromedp.Focus(chromedp.CSS("[name=breaker]")), chromedp.KeyEvent(kb.ArrowDown))
+	p.focus("#commands summary")
+	p.press(kb.Enter)
+	p.focus("[name=breaker]")
+	p.press(kb.ArrowDown)
 	p.click("#commands .primary")
 	p.awaitText("#commands summary", `<b>pay</b>\s+breaker forced open`)
 	_, err = command.Execute(t.Context(), in.Command, func(context.Context) (int, error) { return 1, nil }, nil)
@@ -252,7 +242,7 @@ func TestTwoHundredPoolsUnderAPrefixAndALostConnection(t *testing.T) {
 	p.awaitText("#pools > :first-child", `(?s)^pool-150\s+saturated.*Read-only.*core pool size\s+2\s+pools\.yaml:4`)
 	assert.Equal(t, 1, eval[int](p, `document.querySelectorAll(".body").length`), "only the troubled pool is unfolded")
 
-	p.do(chromedp.KeyEvent("/"))
+	p.press("/")
 	assert.Equal(t, "filter", eval[string](p, `document.activeElement.id`))
 	p.enter("#filter", "l-04")
 	p.awaitText("#pool-count", "^10 of 200$")

@@ -22,7 +22,22 @@ import (
 	"github.com/threadpool/threadpool/poolfx"
 )
 
-var screenshots = flag.String("screenshots", "", "a directory for pictures of a healthy and an overloaded app")
+var screenshots = flag.String("screenshots", "", "a directory for pictures of the page")
+
+// snap saves a picture of the whole page, if -screenshots asks for them.
+func (p *page) snap(name string) {
+	if *screenshots != "" {
+		require.NoError(p.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), run(p.chromium(), chromedp.FullScreenshot(100)), 0o600))
+	}
+}
+
+// prefer sets the colour scheme, "light" or "dark".
+func (p *page) prefer(scheme string) {
+	_, err := chromedp.Call(p.chromium().ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
+		Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}},
+	})
+	require.NoError(p.t, err)
+}
 
 // TestScreenshots makes docs/dashboard.png, as overloaded-light.png. The page
 // shows the program's name, hence:
@@ -80,12 +95,9 @@ func TestScreenshots(t *testing.T) {
 			name, scheme string
 			width        int64
 		}{{"light", "light", 1280}, {"dark", "dark", 1280}, {"phone", "light", 390}} {
-			_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
-				Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}},
-			})
-			require.NoError(t, err)
+			p.prefer(view.scheme)
 			p.do(chromedp.EmulateViewport(view.width, 600, chromedp.EmulateScale(1.5)))
-			require.NoError(t, os.WriteFile(filepath.Join(*screenshots, scene+"-"+view.name+".png"), run(p, chromedp.FullScreenshot(100)), 0o600))
+			p.snap(scene + "-" + view.name)
 		}
 	}
 	p.awaitText("#pools .advice", "Suggested")

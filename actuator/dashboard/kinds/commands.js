@@ -8,7 +8,7 @@ function labels(command) {
   const mode = breakerMode(command.settings.breaker);
   const state = mode === "automatic" ? command.state.toLowerCase().replace("_", "-") : mode;
   const breaker = [`breaker ${state}`, { closed: "good", "half-open": "warn", "forced closed": "warn" }[state] ?? "bad"];
-  return has(command, "failing") ? [breaker, ["failing", "bad"]] : [breaker];
+  return [breaker, ...command.diagnosis.filter((f) => !["open", "forced"].includes(f.kind)).map((f) => [f.kind, toneOf(f.kind)])];
 }
 
 function showSummary(parts, command) {

@@ -58,7 +58,7 @@ function prepareBody(body) {
 function showBody(body, pool) {
   const { parts } = body;
   const { settings, counts, sizing } = pool;
-  body.charts.forEach((figure) => figure.draw(pool.chart));
+  body.charts.forEach((figure) => figure.draw(pool.chart, receivedAt));
 
   const size = sizing.suggestedPoolSize;
   const [, advice, reason] = sizing.message.match(/^(.*?): (.*)$/s);
@@ -84,8 +84,15 @@ function showBody(body, pool) {
   text(parts.lifetime, `Since the start: ${totals.map(unbroken).join(" · ")} · at most ${plural(counts.largestPoolSize, "worker")}`);
 }
 
+// A maximum that was declared as 0 moves with the core size. So with a new core size, the
+// maximum that the form shows is sent, unless following gives the same.
+function fromForm(changes, shown, pool) {
+  if (!pool.maxFollowsCore || !("corePoolSize" in changes)) return changes;
+  return { ...changes, maxPoolSize: shown.maxPoolSize === shown.corePoolSize ? undefined : shown.maxPoolSize };
+}
+
 KINDS.push({
-  ...described, labels, remedy, showSummary, prepareBody, showBody,
+  ...described, labels, remedy, showSummary, prepareBody, showBody, fromForm,
   title: "Pools",
   stats: { done: "Done/s", rejected: "Rejected/s", wait: "Wait p99", run: "Run p99" },
   mainFields: {
