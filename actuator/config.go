@@ -3,6 +3,7 @@ package actuator
 import (
 	"errors"
 	"net"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -44,6 +45,23 @@ var actuatorSettings = &setting.Table[Config]{
 		setting.Static("Token", setting.Secret(setting.TextWhere(checkToken)), func(c *Config) *string { return &c.Token }, "token"),
 		setting.Static("Expose", endpointList, func(c *Config) *[]string { return &c.Expose }, "expose"),
 	},
+	Warn: warnOfConfig,
+	Hints: []setting.Hint{
+		setting.Instead(`use "addr", with a host and a port, as in "127.0.0.1:8081"`, "port", "host", "server.address"),
+		setting.Instead(`use "expose"`, "exposure.include"),
+		setting.Instead(`list what is to be served in "expose"`, "exposure.exclude"),
+	},
+}
+
+// unfilled matches the placeholders of shells and templates: $NAME, ${NAME with no
+// closing brace, %NAME%, @name@, <name>, #{name} and {{name}}.
+var unfilled = regexp.MustCompile(`^(\$[A-Z_][A-Z\d_]*|\$[{(][\w.:-]+|%\w+%|@[\w.-]+@|<[\w.-]+>|#\{.+\}#?|\{\{.+\}\})$`)
+
+func warnOfConfig(_ string, c Config) (found setting.Problems) {
+	if unfilled.MatchString(c.Token) {
+		found.Add("{Token} looks like a placeholder that nothing filled in, and that very text now allows writes: name a variable as %s", "${NAME}")
+	}
+	return found
 }
 
 func checkAddr(addr string) error {

@@ -3,7 +3,9 @@ package actuator
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -58,6 +60,15 @@ func (t tunable[C]) change(r *http.Request, name string, ledger *setting.Ledger)
 		if was, is := row.Get(before), row.Get(after); asked || is.Data != nil && was.Text != is.Text {
 			logged = append(logged, zap.String(row.JSON, fmt.Sprintf("%v -> %v", was.Data, is.Data)))
 		}
+	}
+	var warnings []string
+	for _, problem := range t.table.Warnings(name, declared) {
+		if slices.ContainsFunc(slices.Collect(maps.Keys(named)), problem.StartsWith) {
+			warnings = append(warnings, problem.Error())
+		}
+	}
+	if warnings != nil {
+		logged = append(logged, zap.Strings("warnings", warnings))
 	}
 	return logged, nil
 }

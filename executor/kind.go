@@ -33,6 +33,8 @@ var settingsTable = &setting.Table[Config]{
 	Section: "executors",
 	Noun:    "pool",
 	Resolve: resolve,
+	Warn:    warn,
+	Hints:   hints,
 	Rows: []setting.Row[Config]{
 		setting.Live("CorePoolSize", setting.Count, func(c *Config) *int { return &c.CorePoolSize },
 			"core-size", "core-pool-size", "pool.core-size"),
@@ -53,7 +55,7 @@ var settingsTable = &setting.Table[Config]{
 		setting.Live("KeyQueueCapacity", setting.Count, func(c *Config) *int { return &c.KeyQueueCapacity },
 			"key-queue-capacity"),
 		setting.Live("ThreadNameFormat", setting.Text, func(c *Config) *string { return &c.ThreadNameFormat },
-			"thread-name-format", "name-format"),
+			"thread-name-format", "name-format").WithAlias("thread-name-prefix", formatWithPrefix),
 		setting.Live("StuckAfter", setting.Positive(setting.Duration), func(c *Config) *time.Duration { return &c.StuckAfter },
 			"stuck-after"),
 		setting.Live("DisableTiming", setting.Boolean, func(c *Config) *bool { return &c.DisableTiming },
@@ -62,6 +64,9 @@ var settingsTable = &setting.Table[Config]{
 			"grow-first"),
 	},
 }
+
+// formatWithPrefix returns the name format that puts a worker's number after prefix.
+func formatWithPrefix(prefix string) string { return strings.ReplaceAll(prefix, "%", "%%") + "%d" }
 
 // capacitySyntax is a count, or the word unbounded. It refuses the text -1,
 // which is Unbounded here but direct hand-off in Hystrix's and Spring's files.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -30,6 +31,9 @@ import (
 //	  commands:
 //	    payment: {timeout: 200ms}
 //
+// A value may name environment variables, as ${NAME} or ${NAME:default}. A
+// setting that is valid but has no effect gets a warning.
+//
 // A missing file or any mistake in it fails fx.New. From start to stop the file
 // is read once a second, and an edit is applied once two reads agree and all of
 // it is valid. Otherwise the last good settings stay, and the log and the
@@ -49,7 +53,7 @@ type configFile string
 // configWiring is the part of Module that reads the file and the environment.
 var configWiring = fx.Options(
 	fx.Provide(newConfiguration, func() *setting.Ledger { return new(setting.Ledger) }),
-	fx.Invoke(watchConfigFile),
+	fx.Invoke(completeWarnings, watchConfigFile),
 )
 
 type configurationParams struct {
@@ -88,6 +92,33 @@ func newConfiguration(in configurationParams) (*config.Configuration, error) {
 		},
 	)
 	return config.Load(from, in.Ledger, in.Log.Logger, poolSection(in.Pools), others...)
+}
+
+// completeWarnings adds the warnings that need more than the configuration knows.
+// If that injected the Shutdowner itself, a decorator of it could not use a pool.
+func completeWarnings(c *config.Configuration, shutdowner fx.Shutdowner, lc fx.Lifecycle) {
+	config.SectionOf[setting.Shutdown](c).Table = shutdownTable(shutdowner)
+	c.Warn()
+	if c.HasSources() {
+		lc.Append(fx.StartHook(c.Started))
+	}
+}
+
+// shutdownTable returns a table that warns of a drain longer than the app's stop
+// timeout allows. fx has no API for that timeout inside the app, but its Shutdowner
+// points to the App. A test fails if fx renames these fields.
+func shutdownTable(shutdowner fx.Shutdowner) *setting.Table[setting.Shutdown] {
+	v := reflect.ValueOf(shutdowner)
+	for _, field := range []string{"app", "stopTimeout"} {
+		if v = reflect.Indirect(v); v.Kind() != reflect.Struct { // the app may have replaced its Shutdowner
+			return setting.ShutdownTable
+		}
+		v = v.FieldByName(field)
+	}
+	if !v.CanInt() {
+		return setting.ShutdownTable
+	}
+	return setting.ShutdownTableWithin(time.Duration(v.Int()))
 }
 
 type watchParams struct {

@@ -2,8 +2,10 @@ package poolfx_test
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -15,6 +17,8 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
+	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/poolfx"
 )
 
@@ -137,6 +141,43 @@ func TestOriginsAreTrue(t *testing.T) {
 		assert.Equal(t, "app.yaml:1", c.origins("commands/pay")["timeout"])
 		assert.Equal(t, "1s -> 9s", c.logs.FilterMessageSnippet("through the actuator").All()[0].ContextMap()["timeout"])
 	})
+}
+
+// Each live setting gets the same texts from both sides, as JSON, which is a valid file too.
+func TestAPostAndTheFileReadEachValueAlike(t *testing.T) {
+	values := map[setting.Type][]string{
+		setting.TypeNumber:   {`0`, `3`, `3.0`, `1e2`, `101`, `2.5`, `-2`, `"unbounded"`, `"many"`},
+		setting.TypeBoolean:  {`true`, `false`, `"maybe"`},
+		setting.TypeDuration: {`"0s"`, `"0"`, `"PT90S"`, `" 2 days "`, `"1m30s"`, `"60"`, `60`, `"-1s"`, `""`},
+		setting.TypeText:     {`"CALLER_RUNS"`, `"w-%d"`, `" w-%d "`, `""`},
+	}
+	var accepted, refused int
+	for path, keys := range map[string][]*setting.Key{
+		"executors/orderPool": access.KindOf(new(executor.Pool)).Settings().Keys(),
+		"commands/payment":    access.KindOf(new(command.Command)).Settings().Keys(),
+	} {
+		settings := func(c *configured) string {
+			var view struct{ Settings json.RawMessage }
+			require.NoError(t, json.Unmarshal([]byte(c.get(path)), &view))
+			return string(view.Settings)
+		}
+		for _, key := range slices.DeleteFunc(keys, func(key *setting.Key) bool { return !key.Live }) {
+			for _, value := range values[key.Type] {
+				body := fmt.Sprintf(`{%q: %s}`, key.JSON, value)
+				posted, _ := withPayment(t, "", served)
+				reply := posted.request("POST", path, body)
+				loaded, _ := withPayment(t, fmt.Sprintf(`{"poolfx.%s": %s}`, strings.ReplaceAll(path, "/", "."), body), served)
+				require.Equal(t, loaded.Err() == nil, reply.Code == http.StatusOK, "%s: %v, %s", body, loaded.Err(), reply.Body)
+				if loaded.Err() != nil {
+					refused++
+					continue
+				}
+				accepted++
+				assert.Equal(t, settings(loaded), settings(posted), body)
+			}
+		}
+	}
+	assert.Greater(t, min(accepted, refused), 50)
 }
 
 func TestAnEmptyExposeIsRefused(t *testing.T) {

@@ -2,7 +2,6 @@ package poolfx_test
 
 import (
 	"os"
-	"path/filepath"
 	"syscall"
 	"testing"
 	"time"
@@ -66,8 +65,7 @@ func TestAHungMount(t *testing.T) {
 	})
 	t.Run("is logged while fx.New waits for it", func(t *testing.T) {
 		t.Parallel()
-		path := filepath.Join(t.TempDir(), "app.yaml")
-		require.NoError(t, os.WriteFile(path, nil, 0o600))
+		path := writeConfig(t, "")
 		release := hang(t, path)
 		core, logs := observer.New(zap.WarnLevel)
 		built := make(chan error, 1)

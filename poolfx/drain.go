@@ -13,6 +13,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/setting"
 )
 
 // AwaitTermination limits the whole drain to d, counted from the first stop
@@ -115,11 +116,11 @@ func (d *drain) begin(ctx context.Context) (cutoff time.Time, open bool) {
 	d.began = time.Now()
 	allowed := time.Duration(d.budget)
 	if deadline, ok := ctx.Deadline(); ok {
-		if most := deadline.Sub(d.began) / 5 * 4; allowed == 0 || most < allowed {
+		if most := setting.LongestDrain(deadline.Sub(d.began)); allowed == 0 || most < allowed {
 			allowed = most
 		}
 	} else if allowed == 0 {
-		allowed = fx.DefaultTimeout / 5 * 4
+		allowed = setting.LongestDrain(fx.DefaultTimeout)
 	}
 	d.cutoff = d.began.Add(allowed)
 	d.pools.BeginStop(d.cutoff)

@@ -34,6 +34,11 @@ var settingsTable = &setting.Table[Config]{
 	Section: "commands",
 	Noun:    "command",
 	Resolve: resolve,
+	Warn:    warn,
+	Hints:   hints,
+
+	IgnoredOfPool: []string{"Rejection"},
+
 	Rows: []setting.Row[Config]{
 		setting.Static("Group", setting.Text, func(c *Config) *string { return &c.Group },
 			"group", "group-key"),

@@ -23,6 +23,9 @@ func parseDuration(s string) (time.Duration, error) {
 	if d, err := time.ParseDuration(s); err == nil && d >= 0 {
 		return d, nil
 	}
+	if len(s) > 200 { // no duration needs more, and each term below costs a match
+		return 0, errNotDuration
+	}
 	s = strings.TrimPrefix(strings.ToLower(s), "+")
 	if n, err := strconv.ParseFloat(s, 64); err == nil && number.MatchString(s) && n >= 0 {
 		if n == 0 {

@@ -28,6 +28,9 @@ func (p *Problem) Error() string { return p.spell(func(name string) string { ret
 // Involves reports whether the message names the key's field.
 func (p *Problem) Involves(key *Key) bool { return strings.Contains(p.format, "{"+key.Field+"}") }
 
+// StartsWith reports whether the message starts with the key's field.
+func (p *Problem) StartsWith(key *Key) bool { return strings.HasPrefix(p.format, "{"+key.Field+"}") }
+
 // InKeys returns the message for someone who edits the file: a field has the
 // name of its key, and a constant such as DiscardOldest is discard-oldest.
 func (p *Problem) InKeys(keys []*Key) string {

@@ -25,7 +25,28 @@ type Table[C any] struct {
 	// the rules that they break. It builds nothing. It is nil if there are no
 	// defaults, and no rules beyond each row's syntax.
 	Resolve func(name string, declared C) (C, Problems)
+
+	// Warn, unless it is nil, lists the valid settings that do nothing, or not what
+	// they say. Each problem starts with the setting's field: "{KeepAlive} has no effect".
+	Warn func(name string, declared C) Problems
+
+	// Hints answer the names that other libraries use, and this table does not accept.
+	Hints []Hint
+
+	// IgnoredOfPool names the fields of a pool's Config that do not apply to this
+	// kind's work on that pool.
+	IgnoredOfPool []string
 }
+
+// A Hint says what to write instead of an unknown key. It applies to a key that ends
+// in one of Names, in any spelling, and the longest such name wins.
+type Hint struct {
+	Advice string
+	Names  []string
+}
+
+// Instead returns the hint for some names.
+func Instead(advice string, names ...string) Hint { return Hint{advice, names} }
 
 // A Key is the part of a row that does not depend on the type of the Config.
 type Key struct {
@@ -35,6 +56,10 @@ type Key struct {
 	Aliases []string // other names that the file and the environment accept
 	Live    bool     // it can change while the app runs
 	Form
+
+	// Convert has, for each alias whose value is written differently, the function
+	// that rewrites it as a value of Name.
+	Convert map[string]func(text string) string
 
 	// Canonical parses a value and formats it again, so that equal values have
 	// one spelling: 60s and PT1M are both 1m0s.
@@ -76,7 +101,7 @@ func Live[C, V any](field string, s Syntax[V], at func(*C) *V, name string, alia
 
 // Static is like [Live], for a setting that is read only at start.
 func Static[C, V any](field string, s Syntax[V], at func(*C) *V, name string, aliases ...string) Row[C] {
-	key := &Key{Field: field, JSON: jsonName(field), Name: name, Aliases: aliases, Form: s.Form}
+	key := &Key{Field: field, JSON: jsonName(field), Name: name, Aliases: aliases, Form: s.Form, Convert: map[string]func(string) string{}}
 	key.Canonical = func(text string) (string, error) {
 		v, err := s.read(text)
 		return s.Format(v), err
@@ -105,6 +130,13 @@ func Static[C, V any](field string, s Syntax[V], at func(*C) *V, name string, al
 	}
 }
 
+// WithAlias adds an alias whose value convert rewrites as one of the row's own.
+func (r Row[C]) WithAlias(alias string, convert func(text string) string) Row[C] {
+	r.Aliases = append(r.Aliases, alias)
+	r.Convert[alias] = convert
+	return r
+}
+
 // jsonName turns Breaker.ForceOpen into breaker.forceOpen.
 func jsonName(field string) string {
 	parts := strings.Split(field, ".")
@@ -128,6 +160,14 @@ func (t *Table[C]) Values(c C) (values []Value) {
 		values = append(values, row.Get(c))
 	}
 	return values
+}
+
+// Warnings returns what Warn finds, if the table has one.
+func (t *Table[C]) Warnings(name string, declared C) Problems {
+	if t.Warn == nil {
+		return nil
+	}
+	return t.Warn(name, declared)
 }
 
 // StaticChanges returns a problem for each setting that differs between two

@@ -8,12 +8,14 @@
 //
 // A value passes through these steps:
 //
-//  1. yaml.go and environment.go turn each source into entries: a path of words
-//     and a value, both as the user wrote them.
-//  2. schema.go matches each entry to an address and parses its value, which
-//     gives an override. unknown.go explains an entry that matches none.
+//  1. yaml.go or json.go parses the file, or syntaxerror.go says why it cannot.
+//     walk.go and environment.go turn each source into entries: a path of words and
+//     a value, both as the user wrote them.
+//  2. schema.go matches each entry to an address, placeholder.go fills in its
+//     variables, and the parsed value is an override. unknown.go explains an entry
+//     that matches none, and secret.go keeps the token out of every message.
 //  3. section.go applies the overrides to each member's settings, and checks the
-//     result as a whole.
+//     result as a whole. warning.go tells of those that do nothing.
 //  4. poll.go repeats those steps when the file changes, and reload.go
 //     reconfigures the members whose overrides differ.
 package config
@@ -45,11 +47,13 @@ type Configuration struct {
 	declaredPools map[string]executor.Config
 	others        []AnySection
 
-	path      string // of the file, or ""
-	variables []entry
-	ledger    *setting.Ledger
-	log       *zap.Logger
+	path        string // of the file, or ""
+	variables   []entry
+	environment environment
+	ledger      *setting.Ledger
+	log         *zap.Logger
 
+	started      bool // see Started
 	applied      version
 	status       setting.FileStatus
 	lastRead     reading
@@ -62,9 +66,11 @@ type version struct {
 	overrides  overrides
 	shadowed   overrides                  // the file's values that a variable overrides
 	pools      map[string]executor.Config // the declared ones, and those that other members need
-	setsValues bool                       // the file sets something
-	emptyFile  bool                       // the file has nothing but comments
-	foreign    []string                   // variables that look like no setting, and were ignored
+	secrets    secrets
+	warnings   []note  // about the file as a whole
+	setsValues bool    // the file sets something
+	emptyFile  bool    // the file has nothing but comments
+	foreign    []place // variables that look like no setting, and were ignored
 }
 
 // Load reads the sources, and gives each section its overrides. Nothing outside
@@ -76,6 +82,7 @@ func Load(from Sources, ledger *setting.Ledger, log *zap.Logger, pools *Section[
 		others:        others,
 		path:          from.File,
 		variables:     variables(from.Environ),
+		environment:   newEnvironment(from.Environ),
 		ledger:        ledger,
 		log:           log,
 		status:        setting.FileStatus{Path: from.File},
@@ -90,33 +97,33 @@ func Load(from Sources, ledger *setting.Ledger, log *zap.Logger, pools *Section[
 		return nil, fmt.Errorf("poolfx: invalid configuration:\n%w", err)
 	}
 	c.applied, c.lastJudged, pools.Members = v, c.lastRead, v.pools
-	atStart := maps.Clone(v.overrides) // a reload writes to the original
-	pools.start(atStart)
-	for _, s := range others {
-		s.start(atStart)
+	v.overrides = maps.Clone(v.overrides) // a reload writes to the original
+	for _, s := range c.sections() {
+		s.start(v)
 	}
 
 	for a, o := range v.overrides {
 		c.recordOrigin(a, o, 0)
 	}
-	for _, name := range v.foreign {
-		log.Warn("ignoring an environment variable that names no setting", zap.String("variable", name))
+	for _, variable := range v.foreign {
+		log.Warn("ignoring an environment variable that names no setting", zap.String("variable", variable.shown()))
 	}
-	if from.File != "" {
-		c.status.AppliedAt = time.Now()
-		if v.setsValues {
-			log.Info("configuration loaded", zap.String("file", from.File))
-		} else {
-			c.warnNoValues()
-		}
-		ledger.SetFile(c.status)
+	if v.setsValues {
+		log.Info("configuration loaded", zap.String("file", from.File))
 	}
+	c.status.AppliedAt = time.Now()
+	c.Warn()
 	return c, nil
 }
 
+func (c *Configuration) sections() []AnySection { return append([]AnySection{c.pools}, c.others...) }
+
+// HasSources reports whether there is a file, or a variable that sets something.
+func (c *Configuration) HasSources() bool { return c.path != "" || len(c.applied.overrides) > 0 }
+
 // SectionOf returns the section that was given to Load for settings of type C.
 func SectionOf[C any](c *Configuration) *Section[C] {
-	for _, s := range append([]AnySection{c.pools}, c.others...) {
+	for _, s := range c.sections() {
 		if typed, ok := s.(*Section[C]); ok {
 			return typed
 		}
@@ -128,13 +135,6 @@ func (c *Configuration) recordOrigin(a address, o override, edit setting.Edit) {
 	c.ledger.Set(a.owner(), setting.Value{Key: a.key, Text: o.value}, o.at.origin(), edit)
 }
 
-// warnNoValues is the only sign of a lost indent or a misspelt poolfx, which make
-// every key the application's own.
-func (c *Configuration) warnNoValues() {
-	c.status.Warnings = []string{c.path + ": the file has nothing under the key poolfx, so it overrides nothing"}
-	c.log.Warn("the configuration file has nothing under the key poolfx", zap.String("file", c.path))
-}
-
 // interpret combines a reading of the file with the environment, and changes
 // nothing. It fails exactly when the application could not start with this file.
 func (c *Configuration) interpret(file reading) (version, error) {
@@ -142,15 +142,26 @@ func (c *Configuration) interpret(file reading) (version, error) {
 	if file.problem != "" {
 		r.add(place{file: c.path}, "%s", file.problem)
 	}
-	entries, empty := fileEntries(c.path, file.content, r)
+	parsed := parseFile(c.path, file.content, r)
+	in := sourceEntries{
+		file: parsed.entries, variables: c.variables, environment: c.environment,
+		unreadable: len(parsed.entries) == 0 && !r.empty(),
+	}
+	for _, s := range c.others {
+		r.secrets = append(r.secrets, s.findSecrets(in)...)
+	}
 	v := version{
 		overrides:  make(overrides),
 		shadowed:   make(overrides),
 		pools:      maps.Clone(c.declaredPools),
-		setsValues: slices.ContainsFunc(entries, func(e entry) bool { return e.shape != blank }),
-		emptyFile:  empty,
+		secrets:    r.secrets,
+		warnings:   parsed.profiles,
+		setsValues: setsValues(parsed.entries),
+		emptyFile:  parsed.empty,
 	}
-	in := sourceEntries{file: entries, variables: c.variables, unreadable: len(entries) == 0 && !r.empty()}
+	if c.path != "" && !v.setsValues {
+		v.warnings = append(v.warnings, note{place{file: c.path}, noValues})
+	}
 
 	var schemas []*schema
 	for _, s := range c.others { // before the pools, because they add to them
@@ -159,7 +170,12 @@ func (c *Configuration) interpret(file reading) (version, error) {
 	pools := &Section[executor.Config]{Table: c.pools.Table, Members: v.pools}
 	schemas = slices.Insert(schemas, 0, pools.resolve(in, &v, r))
 
-	reportUnknownSections(entries, schemas, r)
+	reportUnknownSections(parsed.entries, schemas, r)
 	v.foreign = reportUnknownSections(c.variables, schemas, r)
+	if !r.empty() { // they explain why a key is set twice
+		for _, profile := range parsed.profiles {
+			r.add(profile.at, "%s", profile.message)
+		}
+	}
 	return v, r.err()
 }

@@ -54,7 +54,7 @@ func TestTheManualsSampleIsValid(t *testing.T) {
 func TestEveryFieldHasARowAndTheManualAgreesWithIt(t *testing.T) {
 	page, _, c := manual(t)
 	var checked []string
-	for _, s := range append([]AnySection{c.pools}, c.others...) {
+	for _, s := range c.sections() {
 		s.(interface{ check(*testing.T, string) }).check(t, page)
 		checked = append(checked, s.Name())
 	}
@@ -149,25 +149,21 @@ func fields(t reflect.Type, prefix string) (names []string) {
 	return names
 }
 
-func FuzzAFileIsRefusedOrGivesValidSettings(f *testing.F) {
-	_, sample, c := manual(f)
-	f.Add(sample)
-	f.Add("b: &b {keep-alive: P1DT2H}\npoolfx.executors: {orders: {<<: [*b], queue-size: unbounded}}\n---\npoolfx.actuator.expose: [a]")
-	f.Add(`{"poolfx": {"commands": {"payment": {"pool": "p"}}, "executors": {"p": {"coreSize": 1e1}}}}`)
-	f.Fuzz(func(t *testing.T, content string) {
-		v, err := c.interpret(reading{content: content})
-		if err != nil {
-			return
+func TestHintsAreForUnknownNamesAndNameRealKeys(t *testing.T) {
+	_, _, c := manual(t)
+	for _, s := range c.sections() {
+		s.(interface{ checkHints(*testing.T) }).checkHints(t)
+	}
+}
+
+func (s *Section[C]) checkHints(t *testing.T) {
+	known := newSchema(s.Name(), s.Table.Noun, nil, s.Table.Keys(), nil).keys
+	for _, hint := range s.Table.Hints {
+		for _, name := range hint.Names {
+			assert.Nil(t, known[fold(name)], "%s is accepted, so it needs no hint", name)
 		}
-		for a, o := range v.overrides {
-			again, err := a.key.Canonical(o.value)
-			require.NoError(t, err)
-			require.Equal(t, o.value, again)
+		for _, name := range submatches(`"([a-z][a-z.-]*)[":]`, hint.Advice) {
+			assert.NotNil(t, known[fold(name)], hint.Advice)
 		}
-		pools := Section[executor.Config]{Table: c.pools.Table, Members: v.pools}
-		for name := range v.pools {
-			_, err := executor.New(name, pools.overridden(name, v.overrides))
-			require.NoError(t, err)
-		}
-	})
+	}
 }

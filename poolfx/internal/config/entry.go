@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -41,15 +42,16 @@ func (p place) origin() setting.Origin {
 
 // A word is one step of a path: a part of a dotted key, or of a variable's name.
 type word struct {
-	text string
-	at   place
+	text, folded string
+	at           place
+	stray        bool // it may be a piece of the token: see secret.go
 }
 
 type path []word
 
 func split(s, separator string, at place) (p path) {
 	for text := range strings.SplitSeq(s, separator) {
-		p = append(p, word{text, at})
+		p = append(p, word{text: text, folded: fold(text), at: at})
 	}
 	return p
 }
@@ -69,7 +71,18 @@ func (p path) String() string {
 	return strings.Join(texts, separator)
 }
 
-func (p path) folded() string { return fold(p.String()) }
+func (p path) folded() string {
+	size := 0
+	for _, w := range p {
+		size += len(w.folded)
+	}
+	var folded strings.Builder
+	folded.Grow(size)
+	for _, w := range p {
+		folded.WriteString(w.folded)
+	}
+	return folded.String()
+}
 
 // fold drops case and separators, so that core-size, coreSize and CORE_SIZE
 // are the same.
@@ -102,3 +115,7 @@ const (
 )
 
 func (e entry) at() place { return e.path[len(e.path)-1].at }
+
+func setsValues(entries []entry) bool {
+	return slices.ContainsFunc(entries, func(e entry) bool { return e.shape != blank })
+}

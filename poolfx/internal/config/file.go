@@ -5,6 +5,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 const maxFileSize = 1 << 20
@@ -16,6 +19,9 @@ type reading struct{ content, problem string }
 // a ConfigMap's swap of symbolic links.
 func readFile(path string) reading {
 	content, err := readLimited(path)
+	if err == nil {
+		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content) // to UTF-8
+	}
 	if err == nil {
 		return reading{content: string(content)}
 	}

@@ -32,7 +32,7 @@ type change struct {
 }
 
 func (c *Configuration) apply(v version) error {
-	r := &reload{Configuration: c, from: c.applied.overrides, to: v.overrides, next: v}
+	r := &reload{Configuration: c, from: c.applied.overrides, to: v.overrides, next: v, report: report{secrets: v.secrets}}
 	c.pools.plan(r)
 	for _, s := range c.others {
 		s.plan(r)
@@ -54,7 +54,7 @@ func (c *Configuration) apply(v version) error {
 	for _, a := range r.sameLive {
 		c.ledger.Move(a.owner(), a.key, r.from[a].at.origin(), r.to[a].at.origin())
 	}
-	c.status.NeedsRestart, c.status.Warnings = nil, nil
+	c.status.NeedsRestart = nil
 	for _, ch := range r.needsRestart {
 		c.status.NeedsRestart = append(c.status.NeedsRestart, ch.String())
 		if r.differs(ch.address) {
@@ -67,11 +67,9 @@ func (c *Configuration) apply(v version) error {
 				zap.Stringer("key", a), zap.Stringer("variable", v.overrides[a].at))
 		}
 	}
-	if !v.setsValues {
-		c.warnNoValues()
-	}
 	c.log.Info("configuration reloaded", zap.String("file", c.path), zap.Int("changes", r.changes))
 	c.applied, c.status.AppliedAt, c.status.Problem = v, time.Now(), ""
+	c.warn(true)
 	return nil
 }
 
@@ -88,8 +86,9 @@ func (r *reload) drops(section, member string) bool {
 }
 
 func (r *reload) logFields(ch change) []zap.Field {
+	ch.old, ch.new = r.report.hide(ch.old), r.report.hide(ch.new)
 	if ch.key.Secret {
-		ch.old, ch.new = "******", "******"
+		ch.old, ch.new = masked, masked
 	}
 	source := "code"
 	if o := r.to[ch.address]; o.set {

@@ -1,9 +1,8 @@
 package config
 
 import (
-	"errors"
-	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/threadpool/threadpool/internal/setting"
@@ -15,9 +14,10 @@ type address struct {
 	key             *setting.Key
 }
 
-func (a address) String() string {
-	return strings.TrimSuffix(root+"."+a.section+"."+a.member, ".") + "." + a.key.Name
-}
+func (a address) String() string { return a.heading() + "." + a.key.Name }
+
+// heading returns the path of the member.
+func (a address) heading() string { return strings.TrimSuffix(root+"."+a.section+"."+a.member, ".") }
 
 func (a address) owner() setting.Member { return setting.Member{Section: a.section, Name: a.member} }
 
@@ -41,10 +41,19 @@ type schema struct {
 	keys     map[string]*setting.Key // by each folded name and alias
 	choices  []choice                // the same, in the table's order
 	headings map[string]bool         // what comes before a dot in a key, such as "breaker"
+	hints    map[string]string       // advice, by the folded name that another library uses
 }
 
-func newSchema(section, noun string, members []string, keys []*setting.Key) *schema {
-	s := &schema{section: section, noun: noun, members: map[string][]string{}, keys: map[string]*setting.Key{}, headings: map[string]bool{}}
+func newSchema(section, noun string, members []string, keys []*setting.Key, hints []setting.Hint) *schema {
+	s := &schema{
+		section: section, noun: noun,
+		members: map[string][]string{}, keys: map[string]*setting.Key{}, headings: map[string]bool{}, hints: map[string]string{},
+	}
+	for _, hint := range hints {
+		for _, name := range hint.Names {
+			s.hints[fold(name)] = hint.Advice
+		}
+	}
 	for _, name := range members {
 		if name != "" {
 			s.members[fold(name)] = append(s.members[fold(name)], name)
@@ -53,7 +62,11 @@ func newSchema(section, noun string, members []string, keys []*setting.Key) *sch
 	for _, key := range keys {
 		for _, name := range append([]string{key.Name}, key.Aliases...) {
 			s.keys[fold(name)] = key
-			s.choices = append(s.choices, choice{key.Name, fold(name)})
+			suggested := key.Name
+			if key.Convert[name] != nil { // the value would not fit the key's own name
+				suggested = name
+			}
+			s.choices = append(s.choices, choice{suggested, fold(name)})
 			if heading, _, nested := strings.Cut(name, "."); nested {
 				s.headings[fold(heading)] = true
 			}
@@ -69,8 +82,8 @@ func (s *schema) membersNamed(p path) []string {
 		return []string{""}
 	}
 	names := s.members[p.folded()]
-	if exact := p.String(); p.inFile() && slices.Contains(names, exact) {
-		return []string{exact}
+	if len(names) > 1 && p.inFile() && slices.Contains(names, p.String()) {
+		return []string{p.String()}
 	}
 	return names
 }
@@ -109,13 +122,13 @@ func (s *schema) isHeading(p path) bool {
 
 // overridesIn returns what one source sets in the section, and reports its
 // mistakes. faulty has the members that the mistakes were meant for.
-func (s *schema) overridesIn(source []entry, r *report) (found overrides, faulty map[string]bool) {
+func (s *schema) overridesIn(source []entry, env environment, r *report) (found overrides, faulty map[string]bool) {
 	found, faulty = make(overrides), make(map[string]bool)
 	for _, e := range source {
 		if r.full() {
 			break
 		}
-		if len(e.path) < 2 || fold(e.path[1].text) != s.section {
+		if len(e.path) < 2 || e.path[1].folded != s.section {
 			continue
 		}
 		switch meanings := s.match(e.path[2:]); {
@@ -125,8 +138,8 @@ func (s *schema) overridesIn(source []entry, r *report) (found overrides, faulty
 				faulty[member] = true
 			}
 		case len(meanings) > 1:
-			r.add(e.at(), "%s could mean %v or %v: %s", quote(e.path.String()), meanings[0], meanings[1], howToTellApart(e, meanings))
-		case !found.add(meanings[0], e, r):
+			r.add(e.at(), "%s could mean %v or %v: %s", r.quotePath(e.path), meanings[0], meanings[1], howToTellApart(e, meanings))
+		case !found.add(meanings[0], e, env, r):
 			faulty[meanings[0].member] = true
 		}
 	}
@@ -144,24 +157,24 @@ func howToTellApart(e entry, meanings []address) string {
 }
 
 // add records e as the override of a. It returns false if it reports a mistake.
-func (o overrides) add(a address, e entry, r *report) bool {
+func (o overrides) add(a address, e entry, env environment, r *report) bool {
 	earlier := o[a]
 	if earlier.set && earlier.merges < e.merges {
 		return true // a mapping's own key beats one that it merges in
 	}
 	subject := a.String()
 	if e.path.inFile() {
-		subject = strings.Trim(quote(e.path.String()), `"`)
+		subject = strings.Trim(strconv.Quote(clip(e.path.String(), 120)), `"`) // it has only known words
 	}
 	if e.shape == scalar && !a.key.Secret {
-		subject += " = " + quote(e.value)
+		subject += " = " + r.quote(e.value)
 	}
 	repeated := earlier.set && earlier.merges == e.merges
 	if repeated {
 		r.add(e.at(), "%s: %s is set twice, here and at %v", subject, a.key.Name, earlier.at)
 	}
 
-	value, err := canonical(a.key, e.value)
+	value, err := canonical(a.key, e, env)
 	o[a] = override{value: value, set: true, at: e.at(), merges: e.merges}
 	switch takesList := a.key.Type == setting.TypeList; {
 	case e.shape == blank:
@@ -180,11 +193,16 @@ func (o overrides) add(a address, e entry, r *report) bool {
 	return false
 }
 
-var placeholder = regexp.MustCompile(`\$\{.*\}`)
-
-func canonical(key *setting.Key, written string) (string, error) {
-	if placeholder.MatchString(written) {
-		return "", errors.New("${...} is not expanded: set the value with a POOLFX_ environment variable")
+// canonical returns the value that e gives a key.
+func canonical(key *setting.Key, e entry, env environment) (string, error) {
+	text, err := env.expand(e.value, key.Secret)
+	if err != nil {
+		return "", err
 	}
-	return key.Canonical(written)
+	for alias, convert := range key.Convert {
+		if strings.HasSuffix(e.path.folded(), fold(alias)) {
+			text = convert(strings.TrimSpace(text))
+		}
+	}
+	return key.Canonical(text)
 }

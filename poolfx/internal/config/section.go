@@ -27,6 +27,7 @@ type Section[C any] struct {
 	Running func(name string) (Running[C], bool)
 
 	atStart overrides
+	secrets secrets
 }
 
 // Running is a member that has been built.
@@ -42,15 +43,17 @@ var ErrStopping = errors.New("stopping has begun")
 // AnySection is a *Section of any type of settings.
 type AnySection interface {
 	Name() string
-	start(atStart overrides)
+	start(v version)
+	findSecrets(in sourceEntries) secrets
 	resolve(in sourceEntries, v *version, r *report) *schema
+	warnings(c *Configuration) []note
 	plan(r *reload)
 }
 
 // Name returns the key that follows poolfx in the file.
 func (s *Section[C]) Name() string { return s.Table.Section }
 
-func (s *Section[C]) start(atStart overrides) { s.atStart = atStart }
+func (s *Section[C]) start(v version) { s.atStart, s.secrets = v.overrides, v.secrets }
 
 func (s *Section[C]) address(member string, key *setting.Key) address {
 	return address{s.Table.Section, member, key}
@@ -80,6 +83,7 @@ func (s *Section[C]) effective(member string, c C) (C, setting.Problems) {
 // sourceEntries are the entries of both sources.
 type sourceEntries struct {
 	file, variables []entry
+	environment     environment
 	unreadable      bool // the file could not be read or parsed, so its values are unknown
 }
 
@@ -87,10 +91,10 @@ type sourceEntries struct {
 // and reports their mistakes. It returns the schema that it matched them with.
 func (s *Section[C]) resolve(in sourceEntries, v *version, r *report) *schema {
 	members := slices.Sorted(maps.Keys(s.Members))
-	schema := newSchema(s.Table.Section, s.Table.Noun, members, s.Table.Keys())
+	schema := newSchema(s.Table.Section, s.Table.Noun, members, s.Table.Keys(), s.Table.Hints)
 
-	fromFile, faultyInFile := schema.overridesIn(in.file, r)
-	fromVariables, faultyInVariables := schema.overridesIn(in.variables, r)
+	fromFile, faultyInFile := schema.overridesIn(in.file, in.environment, r)
+	fromVariables, faultyInVariables := schema.overridesIn(in.variables, in.environment, r)
 	maps.Copy(v.overrides, fromFile)
 	maps.Copy(v.overrides, fromVariables)
 	for a := range fromVariables {
@@ -123,19 +127,21 @@ func (s *Section[C]) validate(member string, c C, o overrides, prefix string, r 
 	for _, problem := range problems {
 		blamed := s.overriddenKeys(member, o, problem.Involves)
 		if len(blamed) == 0 {
-			blamed = s.overriddenKeys(member, o, func(*setting.Key) bool { return true })
+			blamed = s.overriddenKeys(member, o, anyKey)
 		}
 		if len(blamed) == 0 {
 			return problems
 		}
-		subject := fmt.Sprintf("%v = %s", blamed[0], quote(o[blamed[0]].value))
+		subject := fmt.Sprintf("%v = %s", blamed[0], r.quote(o[blamed[0]].value))
 		for _, a := range blamed[1:] {
-			subject += fmt.Sprintf(" with %s = %s (%v)", a.key.Name, quote(o[a].value), o[a].at)
+			subject += fmt.Sprintf(" with %s = %s (%v)", a.key.Name, r.quote(o[a].value), o[a].at)
 		}
-		r.add(o[blamed[0]].at, "%s: %s%s", subject, prefix, hideToken(problem.InKeys(s.Table.Keys())))
+		r.add(o[blamed[0]].at, "%s: %s%s", subject, prefix, r.hide(problem.InKeys(s.Table.Keys())))
 	}
 	return nil
 }
+
+func anyKey(*setting.Key) bool { return true }
 
 // overriddenKeys returns the addresses of the wanted keys that o sets for a member.
 func (s *Section[C]) overriddenKeys(member string, o overrides, wanted func(*setting.Key) bool) (found []address) {
@@ -152,6 +158,9 @@ func (s *Section[C]) overriddenKeys(member string, o overrides, wanted func(*set
 func (s *Section[C]) Locate(member string, err error) error {
 	if problem, ok := errors.AsType[*setting.Problem](err); ok {
 		if blamed := s.overriddenKeys(member, s.atStart, problem.Involves); len(blamed) > 0 {
+			if hidden := s.secrets.hide(err.Error()); hidden != err.Error() {
+				err = errors.New(hidden)
+			}
 			return fmt.Errorf("%v: %v: %w", s.atStart[blamed[0]].at, blamed[0], err)
 		}
 	}

@@ -2,6 +2,7 @@ package config
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -11,50 +12,108 @@ import (
 func (s *schema) reportUnknown(e entry, r *report) []string {
 	head, p := e.path[:2], e.path[2:]
 	if s.isHeading(p) {
-		reportValueAtHeading(quote(e.path.String()), e, r)
+		s.reportValueAtHeading(e, r)
 		return nil
 	}
-	for n := 1; n < len(p); n++ {
-		if found := s.match(p[:n]); len(found) > 0 && p.inFile() {
-			r.add(p[n-1].at, "%v takes a value, not keys under it", found[0])
-			return []string{found[0].member}
-		}
-	}
-
 	// If p starts with a member's name, the key is what is wrong.
 	for n := len(p) - 1; n >= 0; n-- {
 		if members := s.membersNamed(p[:n]); len(members) > 0 {
-			key, subject := p[n:], quote(e.path.String())
-			if e.shape == scalar && !s.mayBeSecret(key) {
-				subject += " = " + quote(e.value)
-			}
-			r.add(e.at(), "%s: unknown key %s%s", subject, quote(key.String()), suggest(key.folded(), s.choices))
+			s.reportUnknownKey(e, len(head)+n, members[0], r)
 			return members
 		}
 	}
-	name := p[:max(s.keyStart(p), 1)]
-	r.add(name[len(name)-1].at, "%s: no %s named %s is declared%s",
-		quote(slices.Concat(head, name).String()), s.noun, quote(name.String()), s.suggestMember(name))
+
+	switch name := p[:max(s.keyStart(p), 1)]; {
+	case s.keyStart(p) == 0:
+		r.add(e.at(), "%s: the %s's name is missing: write %s", r.quotePath(e.path), s.noun, s.layout())
+	case name[len(name)-1].stray:
+		reportStray(e, r)
+	default:
+		r.add(name[len(name)-1].at, "%s: no %s named %s is declared%s",
+			r.quotePath(slices.Concat(head, name)), s.noun, r.quotePath(name), s.suggestMember(name))
+	}
 	return nil
 }
 
-func reportValueAtHeading(subject string, e entry, r *report) {
-	hint := ""
-	if e.shape == scalar && strings.ContainsAny(e.value, ":=") {
-		hint = `: write each as "key: value", with a space after the colon`
+// reportUnknownKey is for an entry whose path is known as far as the index start.
+func (s *schema) reportUnknownKey(e entry, start int, member string, r *report) {
+	key := e.path[start:]
+	advice := s.hintFor(key)
+	for n := 1; n < len(key) && advice == "" && e.path.inFile(); n++ {
+		if known := s.keys[key[:n].folded()]; known != nil {
+			r.add(key[n-1].at, "%v takes a value, not keys under it", address{s.section, member, known})
+			return
+		}
 	}
-	r.add(e.at(), "%s takes keys under it, not a value or a list%s", subject, hint)
+	// Next to the token's key, a word alone on a line may be the token's second half.
+	if key[len(key)-1].stray || e.shape == blank && e.path.inFile() && s.hasSecret() {
+		reportStray(e, r)
+		return
+	}
+
+	// The value of any other unknown key could be the token, misspelt or misplaced.
+	_, misspelt := nearest(key.folded(), s.choices)
+	subject := r.quotePath(e.path)
+	if e.shape == scalar && (misspelt || advice != "") && !s.hasSecret() {
+		subject += " = " + r.quote(e.value)
+	}
+	switch list, indexed := cutIndex(key); {
+	case advice != "":
+		advice = "; " + advice
+	case indexed && s.keys[list] != nil:
+		advice = fmt.Sprintf("; a key takes no index: give %q its whole value", s.keys[list].Name)
+	default:
+		advice = suggest(key.folded(), s.choices, len(s.choices))
+	}
+	r.add(e.at(), "%s: unknown key %s%s", subject, r.quotePath(key), advice)
 }
 
-// mayBeSecret reports whether an unknown key could be the token's, either
-// misspelt in the token's own section or misplaced in another.
-func (s *schema) mayBeSecret(key path) bool {
+// hintFor returns the advice for the longest end of key that has any.
+func (s *schema) hintFor(key path) string {
+	for i := range key {
+		if advice := s.hints[key[i:].folded()]; advice != "" {
+			return advice
+		}
+	}
+	return ""
+}
+
+func reportStray(e entry, r *report) {
+	r.add(e.at(), `an unknown key, not shown because it may be part of the token: `+
+		`write each setting as "key: value", with a space after the colon, and put quotes around a value that has a comma`)
+}
+
+func (s *schema) reportValueAtHeading(e entry, r *report) {
+	hint := valueAtHeadingHint(e)
+	if hint == "" && s.noun != "" && len(e.path) == 2 {
+		hint = ": write " + s.layout()
+	}
+	// The path has only known words.
+	r.add(e.at(), "%q takes keys under it, not a value or a list%s", clip(e.path.String(), 120), hint)
+}
+
+func valueAtHeadingHint(e entry) string {
+	if e.shape == scalar && strings.ContainsAny(e.value, ":=") {
+		return `: write each as "key: value", with a space after the colon`
+	}
+	return ""
+}
+
+// layout returns the form of the section's paths.
+func (s *schema) layout() string {
+	if s.noun == "" {
+		return root + "." + s.section + ".<key>"
+	}
+	return root + "." + s.section + ".<name>.<key>"
+}
+
+func (s *schema) hasSecret() bool {
 	for _, known := range s.keys {
 		if known.Secret {
 			return true
 		}
 	}
-	return strings.Contains(key.folded(), "token")
+	return false
 }
 
 // keyStart returns the index from which the rest of p is a key, or -1.
@@ -68,6 +127,7 @@ func (s *schema) keyStart(p path) int {
 }
 
 func (s *schema) suggestMember(written path) string {
+	const mostToList = 12
 	var choices []choice
 	for folded, names := range s.members {
 		for _, name := range names {
@@ -77,17 +137,27 @@ func (s *schema) suggestMember(written path) string {
 	if len(choices) == 0 {
 		return fmt.Sprintf(", nor any other %s", s.noun)
 	}
-	slices.SortFunc(choices, func(a, b choice) int { return strings.Compare(a.name, b.name) })
-	return suggest(written.folded(), choices)
+	return suggest(written.folded(), choices, mostToList)
+}
+
+var index = regexp.MustCompile(`^([^\[]+)\[.*\]$`)
+
+// cutIndex returns the folded name before an index such as the [0] of executors[0].
+func cutIndex(p path) (folded string, found bool) {
+	if match := index.FindStringSubmatch(clip(p.String(), 120)); match != nil {
+		return fold(match[1]), true
+	}
+	return "", false
 }
 
 // reportUnknownSections reports the entries that are in no section. It spares and
 // returns the variables that look like no setting at all, since they may be the
 // application's own.
-func reportUnknownSections(source []entry, schemas []*schema, r *report) (foreign []string) {
+func reportUnknownSections(source []entry, schemas []*schema, r *report) (foreign []place) {
 	var sections []choice
+	byName := make(map[string]*schema)
 	for _, s := range schemas {
-		sections = append(sections, choice{s.section, s.section})
+		sections, byName[s.section] = append(sections, choice{s.section, s.section}), s
 	}
 	for _, e := range source {
 		if r.full() {
@@ -95,73 +165,26 @@ func reportUnknownSections(source []entry, schemas []*schema, r *report) (foreig
 		}
 		if len(e.path) == 1 {
 			if e.shape != blank {
-				reportValueAtHeading(root, e, r)
+				r.add(e.at(), "%s takes keys under it, not a value or a list%s", root, valueAtHeadingHint(e))
 			}
 			continue
 		}
-		section := fold(e.path[1].text)
-		if slices.Contains(sections, choice{section, section}) || isServiceLink(e) {
+		section := e.path[1]
+		if byName[section.folded] != nil || isServiceLink(e) {
 			continue
 		}
-		_, nearSection := nearest(section, sections)
-		endsInKey := slices.ContainsFunc(schemas, func(s *schema) bool { return s.keyStart(e.path) >= 0 })
-		if !e.path.inFile() && !nearSection && !endsInKey {
-			foreign = append(foreign, e.at().variable)
-			continue
+		_, nearSection := nearest(section.folded, sections)
+		endsInKey := func(s *schema) bool { return s.keyStart(e.path) >= 0 }
+		switch list, indexed := cutIndex(e.path[1:2]); {
+		case !e.path.inFile() && !nearSection && !slices.ContainsFunc(schemas, endsInKey):
+			foreign = append(foreign, e.at())
+		case section.stray:
+			reportStray(e, r)
+		case indexed && byName[list] != nil:
+			r.add(section.at, "%s: a key takes no index: write %s", r.quotePath(e.path[:2]), byName[list].layout())
+		default:
+			r.add(section.at, "unknown key %s%s", r.quotePath(e.path[:2]), suggest(section.folded, sections, len(sections)))
 		}
-		r.add(e.path[1].at, "unknown key %s%s", quote(e.path[:2].String()), suggest(section, sections))
 	}
 	return foreign
-}
-
-// A choice is one folded spelling of a name that exists.
-type choice struct{ name, folded string }
-
-// suggest returns the end of a message: the choice that was probably meant, or
-// else all of them if they are few.
-func suggest(folded string, choices []choice) string {
-	const mostToList = 12
-	var names []string
-	for _, c := range choices {
-		names = append(names, c.name)
-	}
-	names = slices.Compact(names)
-	best, near := nearest(folded, choices)
-	if near || len(names) > mostToList {
-		return fmt.Sprintf("; did you mean %q?", best)
-	}
-	return "; use one of: " + strings.Join(names, ", ")
-}
-
-// nearest returns the closest choice, and whether it is within a typing mistake or two.
-func nearest(folded string, choices []choice) (best string, near bool) {
-	written := []rune(clip(folded))
-	least := -1
-	for _, c := range choices {
-		if d := distance(written, []rune(c.folded)); least < 0 || d < least {
-			best, least = c.name, d
-		}
-	}
-	return best, least >= 0 && least <= max(2, len(written)/3)
-}
-
-// distance is the fewest letters to insert, delete or replace that turn a into b.
-func distance(a, b []rune) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range a {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range b {
-			substitute := diagonal
-			if a[i] != b[j] {
-				substitute++
-			}
-			diagonal = row[j+1]
-			row[j+1] = min(substitute, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }
