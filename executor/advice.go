@@ -8,16 +8,25 @@ const hugeQueue = 1_000_000
 // warn lists the settings of a valid Config that do nothing, or not what they say.
 func warn(pool string, declared Config) (found setting.Problems) {
 	c, _ := resolve(pool, declared)
-	if c.QueueCapacity >= hugeQueue && c.MaxPoolSize > max(c.CorePoolSize, 1) {
+	if c.QueueCapacity >= hugeQueue && c.MaxPoolSize > max(c.CorePoolSize, 1) && !c.growsFirst() {
 		found.Add("{MaxPoolSize} %d is out of reach: a pool grows past {CorePoolSize} only when its queue is full, "+
-			"and {QueueCapacity} is %d; raise {CorePoolSize} or shorten the queue", c.MaxPoolSize, c.QueueCapacity)
+			"and {QueueCapacity} is %d; raise {CorePoolSize}, shorten the queue or set {GrowFirst}", c.MaxPoolSize, c.QueueCapacity)
 	}
 	if c.KeepAlive > 0 && c.MaxPoolSize == c.CorePoolSize && !c.AllowCoreTimeout {
 		found.Add("{KeepAlive} has no effect: it is for workers beyond {CorePoolSize}, and {MaxPoolSize} allows none; " +
 			"set {AllowCoreTimeout} to let idle workers go")
 	}
-	if c.Rejection != Abort && c.QueueCapacity == Unbounded {
+	if c.Rejection != Abort && c.QueueCapacity == Unbounded && c.KeyQueueCapacity == 0 {
 		found.Add("{Rejection} has no effect: {QueueCapacity} is {Unbounded}, so the pool is never full")
+	}
+	if c.GrowFirst && c.MaxPoolSize == c.CorePoolSize {
+		found.Add("{GrowFirst} has no effect: {MaxPoolSize} is no more than {CorePoolSize}, so the pool cannot grow")
+	}
+	if c.MaxQueueWait > 0 && c.QueueCapacity == 0 {
+		found.Add("{MaxQueueWait} has no effect: {QueueCapacity} is 0, so no task waits to start")
+	}
+	if c.KeyQueueCapacity > 0 && c.QueueCapacity != Unbounded && c.KeyQueueCapacity >= c.QueueCapacity {
+		found.Add("{KeyQueueCapacity} has no effect: {QueueCapacity} is %d, and lets no more tasks than that wait for their keys", c.QueueCapacity)
 	}
 	if c.StuckAfter > 0 && c.DisableTiming {
 		found.Add("{StuckAfter} has no effect: {DisableTiming} is set, so no task is reported as stuck")

@@ -37,7 +37,7 @@ var settingsTable = &setting.Table[Config]{
 	Warn:    warn,
 	Hints:   hints,
 
-	IgnoredOfPool: []string{"Rejection"},
+	IgnoredOfPool: []string{"Rejection", "MaxQueueWait", "TaskTimeout", "KeyQueueCapacity"},
 
 	Rows: []setting.Row[Config]{
 		setting.Static("Group", setting.Text, func(c *Config) *string { return &c.Group },
