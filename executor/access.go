@@ -55,7 +55,14 @@ func (a poolAccess) Catalog() *access.Catalog { return &a.p.tracker.drain.catalo
 func (a poolAccess) Waiting(keys int) access.Waiting {
 	a.p.takeMu.Lock()
 	defer a.p.takeMu.Unlock()
-	return access.Waiting{InBackoff: a.p.deferred.inBackoff, LongestKeys: a.p.deferred.keys.longest(keys)}
+	d := &a.p.deferred
+	return access.Waiting{InBackoff: d.inBackoff, BehindKeys: d.keys.behind, Batches: d.promised, LongestKeys: d.keys.longest(keys)}
+}
+
+func (a poolAccess) Overflow() access.Overflow {
+	a.p.takeMu.Lock()
+	defer a.p.takeMu.Unlock()
+	return access.Overflow{Evicted: a.p.ended.evicted, RunBySubmitter: a.p.ended.bySubmitter.ran}
 }
 
 func (a poolAccess) NewLane(terms access.LaneTerms) (access.Lane, error) { return newLane(a.p, terms) }

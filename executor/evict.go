@@ -12,6 +12,7 @@ func (p *Pool) replaceOldest(e *entry, why obstacle) {
 		return
 	}
 	evicted := p.dropWaiting(victim)
+	p.ended.evicted++
 	p.ended.countShed(evicted)
 	if t := e.options(); t != nil {
 		p.acceptWithOptions(t, p.deferred.keys.find(t.key), inQueue)

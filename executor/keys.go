@@ -39,6 +39,8 @@ type keyTable struct {
 	peak  int                   // the most keys since byKey was made
 	long  map[*keyLine]struct{} // of byKey's, those with at least longLine tasks
 	lanes map[*keyLine]struct{} // batchers' lines, which have no key
+
+	behind int // the tasks of byKey's lines that do not have the turn
 }
 
 const longLine = 16
@@ -66,6 +68,9 @@ func (k *keyTable) join(t *optionTask, line *keyLine) {
 	line.length++
 	if t.hasTurn = line.length <= line.width; !t.hasTurn && line.nextTurn == nil {
 		line.nextTurn = t
+	}
+	if !t.promised && line.length > 1 {
+		k.behind++
 	}
 
 	switch {
@@ -97,6 +102,9 @@ func (k *keyTable) leave(t *optionTask) (next *optionTask) {
 		line.last = t.prev
 	}
 	t.prev, t.next = nil, nil
+	if !t.promised && line.length > 1 {
+		k.behind--
+	}
 
 	switch line.length--; {
 	case line.length == longLine-1:

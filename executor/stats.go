@@ -86,6 +86,7 @@ type endings struct {
 	completed   results
 	dropped     uint64
 	expired     uint64 // part of dropped
+	evicted     uint64 // likewise
 	retried     uint64
 	waits, runs histogram.Histogram
 

@@ -21,6 +21,9 @@ type Pool interface {
 	// Waiting says what the deferred tasks wait for, with up to so many keys.
 	Waiting(keys int) Waiting
 
+	// Overflow counts what the rejection policy has done, which Stats does not tell apart.
+	Overflow() Overflow
+
 	// Room returns how many more tasks the pool would accept now, and how
 	// many of those could have a worker to themselves if all the workers that
 	// the pool starts before it queues were running.
@@ -34,7 +37,15 @@ type Pool interface {
 // Waiting is a snapshot of a pool's deferred tasks.
 type Waiting struct {
 	InBackoff   int
+	BehindKeys  int       // behind the first of their key, whether or not they have a delay too
+	Batches     int       // in lanes, and so taking no room in the queue
 	LongestKeys []KeyLoad // the longest first
+}
+
+// Overflow has totals since the pool began.
+type Overflow struct {
+	Evicted        uint64 // part of Stats.Dropped
+	RunBySubmitter uint64 // part of Stats.Rejected; a task counts once it has ended
 }
 
 // A KeyLoad says how many tasks wait behind the first of a key. Keys are users' data.
