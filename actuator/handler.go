@@ -52,6 +52,7 @@ type route struct {
 	readItem, writeItem itemHandler      // /actuator/endpoint/{item}
 	item                string           // what the index calls an item
 	items               []string         // if they are a fixed set
+	optional            *kind            // the kind that it serves, if that is optional
 }
 
 type itemHandler func(w http.ResponseWriter, r *http.Request, item string)
@@ -109,7 +110,9 @@ func (h *Handler) app() *access.App { return access.Open(&h.appDoor) }
 
 func (h *Handler) stopping() bool { return access.RegistryOf(h.pools).Stopping().Err() != nil }
 
-func (h *Handler) exposed() []string { return slices.Sorted(maps.Keys(h.routes)) }
+func (h *Handler) exposed() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(h.routes)), h.unused)
+}
 
 var endpointName = regexp.MustCompile(`^[\w-]+$`)
 
@@ -127,10 +130,10 @@ func (h *Handler) exposedRoutes() (map[string]route, error) {
 		routes[k.endpoint] = h.kindRoute(k)
 	}
 	for _, e := range h.endpoints {
-		switch _, taken := routes[e.Name]; {
+		switch existing, taken := routes[e.Name]; {
 		case !endpointName.MatchString(e.Name) || e.Name == "self" || e.Name == base:
 			return nil, fmt.Errorf("actuator: endpoint %q: the name must be letters, digits, - and _, and neither self nor actuator", e.Name)
-		case taken:
+		case taken && existing.optional == nil:
 			return nil, fmt.Errorf("actuator: endpoint %q: the name is taken", e.Name)
 		case e.Read == nil && e.Write == nil:
 			return nil, fmt.Errorf("actuator: endpoint %q: set Read, Write or both", e.Name)

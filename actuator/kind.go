@@ -15,6 +15,7 @@ import (
 // are written once, for any kind.
 type kind struct {
 	endpoint string // also names its files in dashboard/kinds
+	optional bool   // see optional.go
 	noun     string // as in its setting.Table
 	keys     []*setting.Key
 	meters   []*meter
@@ -50,9 +51,15 @@ type member interface {
 	change(r *http.Request, name string, ledger *setting.Ledger) (logged []zap.Field, err error)
 }
 
+// An actor is a member that also takes a POST that changes no setting.
+type actor interface {
+	// act answers r and reports true, or leaves r as it was.
+	act(w http.ResponseWriter, r *http.Request) bool
+}
+
 // newKinds returns every kind, in the dashboard's order.
 func (h *Handler) newKinds() []*kind {
-	return []*kind{h.poolKind(), h.commandKind()}
+	return []*kind{h.poolKind(), h.commandKind(), h.jobKind()}
 }
 
 // kindRoute serves the list of a kind's members, each member, and changes to it.
@@ -66,6 +73,9 @@ func (h *Handler) kindRoute(k *kind) route {
 	}
 	show := func(w http.ResponseWriter, r *http.Request, m member) { reply(w, r, http.StatusOK, m.view(r)) }
 	change := func(w http.ResponseWriter, r *http.Request, m member) {
+		if a, ok := m.(actor); ok && a.act(w, r) {
+			return
+		}
 		if err := h.change(r, k, m); err != nil {
 			fail(w, r, http.StatusBadRequest, err.Error())
 			return
@@ -76,7 +86,11 @@ func (h *Handler) kindRoute(k *kind) route {
 		fail(w, r, http.StatusBadRequest, fmt.Sprintf("name the %s: POST to %[2]s/{name}, or to %[2]s?name={name}", k.noun, k.endpoint))
 	}
 	readItem, writeItem := h.byName(k, show), h.byName(k, change)
-	return route{read: namedInQuery(readItem, list), write: namedInQuery(writeItem, unnamed), readItem: readItem, writeItem: writeItem, item: "name"}
+	r := route{read: namedInQuery(readItem, list), write: namedInQuery(writeItem, unnamed), readItem: readItem, writeItem: writeItem, item: "name"}
+	if k.optional {
+		r.optional = k
+	}
+	return r
 }
 
 // namedInQuery lets ?name= stand for the last part of the path. Browsers, proxies and

@@ -1,6 +1,7 @@
 package actuator_test
 
 import (
+	"context"
 	"errors"
 	"math"
 	"net/http"
@@ -19,6 +20,7 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
+	"github.com/threadpool/threadpool/executor/schedule"
 	"github.com/threadpool/threadpool/internal/testproc"
 )
 
@@ -125,7 +127,11 @@ func TestStopTakesTheMetricsOffTheAppsRegistry(t *testing.T) {
 }
 
 func scrapeOfBusyRig(t *testing.T) (scrape string) {
-	synctest.Test(t, func(t *testing.T) { scrape = busyRig(t).get("/prometheus").String() })
+	synctest.Test(t, func(t *testing.T) {
+		r := busyRig(t)
+		r.job("sweep", schedule.Config{FixedRate: time.Hour}, func(context.Context) error { return nil })
+		scrape = r.get("/prometheus").String()
+	})
 	return scrape
 }
 

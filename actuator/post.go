@@ -36,6 +36,10 @@ func (t tunable[C]) change(r *http.Request, name string, ledger *setting.Ledger)
 	if err != nil {
 		return nil, err
 	}
+	_, cleared := t.table.Choice(wanted)
+	for _, row := range cleared {
+		named[row.Key] = row
+	}
 	// These are taken during the edit, because a reload may come just before or after it.
 	var before, declared C
 	var edit setting.Edit

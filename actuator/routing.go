@@ -116,7 +116,8 @@ func (h *Handler) index(w http.ResponseWriter, r *http.Request) {
 	self += r.Host + strings.TrimSuffix(sentURL(r).EscapedPath(), "/")
 
 	links := map[string]link{"self": {Href: self}}
-	for name, route := range h.routes {
+	for _, name := range h.exposed() {
+		route := h.routes[name]
 		links[name] = link{Href: self + "/" + name}
 		if route.item != "" {
 			links[name+"-"+route.item] = link{self + "/" + name + "/{" + strings.Replace(route.item, "path", "*path", 1) + "}", true}
@@ -128,10 +129,17 @@ func (h *Handler) index(w http.ResponseWriter, r *http.Request) {
 // Mount registers each exposed endpoint on mux under /actuator, by method and
 // path, so that the app's own patterns keep all other requests. If one conflicts
 // with a pattern that mux has, Mount stops there and returns an error.
+//
+// The endpoint scheduledtasks gives way instead. It is mounted only if the registry
+// has a job by now, or Expose names it.
 func (h *Handler) Mount(mux *http.ServeMux) error {
 	var err error
 	add := func(method, path string, served bool) {
-		if served && err == nil {
+		switch endpoint, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/"); {
+		case !served || err != nil:
+		case h.routes[endpoint].optional != nil:
+			mountOptional(mux, method, "/"+base+path, endpoint, h)
+		default:
 			err = register(mux, method, "/"+base+path, h)
 		}
 	}

@@ -1,4 +1,4 @@
-# Prometheus alert rules for pools and commands. Add this file to rule_files, and
+# Prometheus alert rules for pools, commands and jobs. Add this file to rule_files, and
 # tune the thresholds. Check changes with: promtool test rules alerts_test.yml
 groups:
   - name: poolfx
@@ -88,3 +88,24 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Callers give up on {{ $value | humanizePercentage }} of the calls of command {{ $labels.name }} on {{ $labels.instance }}."
+
+      # Of a fleet-wide job, only the process that ran it last reports a failure.
+      - alert: JobFailing
+        expr: max by (job, name) (executor_job_failing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The latest run of job {{ $labels.name }} failed."
+
+      - alert: JobSkipped
+        expr: increase(executor_job_skipped_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Job {{ $labels.name }} on {{ $labels.instance }} has skipped a time. The actuator says why."
+
+      # This fits any schedule, and a paused job is never overdue.
+      - alert: JobOverdue
+        expr: executor_job_overdue_seconds > 300
+        labels: {severity: critical}
+        annotations:
+          summary: "Job {{ $labels.name }} on {{ $labels.instance }} was due {{ $value | humanizeDuration }} ago, and has not run."

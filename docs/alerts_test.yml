@@ -140,3 +140,40 @@ tests:
         exp_alerts:
           - exp_labels: {instance: shop, name: hung, severity: warning}
             exp_annotations: {summary: "Callers give up on 75% of the calls of command hung on shop."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'executor_job_failing{job="shop",instance="a",name="nightly"}', values: 1+0x15}
+      - {series: 'executor_job_failing{job="shop",instance="a",name="fleetwide"}', values: 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0}
+      - {series: 'executor_job_failing{job="shop",instance="b",name="fleetwide"}', values: 0 1 0 1 0 1 0 1 0 1 0 1 0 1 0 1}
+      - {series: 'executor_job_failing{job="shop",instance="a",name="blip"}', values: 0+0x13 1 1}
+    alert_rule_test:
+      - alertname: JobFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: shop, name: nightly, severity: warning}
+            exp_annotations: {summary: "The latest run of job nightly failed."}
+          - exp_labels: {job: shop, name: fleetwide, severity: warning}
+            exp_annotations: {summary: "The latest run of job fleetwide failed."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'executor_job_skipped_total{instance="shop",name="lately"}', values: 0+0x24 1+0x5}
+      - {series: 'executor_job_skipped_total{instance="shop",name="earlier"}', values: 0+0x4 7+0x25}
+    alert_rule_test:
+      - alertname: JobSkipped
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: lately, severity: warning}
+            exp_annotations: {summary: "Job lately on shop has skipped a time. The actuator says why."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'executor_job_overdue_seconds{instance="shop",name="hung"}', values: 0+60x15}
+      - {series: 'executor_job_overdue_seconds{instance="shop",name="slow"}', values: 0+0x13 60 120}
+    alert_rule_test:
+      - alertname: JobOverdue
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: hung, severity: critical}
+            exp_annotations: {summary: "Job hung on shop was due 15m 0s ago, and has not run."}

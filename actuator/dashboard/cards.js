@@ -23,7 +23,7 @@ const KINDS = [];
 
 const UNBOUNDED = -1;
 
-const toneOf = (kind) => (["saturated", "backlog", "forced", "restart", "warning"].includes(kind) ? "warn" : "bad");
+const toneOf = (kind) => (["saturated", "backlog", "skipping", "forced", "restart", "warning"].includes(kind) ? "warn" : "bad");
 const severity = (item) => Math.max(0, ...item.diagnosis.map((f) => (toneOf(f.kind) === "bad" ? 2 : 1)));
 const worstFirst = (items) => [...items].sort((a, b) => severity(b) - severity(a));
 const has = (item, ...kinds) => item.diagnosis.some((f) => kinds.includes(f.kind));

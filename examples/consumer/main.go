@@ -31,7 +31,7 @@ func main() {
 		fx.Invoke(startConsumers, startProducer),
 
 		// Optional extras, each in a file of its own.
-		commands(), monitoring(), configuration(),
+		commands(), schedules(), monitoring(), configuration(),
 	))
 }
 

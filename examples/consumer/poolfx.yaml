@@ -15,5 +15,8 @@ poolfx:
       timeout: 500ms # an order takes 100 ms: try 50ms
       breaker:
         force-open: false
+  schedules:
+    report:
+      paused: false # or try fixed-rate: 1s
   shutdown:
     await-termination: 10s

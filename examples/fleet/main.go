@@ -66,6 +66,7 @@ func main() {
 			return &fxevent.ZapLogger{Logger: log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))}
 		}),
 		fx.Invoke(publish, reportProgress),
+		summaries(),
 	))
 }
 

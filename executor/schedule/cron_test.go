@@ -89,6 +89,7 @@ func TestCronDays(t *testing.T) {
 func TestBadCronSaysWhatIsWrong(t *testing.T) {
 	for cron, want := range map[string]string{
 		"@every 5m":                 "fixed rate",
+		"-":                         "pause it",
 		"@reboot":                   "the macros are",
 		"TZ=UTC 0 0 * * *":          "remove TZ=",
 		"CRON_TZ=UTC 0 0 0 * * *":   "remove TZ=",

@@ -42,6 +42,12 @@ var settingsTable = &setting.Table[Config]{
 	Section: "schedules",
 	Noun:    "job",
 	Resolve: resolve,
+	Warn:    warn,
+	Hints:   hints,
+
+	Alternatives:  []string{"Cron", "FixedRate", "FixedDelay"},
+	IgnoredOfPool: []string{"Rejection", "MaxQueueWait", "TaskTimeout", "KeyQueueCapacity"},
+
 	Rows: []setting.Row[Config]{
 		setting.Live("Cron", setting.Text, func(c *Config) *string { return &c.Cron },
 			"cron"),

@@ -158,7 +158,7 @@ func (r *run) Finish(err error) {
 	case !r.began.IsZero():
 		j.history.recordRun(r, now)
 	case r.lost:
-		j.history.unservedSince = time.Time{}
+		j.history.unservedSince, j.history.failing = time.Time{}, false
 	case r.lockFailed:
 		j.recordSkip(r.due, access.SkippedLockError)
 	case r.scheduled() && (errors.Is(err, executor.ErrSaturated) || errors.Is(err, executor.ErrDiscarded)):

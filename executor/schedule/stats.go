@@ -27,6 +27,7 @@ type Stats struct {
 type history struct {
 	Stats // but for Next
 
+	failing      bool
 	lastSuccess  time.Time
 	lastDuration time.Duration
 	lastError    *access.JobError
@@ -39,8 +40,8 @@ type history struct {
 
 func (h *history) recordRun(r *run, ended time.Time) {
 	h.Runs++
-	h.lastDuration, h.lastError = ended.Sub(r.began), r.failure
-	if r.failure != nil {
+	h.lastDuration, h.lastError, h.failing = ended.Sub(r.began), r.failure, r.failure != nil
+	if h.failing {
 		h.Failed++
 	} else {
 		h.lastSuccess = ended
@@ -71,7 +72,7 @@ func (j *Job) snapshot() (Stats, access.JobStatus) {
 	stats, status := h.Stats, access.JobStatus{
 		Started: j.started, Stopped: j.ended(), Busy: r != nil, Running: r != nil && !r.began.IsZero(),
 		LastSuccess: h.lastSuccess, LastDuration: h.lastDuration, LastError: h.lastError,
-		LastSkip: h.lastSkip, SkipReason: h.skipReason,
+		Failing: h.failing, LastSkip: h.lastSkip, SkipReason: h.skipReason,
 	}
 	if !j.active() {
 		return stats, status

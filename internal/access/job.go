@@ -25,6 +25,9 @@ type JobStatus struct {
 	Busy             bool // a run has been submitted, and has not ended
 	Running          bool // the task has been called, and has not returned
 
+	// Failing says that the latest run failed, and no other process has taken a time since.
+	Failing bool
+
 	// Overdue is how long the oldest due time that no run has served has waited, or 0.
 	Overdue time.Duration
 

@@ -30,6 +30,10 @@ type Table[C any] struct {
 	// they say. Each problem starts with the setting's field: "{KeepAlive} has no effect".
 	Warn func(name string, declared C) Problems
 
+	// Alternatives names fields of which only one may be other than zero. A source that
+	// sets one of them clears the others.
+	Alternatives []string
+
 	// Hints answer the names that other libraries use, and this table does not accept.
 	Hints []Hint
 

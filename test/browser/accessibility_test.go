@@ -20,6 +20,7 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
+	"github.com/threadpool/threadpool/executor/schedule"
 	"github.com/threadpool/threadpool/internal/testproc"
 	"github.com/threadpool/threadpool/poolfx"
 )
@@ -81,6 +82,7 @@ func openCrowdedPage(t *testing.T) (*page, *proxy) {
 		opts = append(opts, poolfx.Pool(fmt.Sprint("pool-", i), executor.Config{MaxPoolSize: 1_000_000}))
 	}
 	a := startApp(t, opts...)
+	a.job(t, name, schedule.Config{FixedRate: 90 * time.Minute}, func(context.Context) error { return errors.New(name) })
 	front := startProxy(t, a.handler)
 	p := openPage(t, front.dashboard)
 	p.unlock()
@@ -91,7 +93,7 @@ func openCrowdedPage(t *testing.T) (*page, *proxy) {
 	p.awaitText("#problems", "stuck")
 	p.await("every part", func() bool {
 		eval[bool](p, `document.querySelectorAll("[data-severity='2'], .card details, footer details").forEach((n) => (n.open = true)), true`)
-		return p.text(".task pre") != "" && p.text("#commands .more .fields") != ""
+		return p.text(".task pre") != "" && p.text("#commands .more .fields") != "" && p.text("#jobs .more .fields") != ""
 	})
 	return p, front
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
+	"github.com/threadpool/threadpool/executor/schedule"
 	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/setting"
 )
@@ -32,6 +33,7 @@ func manual(t testing.TB) (page, sample string, c *Configuration) {
 	c, err = Load(Sources{}, new(setting.Ledger), zap.NewNop(),
 		sectionWith(access.KindOf(new(executor.Pool)).Settings(), "orders", executor.Config{CorePoolSize: 8, QueueCapacity: 100}),
 		&Section[command.Config]{Table: commands.Settings(), Members: map[string]command.Config{"payment": {}}, Pool: commands.Pool},
+		sectionWith(access.KindOf(new(schedule.Job)).Settings(), "sweep", schedule.Config{Cron: "@daily"}),
 		sectionWith(access.KindOf(new(actuator.Handler)).Settings(), "", actuator.Config{}),
 		sectionWith(setting.ShutdownTable, "", setting.Shutdown{}),
 	)

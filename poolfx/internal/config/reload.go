@@ -118,7 +118,7 @@ func (s *Section[C]) plan(r *reload) {
 				r.needsRestart = append(r.needsRestart, restart)
 			case !row.Live:
 				r.sameStatic = append(r.sameStatic, a)
-			case r.differs(a):
+			case r.differs(a), s.alternativeDiffers(r, member, row.Key):
 				edited = append(edited, row)
 			case r.to[a].set:
 				r.sameLive = append(r.sameLive, a)

@@ -95,6 +95,8 @@ func (s *Section[C]) resolve(in sourceEntries, v *version, r *report) *schema {
 
 	fromFile, faultyInFile := schema.overridesIn(in.file, in.environment, r)
 	fromVariables, faultyInVariables := schema.overridesIn(in.variables, in.environment, r)
+	s.clearAlternatives(fromFile)
+	s.clearAlternatives(fromVariables)
 	maps.Copy(v.overrides, fromFile)
 	maps.Copy(v.overrides, fromVariables)
 	for a := range fromVariables {

@@ -101,6 +101,8 @@ func split(text string) ([]string, error) {
 	}
 	words := strings.Fields(text)
 	switch {
+	case text == "-": // how Spring turns a job off
+		return nil, errors.New("to turn the job off, pause it")
 	case strings.HasPrefix(text, "@EVERY"):
 		return nil, errors.New("@every is not cron: use a fixed rate or a fixed delay")
 	case strings.HasPrefix(text, "@"):

@@ -1,0 +1,230 @@
+package actuator
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/executor/schedule"
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+var jobs = access.KindOf(new(schedule.Job))
+
+func (h *Handler) jobKind() *kind {
+	return &kind{
+		endpoint: "scheduledtasks",
+		optional: true,
+		noun:     jobs.Settings().Noun,
+		keys:     jobs.Settings().Keys(),
+		meters: []*meter{
+			runCounter, skipCounter, lastSuccessGauge, nextRunGauge, lastDurationGauge, overdueGauge, runningGauge, pausedGauge, failingGauge,
+		},
+		members: track(h.allJobs, h.watchJob),
+		list:    listByTiming,
+	}
+}
+
+func (h *Handler) allJobs() []*schedule.Job {
+	byName := access.ShelfOf[*schedule.Job](access.RegistryOf(h.pools).Catalog()).All()
+	return slices.SortedFunc(maps.Values(byName), func(a, b *schedule.Job) int { return strings.Compare(a.Name(), b.Name()) })
+}
+
+var (
+	runCounter        = counter("executor.job.runs", "runs", "executor_job_runs_total", "Runs of the job that have ended, by how.", "outcome")
+	skipCounter       = counter("executor.job.skipped", "runs", "executor_job_skipped_total", "Times that came during a run, found the pool full, or got an error from the lock.")
+	lastSuccessGauge  = gauge("executor.job.last.success", "seconds", "executor_job_last_success_timestamp_seconds", "When a run last succeeded in this process, in Unix time.")
+	nextRunGauge      = gauge("executor.job.next.run", "seconds", "executor_job_next_run_timestamp_seconds", "The job's next time, in Unix time.")
+	lastDurationGauge = gauge("executor.job.last.duration", "seconds", "executor_job_last_duration_seconds", "How long the latest run took.")
+	overdueGauge      = gauge("executor.job.overdue", "seconds", "executor_job_overdue_seconds", "How long a time has gone without a run.")
+	runningGauge      = gauge("executor.job.running", "", "executor_job_running", "1 during a run.")
+	pausedGauge       = gauge("executor.job.paused", "", "executor_job_paused", "1 if the job is paused.")
+	failingGauge      = gauge("executor.job.failing", "", "executor_job_failing", "1 if the latest run failed.")
+)
+
+// A watchedJob is a job as a [member].
+type watchedJob struct {
+	*schedule.Job
+	tunable[schedule.Config]
+	h *Handler
+
+	logged map[string]uint64 // see logFindings
+}
+
+func (h *Handler) watchJob(j *schedule.Job, _ baseline) member {
+	declared := func() schedule.Config { return jobs.Declared(j) }
+	return &watchedJob{Job: j, tunable: tunable[schedule.Config]{jobs.Settings(), j.Config, declared, j.Reconfigure}, h: h}
+}
+
+// sample has nothing to do: a job remembers its own last run and skip.
+func (j *watchedJob) sample(time.Time) {}
+
+// A jobState is a job at one moment.
+type jobState struct {
+	schedule.Stats
+	access.JobStatus
+	cfg schedule.Config
+}
+
+func (j *watchedJob) read() jobState {
+	stats, status := jobs.Snapshot(j.Job)
+	return jobState{stats, status, j.Config()}
+}
+
+func (j *watchedJob) collect(out series) {
+	s := j.read()
+	out.value(runCounter, float64(s.Runs-s.Failed), "success")
+	out.value(runCounter, float64(s.Failed), "failure")
+	out.value(skipCounter, float64(s.Skipped))
+	out.value(overdueGauge, s.Overdue.Seconds())
+	if s.Runs > 0 {
+		out.value(lastDurationGauge, s.LastDuration.Seconds())
+	}
+	for m, at := range map[*meter]time.Time{lastSuccessGauge: s.LastSuccess, nextRunGauge: s.Next} {
+		if !at.IsZero() {
+			out.value(m, float64(at.UnixMilli())/1000)
+		}
+	}
+	for m, is := range map[*meter]bool{runningGauge: s.Running, pausedGauge: s.cfg.Paused, failingGauge: s.Failing} {
+		value := 0.0
+		if is {
+			value = 1
+		}
+		out.value(m, value)
+	}
+}
+
+// A jobView has the fields of a scheduled task in Spring Boot 3.4, and then our own.
+type jobView struct {
+	Runnable struct {
+		Target string `json:"target"`
+	} `json:"runnable"`
+	Expression    string     `json:"expression,omitempty"`
+	InitialDelay  *int64     `json:"initialDelay,omitempty"` // in milliseconds, like Interval; nil for a cron job
+	Interval      *int64     `json:"interval,omitempty"`
+	NextExecution *execution `json:"nextExecution,omitempty"`
+	LastExecution *execution `json:"lastExecution,omitempty"`
+
+	Name   string `json:"name"`
+	Timing string `json:"timing"` // the list that it is in
+	State  string `json:"state"`
+	Counts struct {
+		Runs    uint64 `json:"runs"`
+		Failed  uint64 `json:"failed"`
+		Skipped uint64 `json:"skipped"`
+	} `json:"counts"`
+	LastSuccess time.Time         `json:"lastSuccess,omitzero"`
+	Diagnosis   findings          `json:"diagnosis"`
+	Settings    object            `json:"settings"`
+	Origins     map[string]origin `json:"origins,omitempty"`
+}
+
+type execution struct {
+	Time      time.Time  `json:"time"`
+	Status    string     `json:"status,omitempty"`
+	Seconds   *float64   `json:"seconds,omitempty"` // how long it took
+	Exception *exception `json:"exception,omitempty"`
+}
+
+type exception struct {
+	Type    string `json:"type"`
+	Message string `json:"message,omitempty"`
+}
+
+func listByTiming(views []any) (lists object) {
+	for _, timing := range []string{"cron", "fixedDelay", "fixedRate", "custom"} {
+		lists.add(timing, slices.DeleteFunc(slices.Clone(views), func(v any) bool { return v.(jobView).Timing != timing }))
+	}
+	return lists
+}
+
+func (j *watchedJob) view(r *http.Request) any { return j.card(r, true) }
+
+func (j *watchedJob) card(r *http.Request, open bool) any {
+	s := j.read()
+	v := jobView{
+		Name: j.Name(), State: s.state(), LastSuccess: s.LastSuccess.UTC(), LastExecution: s.lastExecution(j.h.policy.trusts(r)),
+		Diagnosis: j.findings(s), Settings: settingsJSON(j.table.Values(s.cfg)),
+	}
+	v.Runnable.Target = j.Name()
+	v.Counts.Runs, v.Counts.Failed, v.Counts.Skipped = s.Runs, s.Failed, s.Skipped
+	switch cfg := s.cfg; {
+	case cfg.Cron != "":
+		v.Timing, v.Expression = "cron", cfg.Cron
+	case cfg.FixedRate > 0:
+		v.Timing, v.InitialDelay, v.Interval = "fixedRate", new(cfg.InitialDelay.Milliseconds()), new(cfg.FixedRate.Milliseconds())
+	default:
+		v.Timing, v.InitialDelay, v.Interval = "fixedDelay", new(cfg.InitialDelay.Milliseconds()), new(cfg.FixedDelay.Milliseconds())
+	}
+	if !s.Next.IsZero() {
+		v.NextExecution = &execution{Time: s.Next.UTC()}
+	}
+	if open {
+		v.Origins = originsOf(j.h, j.table, j.Name(), j.declared())
+	}
+	return v
+}
+
+func (s jobState) state() string {
+	switch {
+	case s.Running:
+		return "RUNNING"
+	case s.Stopped:
+		return "STOPPED"
+	case s.cfg.Paused:
+		return "PAUSED"
+	case !s.Started:
+		return "NOT_STARTED"
+	}
+	return "SCHEDULED"
+}
+
+// lastExecution shows an error's text only if trusted is set, since it may hold anything.
+func (s jobState) lastExecution(trusted bool) *execution {
+	switch {
+	case s.Last.IsZero():
+		return nil
+	case s.Running:
+		return &execution{Time: s.Last.UTC(), Status: "STARTED"}
+	}
+	last := &execution{Time: s.Last.UTC(), Status: "SUCCESS", Seconds: new(s.LastDuration.Seconds())}
+	if s.LastError != nil {
+		last.Status, last.Exception = "ERROR", &exception{Type: s.LastError.Type}
+		if trusted {
+			last.Exception.Message = s.LastError.Message
+		}
+	}
+	return last
+}
+
+// act answers a POST of {"runNow": true}, which is no setting, and reports whether r was one.
+func (j *watchedJob) act(w http.ResponseWriter, r *http.Request) bool {
+	body, _ := io.ReadAll(r.Body) // admitWrite has put it in memory
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	var action struct{ RunNow json.RawMessage }
+	var fields map[string]json.RawMessage
+	if errors.Join(json.Unmarshal(body, &action), json.Unmarshal(body, &fields)) != nil || action.RunNow == nil {
+		return false
+	}
+	if string(action.RunNow) != "true" || len(fields) > 1 {
+		fail(w, r, http.StatusBadRequest, `to run the job, the body must be {"runNow": true} and nothing else`)
+		return true
+	}
+	// Not the request's context: a router may reuse its values once the reply is sent.
+	if err := j.RunNow(context.Background()); err != nil {
+		fail(w, r, http.StatusConflict, err.Error())
+		return true
+	}
+	j.h.log.Warn("job run through the actuator", zap.String("job", j.Name()), zap.String("client", r.RemoteAddr))
+	reply(w, r, http.StatusOK, j.view(r))
+	return true
+}
