@@ -59,6 +59,7 @@ func allCases(grid string) ([]benchCase, error) {
 		benchCase{"rejection", 1_000_000, []string{ours}, rejections, nil},
 	)
 	cases = append(cases, commandCases()...)
+	cases = append(cases, idleJobsCase())
 	return append(cases, growthCases()...), nil
 }
 
