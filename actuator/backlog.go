@@ -11,15 +11,17 @@ const (
 	soonCleared  = time.Minute
 )
 
-// backlog catches what saturated cannot: a queue that is long or has no limit.
+// backlog catches what saturated cannot: a queue that is long or has no limit. It counts
+// only the tasks that wait for workers.
 func (r *reading) backlog() string {
-	if r.now.Queued == 0 {
+	queued := r.now.forWorkers()
+	if queued == 0 {
 		return ""
 	}
 	// From the last time that the queue was empty.
 	from := r.then()
 	for _, s := range r.samples {
-		if s.Queued == 0 {
+		if s.forWorkers() == 0 {
 			from = s
 		}
 	}
@@ -29,13 +31,19 @@ func (r *reading) backlog() string {
 	case lasted < backlogAfter:
 		return ""
 	case r.longLived() >= r.now.PoolSize:
-		return fmt.Sprintf("%s queued, but every worker is held by a long-lived task.", count(r.now.Queued, "task is", "tasks are"))
-	case r.now.Queued > from.Queued+r.now.PoolSize && r.now.Queued >= r.samples[len(r.samples)/2].Queued:
-		message = fmt.Sprintf("The queue grew from %d to %d in the last %v.", from.Queued, r.now.Queued, lasted.Round(time.Second))
-	case r.now.Queued > r.now.PoolSize: // with fewer, none waits for longer than one task runs
+		return fmt.Sprintf("%s queued, but every worker is held by a long-lived task.", count(queued, "task is", "tasks are"))
+	case queued > from.forWorkers()+r.now.PoolSize && queued >= r.samples[len(r.samples)/2].forWorkers():
+		message = fmt.Sprintf("The queue grew from %d to %d in the last %v.", from.forWorkers(), queued, lasted.Round(time.Second))
+	case queued > r.now.PoolSize: // with fewer, none waits for longer than one task runs
 		message = r.slowQueue()
 	}
-	if message != "" && r.now.PoolSize < r.cfg.MaxPoolSize {
+	if message == "" {
+		return ""
+	}
+	if others := r.now.inQueue() - queued; others > 0 {
+		message += fmt.Sprintf(" That leaves out %s.", count(others, "deferred task", "deferred tasks"))
+	}
+	if r.now.PoolSize < r.cfg.MaxPoolSize {
 		message += fmt.Sprintf(" The pool grows past its core size of %d only once the queue is full.", r.cfg.CorePoolSize)
 	}
 	return message
@@ -47,9 +55,9 @@ func (r *reading) backlog() string {
 // waits would not do: they are known only once a task has ended, and not at all
 // with timing off.
 func (r *reading) slowQueue() string {
-	now := r.now.pointAfter(r.now)
+	now, queued := r.now.pointAfter(r.now), r.now.forWorkers()
 	first := len(r.points) - 1
-	for first > 0 && r.points[first-1].queued > 0 &&
+	for first > 0 && r.points[first-1].forWorkers() > 0 &&
 		(now.at.Sub(r.points[first].at) < recentWindow || now.ended-r.points[first].ended < tasksToSize) {
 		first--
 	}
@@ -59,14 +67,14 @@ func (r *reading) slowQueue() string {
 		if window < longWait {
 			return ""
 		}
-		return fmt.Sprintf("%d tasks are queued, and none has finished in the last %v.", now.queued, window.Round(time.Second))
+		return fmt.Sprintf("%d tasks are queued, and none has finished in the last %v.", queued, window.Round(time.Second))
 	}
 
 	perSecond := float64(ended) / window.Seconds()
-	wait := float64(now.queued) / perSecond
-	shrinksBy := float64(midway.queued-now.queued) / max(1, now.at.Sub(midway.at).Seconds())
-	if wait < longWait.Seconds() || float64(now.queued) < shrinksBy*soonCleared.Seconds() {
+	wait := float64(queued) / perSecond
+	shrinksBy := float64(midway.forWorkers()-queued) / max(1, now.at.Sub(midway.at).Seconds())
+	if wait < longWait.Seconds() || float64(queued) < shrinksBy*soonCleared.Seconds() {
 		return ""
 	}
-	return fmt.Sprintf("%d tasks are queued: at %.1f a second, a new one waits about %v.", now.queued, perSecond, roundedSeconds(wait))
+	return fmt.Sprintf("%d tasks are queued: at %.1f a second, a new one waits about %v.", queued, perSecond, roundedSeconds(wait))
 }

@@ -23,19 +23,30 @@ func (r *reading) findings() findings {
 	if stuck := stuckWorkers(r.cfg, r.busy); len(stuck) > 0 {
 		found = append(found, r.stuck(stuck))
 	}
-	switch {
-	case r.stopping: // the pools are meant to close, and the drain reports on them
-	case r.now.State != executor.Running:
-		found.add("closed", r.closed())
-		found.add("backlog", r.backlog())
-	default:
-		found.add("rejecting", r.rejecting())
-		if !found.add("saturated", r.saturated()) {
-			found.add("backlog", r.backlog())
-		}
+	if !r.stopping { // or else the pools are meant to close, and the drain reports on them
+		r.addOverload(&found)
 	}
+	found.add("expiring", r.expiring())
 	found.add("failing", r.failing())
 	return found
+}
+
+func (r *reading) addOverload(found *findings) {
+	running := r.now.State == executor.Running
+	if running {
+		found.add("rejecting", r.rejecting())
+	} else {
+		found.add("closed", r.closed())
+	}
+	before := len(*found)
+	found.add("hot-key", r.hotKey())
+	found.add("retrying", r.retrying())
+	found.add("deferred", r.fullOfDeferred())
+	if len(*found) > before && r.now.ready == 0 { // no task waits for a worker
+		(*found)[before].Message += r.blocked()
+	} else if !running || !found.add("saturated", r.saturated()) {
+		found.add("backlog", r.backlog())
+	}
 }
 
 func stuckAfter(cfg executor.Config) time.Duration { return cmp.Or(cfg.StuckAfter, time.Minute) }
@@ -79,11 +90,19 @@ func (r *reading) rejecting() string {
 	fate := "rejected"
 	switch r.cfg.Rejection {
 	case executor.CallerRuns:
-		fate = "rejected and run by the submitter"
+		// A task with a key, a delay or retries is refused instead.
+		if ran := r.now.RunBySubmitter - r.then().RunBySubmitter; nearly(int(ran), int(refused)) {
+			fate = "rejected and run by the submitter"
+		} else {
+			fate = fmt.Sprintf("rejected, and %d of those run by the submitter,", ran)
+		}
 	case executor.Discard:
 		fate = "rejected and discarded"
 	case executor.DiscardOldest:
-		refused, fate = refused+r.now.Dropped-r.then().Dropped, "dropped to make room"
+		if fate = "dropped to make room"; refused > 0 { // as when all that wait have a higher priority
+			fate = "rejected or dropped to make room"
+		}
+		refused += r.now.Evicted - r.then().Evicted
 	}
 	if refused == 0 {
 		return ""
@@ -92,23 +111,26 @@ func (r *reading) rejecting() string {
 		refused, count(max(arrived, refused), "task", "tasks"), percent(refused, arrived), fate, r.window().Round(time.Second))
 }
 
-// saturated counts nine tenths of a queue as full, since under overload it
-// hovers just below its capacity.
 func (r *reading) saturated() string {
 	now, capacity := r.now, r.cfg.QueueCapacity
-	full := capacity != executor.Unbounded && now.Queued >= capacity-capacity/10
-	onlyLoops := now.Queued == 0 && r.longLived() >= now.Active // sized to its consumers
+	full := capacity != executor.Unbounded && nearly(now.inQueue(), capacity)
+	onlyLoops := now.inQueue() == 0 && r.longLived() >= now.Active // sized to its consumers
 	if now.Blocked == 0 && (now.Active < r.cfg.MaxPoolSize || !full || onlyLoops) {
 		return ""
 	}
-	message := fmt.Sprintf("%d of %s busy, and the queue holds %d of %d.", now.Active, count(r.cfg.MaxPoolSize, "worker", "workers"), now.Queued, capacity)
+	message := fmt.Sprintf("%d of %s busy, and the queue holds %d of %d.", now.Active, count(r.cfg.MaxPoolSize, "worker", "workers"), now.inQueue(), capacity)
 	if capacity == 0 {
 		message = fmt.Sprintf("%d of %s busy, and there is no queue.", now.Active, count(r.cfg.MaxPoolSize, "worker", "workers"))
 	}
-	if now.Blocked > 0 {
-		message += fmt.Sprintf(" %s blocked.", count(now.Blocked, "submitter is", "submitters are"))
+	return message + r.blocked()
+}
+
+// blocked returns a sentence to append, or "".
+func (r *reading) blocked() string {
+	if r.now.Blocked == 0 {
+		return ""
 	}
-	return message
+	return fmt.Sprintf(" %s blocked.", count(r.now.Blocked, "submitter is", "submitters are"))
 }
 
 func (r *reading) failing() string {

@@ -13,6 +13,8 @@
 //	GET, POST /actuator/commands[/{name}]  commands: settings, breaker and outcomes
 //	GET       /actuator/dashboard          all of it on one live page
 //
+// A name that a path cannot hold, such as "..", goes in ?name= instead.
+//
 // poolfx.Module builds the [Handler] and serves it. Without fx, call [New].
 // [Config] says what is exposed, and who may write or see stacks.
 package actuator

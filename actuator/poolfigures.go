@@ -34,7 +34,9 @@ var poolFigures = []poolFigure{
 		gauge("executor.active", "threads", "executor_active_threads", "Workers that have a task.")),
 	poolGauge("longLived", (*poolState).longLived, nil),
 	poolGauge("queued", func(s *poolState) int { return s.now.Queued },
-		gauge("executor.queued", "tasks", "executor_queued_tasks", "Tasks that wait for a worker.")),
+		gauge("executor.queued", "tasks", "executor_queued_tasks", "Accepted tasks that do not have a worker, deferred ones included.")),
+	poolGauge("deferred", func(s *poolState) int { return s.now.Deferred },
+		gauge("executor.deferred", "tasks", "executor_deferred_tasks", "Queued tasks that wait for their key, a delay or a backoff.")),
 	poolGauge("blocked", func(s *poolState) int { return s.now.Blocked },
 		gauge("executor.blocked", "submitters", "executor_blocked_submitters", "Submitters that wait for room.")),
 	poolGauge("", (*poolState).queueRemaining,
@@ -49,8 +51,10 @@ var poolFigures = []poolFigure{
 	taskCounter("accepted", "Tasks that the pool accepted.", func(s *sample) uint64 { return s.Accepted }),
 	taskCounter("completed", "Accepted tasks that ran, whatever their result.", func(s *sample) uint64 { return s.Completed }),
 	taskCounter("failed", "Completed tasks that returned an error or panicked.", func(s *sample) uint64 { return s.Failed }),
-	taskCounter("dropped", "Accepted tasks that were evicted, cancelled or stopped before they ran.", func(s *sample) uint64 { return s.Dropped }),
+	taskCounter("dropped", "Accepted tasks that were evicted, expired, cancelled or stopped while they waited.", func(s *sample) uint64 { return s.Dropped }),
 	taskCounter("rejected", "Submissions that were refused, discarded or run by the submitter.", func(s *sample) uint64 { return s.Rejected }),
+	taskCounter("retried", "Attempts after a task's first.", func(s *sample) uint64 { return s.Retried }),
+	taskCounter("expired", "Dropped tasks that waited too long to start.", func(s *sample) uint64 { return s.Expired }),
 }
 
 var (
@@ -90,6 +94,7 @@ func (r *reading) figures() (counts, recent object) {
 			recent.add(f.name+"PerSecond", (f.read(&r.poolState)-f.read(then))/seconds)
 		}
 	}
+	recent.add("evictedPerSecond", float64(r.now.Evicted-r.then().Evicted)/seconds)
 	waits, runs := r.now.since(r.then())
 	recent.add("waitSeconds", latencyOf(waits))
 	recent.add("runSeconds", latencyOf(runs))

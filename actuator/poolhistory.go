@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/histogram"
 )
 
@@ -21,17 +22,40 @@ type history struct {
 type sample struct {
 	at time.Time
 	executor.Stats
+	waiting
+	access.Overflow
+}
+
+// sampleOf looks at the pool three times, so its parts may differ by a few tasks.
+func sampleOf(p *executor.Pool, at time.Time) *sample {
+	s := &sample{at: at, Stats: p.Stats(), Overflow: access.PoolOf(p).Overflow()}
+	s.ready = s.Queued - s.Deferred
+	if s.Deferred > 0 {
+		w := access.PoolOf(p).Waiting(1)
+		s.behindKeys = min(w.BehindKeys, s.Deferred)
+		s.inBackoff = min(w.InBackoff, s.Deferred-s.behindKeys)
+		s.delayed = max(0, s.Deferred-s.behindKeys-s.inBackoff-w.Batches)
+		if len(w.LongestKeys) > 0 {
+			s.longestLine = min(w.LongestKeys[0].Waiting, s.behindKeys)
+		}
+	}
+	return s
 }
 
 // A point is a sample without its histograms, which are large.
 type point struct {
-	at                          time.Time
-	arrived, completed, refused uint64 // totals; refused includes dropped
+	at time.Time
+	waiting
+	active int
+
+	// Totals.
+	arrived, completed, retried uint64
+	refused                     uint64 // rejected or dropped
 	ended                       uint64 // completed or dropped
-	queued                      int
-	timed                       uint64
+	timed                       uint64 // attempts
 	runSeconds                  float64
-	waitP99, runP99             time.Duration // since the point before
+
+	waitP99, runP99 time.Duration // since the point before
 }
 
 func newHistory(first *sample) history {
@@ -49,8 +73,9 @@ func (s *sample) taken() time.Time { return s.at }
 func (s *sample) pointAfter(before *sample) point {
 	waits, runs := s.since(before)
 	return point{
-		at: s.at, arrived: s.Accepted + s.Rejected, completed: s.Completed, refused: s.Rejected + s.Dropped,
-		ended: s.Completed + s.Dropped, queued: s.Queued,
+		at: s.at, waiting: s.waiting, active: s.Active,
+		arrived: s.Accepted + s.Rejected, completed: s.Completed, retried: s.Retried,
+		refused: s.Rejected + s.Dropped, ended: s.Completed + s.Dropped,
 		timed: s.RunTime.Count(), runSeconds: s.RunTime.SumSeconds(),
 		waitP99: waits.Quantile(0.99), runP99: runs.Quantile(0.99),
 	}
@@ -68,7 +93,7 @@ type poolState struct {
 }
 
 func stateOf(p *executor.Pool) poolState {
-	s := poolState{cfg: p.Config(), now: &sample{time.Now(), p.Stats()}}
+	s := poolState{cfg: p.Config(), now: sampleOf(p, time.Now())}
 	if s.now.Active > 0 {
 		s.busy = slices.DeleteFunc(p.Workers(), func(w executor.Worker) bool { return !w.Busy })
 	}
@@ -111,6 +136,7 @@ type chartPoint struct {
 	Arrived   float32  `json:"arrived"`
 	Completed float32  `json:"completed"`
 	Refused   float32  `json:"refused"`
+	Retried   float32  `json:"retried,omitempty"`
 	Wait      *float32 `json:"wait"` // p99; null if no task finished
 	Run       *float32 `json:"run"`
 }
@@ -125,6 +151,7 @@ func (r *reading) chart() []chartPoint {
 			Arrived:   float32(p.arrived-before.arrived) / seconds,
 			Completed: float32(p.completed-before.completed) / seconds,
 			Refused:   float32(p.refused-before.refused) / seconds,
+			Retried:   float32(p.retried-before.retried) / seconds,
 		}
 		if p.timed > before.timed {
 			c.Wait, c.Run = new(float32(p.waitP99.Seconds())), new(float32(p.runP99.Seconds()))

@@ -45,7 +45,7 @@ type watchedPool struct {
 func (h *Handler) watchPool(p *executor.Pool, b baseline) member {
 	first := &sample{at: b.at}
 	if !b.fromZero {
-		first.Stats = p.Stats()
+		first = sampleOf(p, b.at)
 	}
 	config := func() executor.Config {
 		cfg := p.Config()
@@ -56,7 +56,7 @@ func (h *Handler) watchPool(p *executor.Pool, b baseline) member {
 	return &watchedPool{p, tunable[executor.Config]{poolSettings, config, declared, p.Reconfigure}, h, newHistory(first)}
 }
 
-func (p *watchedPool) sample(now time.Time) { p.history.add(&sample{now, p.Stats()}) }
+func (p *watchedPool) sample(now time.Time) { p.history.add(sampleOf(p.Pool, now)) }
 
 type poolView struct {
 	Name      string   `json:"name"`
@@ -72,9 +72,12 @@ type poolView struct {
 	RunSeconds  *latency          `json:"runSeconds,omitempty"`
 	BusyWorkers []workerView      `json:"busyWorkers,omitzero"`
 	Origins     map[string]origin `json:"origins,omitempty"`
+	LongestKeys []keyView         `json:"longestKeys,omitempty"`
 
 	// Only on the dashboard.
 	Chart          []chartPoint `json:"chart,omitzero"`
+	BehindKeys     int          `json:"behindKeys,omitempty"`
+	InBackoff      int          `json:"inBackoff,omitempty"`
 	MaxFollowsCore bool         `json:"maxFollowsCore,omitempty"`
 }
 
@@ -98,6 +101,7 @@ func (p *watchedPool) card(req *http.Request, open bool) any {
 	asked, _ := strconv.Atoi(req.URL.Query().Get("stacks")) // 0 if it is not a number
 	v := p.details(req, r, max(asked, stuckTasksShown))
 	v.Chart, v.MaxFollowsCore = r.chart(), p.declared().MaxPoolSize == 0
+	v.BehindKeys, v.InBackoff = r.now.behindKeys, r.now.inBackoff
 	return v
 }
 
@@ -119,6 +123,7 @@ func (p *watchedPool) details(req *http.Request, r *reading, stuckTasks int) poo
 	}
 	if p.h.policy.trusts(req) {
 		p.h.stacks.attach(p.h.pools, v.Diagnosis)
+		v.LongestKeys = p.longestKeys()
 	}
 	return v
 }
@@ -134,7 +139,7 @@ func (p *watchedPool) logFindings(due func(finding string) bool) {
 		case "stuck":
 			p.h.stacks.attach(p.h.pools, []finding{f})
 			fields = append(fields, zap.String("worker", f.Tasks[0].Worker), zap.String("stack", f.Tasks[0].Stack))
-		case "rejecting", "saturated", "backlog":
+		case "rejecting", "expiring", "saturated", "backlog":
 			fields = append(fields, zap.String("suggestedSize", r.sizing().Message))
 		}
 		p.h.log.Warn(poolHeadlines[f.Kind], fields...)
@@ -145,6 +150,10 @@ var poolHeadlines = map[string]string{
 	"stuck":     "pool has a stuck task",
 	"closed":    "pool is shut down, and still gets tasks",
 	"rejecting": "pool is rejecting tasks",
+	"expiring":  "pool's tasks are expiring",
+	"hot-key":   "pool has a long line behind one key",
+	"retrying":  "pool has a storm of retries",
+	"deferred":  "pool is full of deferred tasks",
 	"saturated": "pool is saturated",
 	"backlog":   "pool has a backlog",
 	"failing":   "pool's tasks are failing",

@@ -3,6 +3,7 @@ package actuator
 import (
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
@@ -17,7 +18,8 @@ type sizing struct {
 type figures struct {
 	SuggestedPoolSize int     `json:"suggestedPoolSize"`
 	ArrivalsPerSecond float64 `json:"arrivalsPerSecond"`
-	MeanRunSeconds    float64 `json:"meanRunSeconds"`
+	RetriesPerSecond  float64 `json:"retriesPerSecond"`
+	MeanRunSeconds    float64 `json:"meanRunSeconds"` // of an attempt
 	MeanBusyWorkers   float64 `json:"meanBusyWorkers"`
 	LongLivedWorkers  int     `json:"longLivedWorkers"`
 	TargetUtilization float64 `json:"targetUtilization"`
@@ -36,36 +38,64 @@ func (r *reading) sizing() sizing {
 	if r.cfg.DisableTiming {
 		return sizing{Message: "not enough data: timing is off for this pool"}
 	}
-	now, from := r.now.pointAfter(r.now), r.points[0]
-	for _, p := range r.points {
+	now, points := r.now.pointAfter(r.now), r.points
+	for i, p := range r.points {
 		if now.at.Sub(p.at) >= recentWindow && now.timed-p.timed >= tasksToSize {
-			from = p
+			points = r.points[i:]
 		}
 	}
+	from := points[0]
 	window, tasks := now.at.Sub(from.at), now.timed-from.timed
 	if tasks < tasksToSize || window < timeToSize {
+		finished := count(tasks, "task", "tasks")
+		if now.retried > from.retried {
+			finished = count(tasks, "attempt", "attempts")
+		}
 		return sizing{Message: fmt.Sprintf("not enough data: %s finished in the last %v, and it takes %d over at least %v",
-			count(tasks, "task", "tasks"), window.Round(time.Second), tasksToSize, timeToSize)}
+			finished, window.Round(time.Second), tasksToSize, timeToSize)}
 	}
 
+	attempts, retries := r.demand(slices.Concat(points, []point{now})), float64(now.retried-from.retried)
 	s := sizing{figures: &figures{
-		ArrivalsPerSecond: float64(now.arrived-from.arrived) / window.Seconds(),
+		ArrivalsPerSecond: max(0, attempts-retries) / window.Seconds(),
+		RetriesPerSecond:  retries / window.Seconds(),
 		MeanRunSeconds:    (now.runSeconds - from.runSeconds) / float64(tasks),
 		LongLivedWorkers:  r.longLived(),
 		TargetUtilization: targetUtilization,
 		WindowSeconds:     window.Seconds(),
 		Tasks:             tasks,
 	}}
-	s.MeanBusyWorkers = s.ArrivalsPerSecond * s.MeanRunSeconds
+	s.MeanBusyWorkers = (s.ArrivalsPerSecond + s.RetriesPerSecond) * s.MeanRunSeconds
 	s.SuggestedPoolSize = max(1, int(math.Ceil(s.MeanBusyWorkers/targetUtilization-1e-6))) + s.LongLivedWorkers
-	s.Message = fmt.Sprintf("%s: %.1f tasks a second × %v each = %.1f busy on average, sized for %.0f%% use",
-		count(s.SuggestedPoolSize, "worker", "workers"), s.ArrivalsPerSecond,
+	load := fmt.Sprintf("%.1f tasks", s.ArrivalsPerSecond)
+	if retries > 0 {
+		load = fmt.Sprintf("(%s + %.1f retries)", load, s.RetriesPerSecond)
+	}
+	s.Message = fmt.Sprintf("%s: %s a second × %v each = %.1f busy on average, sized for %.0f%% use",
+		count(s.SuggestedPoolSize, "worker", "workers"), load,
 		roundedSeconds(s.MeanRunSeconds), s.MeanBusyWorkers, 100*targetUtilization)
 	if s.LongLivedWorkers > 0 {
 		s.Message += fmt.Sprintf(", plus %d held by long-lived tasks", s.LongLivedWorkers)
 	}
 	s.Message += r.caveat(s.SuggestedPoolSize)
 	return s
+}
+
+// demand counts the attempts that wanted a worker, from the first point to the last.
+func (r *reading) demand(points []point) (attempts float64) {
+	for i, to := range points[1:] {
+		from := points[i]
+		if to.deferred() > 0 && to.ready == 0 && r.cfg.QueueCapacity != 0 {
+			// All that could start had a worker. What else arrived is deferred, or found the
+			// queue full of such tasks. With no queue, no task is ready however short the pool is.
+			attempts += float64(to.timed-from.timed) + float64(to.active-from.active-from.ready)
+		} else {
+			// A task with a delay wants a worker only when that ends, and one key can use only one.
+			held := to.delayed + to.longestLine - from.delayed - from.longestLine
+			attempts += float64(to.arrived-from.arrived+to.retried-from.retried) - float64(held)
+		}
+	}
+	return attempts
 }
 
 // caveat says what an average of finished tasks hides, lest someone shrink a
@@ -75,12 +105,14 @@ func (r *reading) caveat(suggested int) string {
 	switch {
 	case len(stuckWorkers(r.cfg, r.busy)) > 0:
 		return "; stuck tasks are not counted"
+	case r.now.deferred() > r.now.PoolSize && r.now.ready == 0:
+		return fmt.Sprintf("; the %d deferred tasks are not counted, and more workers would not start them sooner", r.now.deferred())
 	case r.now.Blocked > 0 || rejects && r.cfg.Rejection == executor.CallerRuns:
 		return "; submitters are being slowed down, so demand may be higher"
 	case rejects && suggested <= r.cfg.MaxPoolSize:
 		return "; the pool may already have that many, so if it keeps rejecting, the load comes in bursts and needs a longer queue"
-	case suggested < r.now.PoolSize && r.now.Queued > r.now.PoolSize:
-		return fmt.Sprintf("; the %d queued tasks are not counted, and fewer workers would take longer to clear them", r.now.Queued)
+	case suggested < r.now.PoolSize && r.now.forWorkers() > r.now.PoolSize:
+		return fmt.Sprintf("; the %d queued tasks are not counted, and fewer workers would take longer to clear them", r.now.forWorkers())
 	}
 	return ""
 }

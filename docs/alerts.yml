@@ -10,12 +10,22 @@ groups:
         annotations:
           summary: "Pool {{ $labels.name }} on {{ $labels.instance }} rejects {{ $value | humanize }} tasks a second."
 
+      # Expired tasks count as dropped too, but have the next alert.
       - alert: PoolDroppingTasks
-        expr: rate(executor_dropped_tasks_total[2m]) > 0
+        expr: |
+          rate(executor_dropped_tasks_total[2m]) > 0
+          unless rate(executor_expired_tasks_total[2m]) > 0.9 * rate(executor_dropped_tasks_total[2m])
         for: 3m
         labels: {severity: warning}
         annotations:
           summary: "Pool {{ $labels.name }} on {{ $labels.instance }} drops {{ $value | humanize }} accepted tasks a second."
+
+      - alert: PoolTasksExpiring
+        expr: rate(executor_expired_tasks_total[2m]) > 0
+        for: 3m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanize }} tasks a second expire before pool {{ $labels.name }} on {{ $labels.instance }} can start them."
 
       # All workers are busy and the queue is nine tenths full, or submitters
       # wait. A pool with no queue shows up as rejecting instead.
@@ -31,6 +41,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Pool {{ $labels.name }} on {{ $labels.instance }} has no room."
+
+      # Tasks that wait for a key, a delay or a backoff take nine tenths of the queue,
+      # though the workers may be idle. A queue with no room left may be no queue at
+      # all, and such a pool is full only with as many tasks as it may have workers.
+      - alert: PoolFullOfDeferredTasks
+        expr: |
+          executor_deferred_tasks > 0
+          and executor_deferred_tasks >= 0.9 * (executor_queued_tasks + executor_queue_remaining_tasks)
+          and (
+            executor_queue_remaining_tasks > 0
+            or executor_active_threads + executor_queued_tasks >= executor_pool_max_threads
+          )
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.name }} on {{ $labels.instance }} is full of tasks that cannot start yet. The actuator shows why."
 
       # The warning that an unbounded queue can give.
       - alert: PoolQueueWaitHigh
@@ -53,6 +79,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value | humanizePercentage }} of the tasks of pool {{ $labels.name }} on {{ $labels.instance }} fail."
+
+      # PoolTasksFailing counts only a task's last attempt.
+      - alert: PoolRetryStorm
+        expr: rate(executor_retried_tasks_total[5m]) > rate(executor_completed_tasks_total[5m])
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.name }} on {{ $labels.instance }} makes {{ $value | humanize }} retries a second, more than it completes tasks."
 
       # Not closed, since a probe makes an open breaker half-open for a moment. Only
       # a call can close a breaker, so one that nobody calls stays open, and harms nobody.

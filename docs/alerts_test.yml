@@ -96,6 +96,78 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'executor_dropped_tasks_total{instance="shop",name="late"}', values: 0+120x15}
+      - {series: 'executor_expired_tasks_total{instance="shop",name="late"}', values: 0+120x15}
+      - {series: 'executor_dropped_tasks_total{instance="shop",name="both"}', values: 0+120x15}
+      - {series: 'executor_expired_tasks_total{instance="shop",name="both"}', values: 0+60x15}
+      - {series: 'executor_expired_tasks_total{instance="shop",name="burst"}', values: 0+0x12 500+0x2}
+    alert_rule_test:
+      - alertname: PoolTasksExpiring
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: late, severity: warning}
+            exp_annotations: {summary: "2 tasks a second expire before pool late on shop can start them."}
+          - exp_labels: {instance: shop, name: both, severity: warning}
+            exp_annotations: {summary: "1 tasks a second expire before pool both on shop can start them."}
+      - alertname: PoolDroppingTasks
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: both, severity: warning}
+            exp_annotations: {summary: "Pool both on shop drops 2 accepted tasks a second."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'executor_deferred_tasks{instance="shop",name="full"}', values: 100+0x15}
+      - {series: 'executor_queued_tasks{instance="shop",name="full"}', values: 100+0x15}
+      - {series: 'executor_queue_remaining_tasks{instance="shop",name="full"}', values: 0+0x15}
+      - {series: 'executor_active_threads{instance="shop",name="full"}', values: 1+0x15}
+      - {series: 'executor_pool_max_threads{instance="shop",name="full"}', values: 8+0x15}
+      - {series: 'executor_deferred_tasks{instance="shop",name="nearly"}', values: 95+0x15}
+      - {series: 'executor_queued_tasks{instance="shop",name="nearly"}', values: 95+0x15}
+      - {series: 'executor_queue_remaining_tasks{instance="shop",name="nearly"}', values: 5+0x15}
+      - {series: 'executor_active_threads{instance="shop",name="nearly"}', values: 0+0x15}
+      - {series: 'executor_pool_max_threads{instance="shop",name="nearly"}', values: 200+0x15}
+      - {series: 'executor_deferred_tasks{instance="shop",name="roomy"}', values: 50+0x15}
+      - {series: 'executor_queued_tasks{instance="shop",name="roomy"}', values: 50+0x15}
+      - {series: 'executor_queue_remaining_tasks{instance="shop",name="roomy"}', values: 50+0x15}
+      - {series: 'executor_active_threads{instance="shop",name="roomy"}', values: 0+0x15}
+      - {series: 'executor_pool_max_threads{instance="shop",name="roomy"}', values: 8+0x15}
+      - {series: 'executor_deferred_tasks{instance="shop",name="ready"}', values: 5+0x15}
+      - {series: 'executor_queued_tasks{instance="shop",name="ready"}', values: 100+0x15}
+      - {series: 'executor_queue_remaining_tasks{instance="shop",name="ready"}', values: 0+0x15}
+      - {series: 'executor_active_threads{instance="shop",name="ready"}', values: 8+0x15}
+      - {series: 'executor_pool_max_threads{instance="shop",name="ready"}', values: 8+0x15}
+      - {series: 'executor_deferred_tasks{instance="shop",name="handoff"}', values: 3+0x15}
+      - {series: 'executor_queued_tasks{instance="shop",name="handoff"}', values: 3+0x15}
+      - {series: 'executor_queue_remaining_tasks{instance="shop",name="handoff"}', values: 0+0x15}
+      - {series: 'executor_active_threads{instance="shop",name="handoff"}', values: 2+0x15}
+      - {series: 'executor_pool_max_threads{instance="shop",name="handoff"}', values: 50+0x15}
+    alert_rule_test:
+      - alertname: PoolFullOfDeferredTasks
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: full, severity: warning}
+            exp_annotations: {summary: "Pool full on shop is full of tasks that cannot start yet. The actuator shows why."}
+          - exp_labels: {instance: shop, name: nearly, severity: warning}
+            exp_annotations: {summary: "Pool nearly on shop is full of tasks that cannot start yet. The actuator shows why."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'executor_retried_tasks_total{instance="shop",name="storm"}', values: 0+600x15}
+      - {series: 'executor_completed_tasks_total{instance="shop",name="storm"}', values: 0+60x15}
+      - {series: 'executor_retried_tasks_total{instance="shop",name="flaky"}', values: 0+15x15}
+      - {series: 'executor_completed_tasks_total{instance="shop",name="flaky"}', values: 0+60x15}
+      - {series: 'executor_retried_tasks_total{instance="shop",name="idle"}', values: 0+0x15}
+      - {series: 'executor_completed_tasks_total{instance="shop",name="idle"}', values: 0+0x15}
+    alert_rule_test:
+      - alertname: PoolRetryStorm
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: storm, severity: warning}
+            exp_annotations: {summary: "Pool storm on shop makes 10 retries a second, more than it completes tasks."}
+
+  - interval: 1m
+    input_series:
       - {series: 'command_breaker_state{instance="shop",name="down",state="closed"}', values: 1+0x9 0+0x5}
       - {series: 'command_breaker_state{instance="shop",name="recovered",state="closed"}', values: 0+0x9 1+0x5}
       - {series: 'command_breaker_state{instance="shop",name="recovered",state="open"}', values: 1+0x9 0+0x5}

@@ -252,6 +252,9 @@ func TestAStoppedAppLeavesTheRegistryToTheNext(t *testing.T) {
 
 			second := startApp(t, shop)
 			require.NoError(t, first.Stop(bg))
+			require.NoError(t, startApp(t, module, fx.Provide(func() prometheus.Registerer {
+				return prometheus.WrapRegistererWith(prometheus.Labels{"zone": "c"}, registry)
+			})).Stop(bg), "with labels of its own, an app may run beside it")
 			assert.NotZero(t, families(), "the first app does not take the second's metrics with it")
 			require.NoError(t, second.Stop(bg))
 		})

@@ -23,7 +23,10 @@ const KINDS = [];
 
 const UNBOUNDED = -1;
 
-const toneOf = (kind) => (["saturated", "backlog", "skipping", "forced", "restart", "warning"].includes(kind) ? "warn" : "bad");
+// The value with which each of these settings sets no limit.
+const NO_LIMIT = { queueCapacity: UNBOUNDED, maxQueueWait: "0s", taskTimeout: "0s", keyQueueCapacity: 0 };
+
+const toneOf = (kind) => (["saturated", "backlog", "hot-key", "retrying", "deferred", "skipping", "forced", "restart", "warning"].includes(kind) ? "warn" : "bad");
 const severity = (item) => Math.max(0, ...item.diagnosis.map((f) => (toneOf(f.kind) === "bad" ? 2 : 1)));
 const worstFirst = (items) => [...items].sort((a, b) => severity(b) - severity(a));
 const has = (item, ...kinds) => item.diagnosis.some((f) => kinds.includes(f.kind));
@@ -47,7 +50,7 @@ function showSettings(tbody, item) {
   rows(tbody, flat(item.settings).map(([path, value]) => {
     const { source, detail } = item.origins[path];
     const from = source === "actuator" ? `actuator, ${clock(detail)}` : detail?.replace(/^.*[/\\]/, "") ?? source;
-    const shown = path === "queueCapacity" && value === UNBOUNDED ? "no limit" : value === "" ? "none" : value;
+    const shown = value === NO_LIMIT[path] ? "no limit" : value === "" ? "none" : value;
     return { cells: [words(path), shown, from], tone: source === "code" ? "" : "accent", hint: detail && `${source}: ${detail}` };
   }));
 }
@@ -62,7 +65,7 @@ function settingField({ name, type, words: choices }, label) {
   field.name = name;
   field.dataset.type = type;
   const node = element("label");
-  node.append(`${label} `, field);
+  node.append(`${label} `, name in NO_LIMIT ? `(${NO_LIMIT[name]}: no limit) ` : "", field);
   return node;
 }
 

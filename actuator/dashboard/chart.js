@@ -11,6 +11,7 @@ const CHART_KEYS = { ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1, Pa
 
 // chart returns a figure with a draw(points, now) method, where each point has its
 // age in seconds at the time now. The legend shows the latest values, or those at the cursor.
+// An optional series is left out while it is all zero.
 function chart(title, format, least, series) {
   const figure = build("chart");
   const { svg, legend, when, cursor, top, middle, oldest, midway, newest } = figure.parts;
@@ -47,7 +48,7 @@ function chart(title, format, least, series) {
     text(when, past ? `at ${clock(timeAt(picked.age))}` : "now");
     svg.setAttribute("aria-valuemax", Math.max(0, shown.length - 1));
     svg.setAttribute("aria-valuenow", Math.max(0, shown.indexOf(picked)));
-    svg.setAttribute("aria-valuetext", `${when.textContent}: ${[...legend.children].map((key) => key.textContent).join(", ")}`);
+    svg.setAttribute("aria-valuetext", `${when.textContent}: ${[...legend.children].filter((key) => !key.hidden).map((key) => key.textContent).join(", ")}`);
   }
 
   figure.draw = (points, at) => {
@@ -56,6 +57,8 @@ function chart(title, format, least, series) {
     shown = points.filter((p) => p.age <= width);
     const height = ceiling(Math.max(least, ...lines.flatMap((l) => shown.map((p) => l.read(p) ?? 0))));
     for (const l of lines) {
+      l.value.parentNode.hidden = l.optional && !shown.some(l.read);
+      l.line.style.display = l.value.parentNode.hidden ? "none" : "";
       // "h0" draws a dot where a point has no neighbour.
       const d = shown.map((p, i) => {
         const joined = i > 0 && l.read(shown[i - 1]) !== null;

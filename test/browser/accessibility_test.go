@@ -52,9 +52,8 @@ func TestPastValuesByTouchAndKeyboard(t *testing.T) {
 	eval[bool](p, `document.activeElement.blur(), true`)
 	p.do(chromedp.TapXY(cursor[0], cursor[1]))
 	p.awaitText(chart+".when", `^at \d`)
-	tapped := p.text(chart + ".when")
 	p.awaitPolls(2)
-	assert.Regexp(t, `^at \d`, p.text(chart+".when"), "and after the finger has lifted: %s", tapped)
+	assert.Regexp(t, `^at \d`, p.text(chart+".when"), "and after the finger has lifted")
 	p.snap("phone-chart")
 	p.tap(".lifetime")
 	p.awaitText(chart+".when", "^now$")
@@ -86,6 +85,7 @@ func openCrowdedPage(t *testing.T) (*page, *proxy) {
 	front := startProxy(t, a.handler)
 	p := openPage(t, front.dashboard)
 	p.unlock()
+	submitWith(t, a.pool(name), 3, executor.TaskOptions{Key: name}, untilCancelled)
 	hold(t, a.pool(name), 150_000)
 	for range 12_345 {
 		_, _ = command.Execute(t.Context(), in.Command, func(context.Context) (int, error) { return 0, nil }, nil)
@@ -93,7 +93,8 @@ func openCrowdedPage(t *testing.T) (*page, *proxy) {
 	p.awaitText("#problems", "stuck")
 	p.await("every part", func() bool {
 		eval[bool](p, `document.querySelectorAll("[data-severity='2'], .card details, footer details").forEach((n) => (n.open = true)), true`)
-		return p.text(".task pre") != "" && p.text("#commands .more .fields") != "" && p.text("#jobs .more .fields") != ""
+		return p.text(".task pre") != "" && p.text("[data-part=keys]") != "" &&
+			p.text("#commands .more .fields") != "" && p.text("#jobs .more .fields") != ""
 	})
 	return p, front
 }

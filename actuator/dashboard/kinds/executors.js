@@ -3,7 +3,8 @@
 const NO_MAXIMUM = 2 ** 31 - 1;
 const WORKERS_SHOWN = 8;
 
-const overloaded = (pool) => has(pool, "saturated", "backlog", "rejecting");
+const overloaded = (pool) => has(pool, "saturated", "backlog", "rejecting", "expiring");
+const heldUp = (pool) => has(pool, "hot-key", "retrying", "deferred");
 
 function labels(pool) {
   const running = pool.state === "RUNNING";
@@ -12,7 +13,8 @@ function labels(pool) {
 }
 
 function remedy(pool) {
-  const size = overloaded(pool) && pool.sizing.suggestedPoolSize;
+  const lacksWorkers = heldUp(pool) ? has(pool, "saturated", "backlog") : overloaded(pool);
+  const size = lacksWorkers && pool.sizing.suggestedPoolSize;
   return size > pool.counts.poolSize ? ` This load needs about ${plural(size, "worker")}.` : "";
 }
 
@@ -20,7 +22,7 @@ function showSummary(parts, pool) {
   const { settings, counts, recent } = pool;
   const limited = settings.maxPoolSize < NO_MAXIMUM;
   const workers = limited ? settings.maxPoolSize : counts.poolSize;
-  const pressure = overloaded(pool) ? "warn" : "accent";
+  const pressure = overloaded(pool) || heldUp(pool) ? "warn" : "accent";
   text(parts.workers, `${whole(counts.active)} busy of ${limited ? whole(workers) : "∞"}`);
   parts.workers.parentNode.title = `${plural(counts.poolSize, "worker")} started, core size ${whole(settings.corePoolSize)}`;
   fill(parts.startedBar, counts.poolSize, workers, pressure);
@@ -28,9 +30,12 @@ function showSummary(parts, pool) {
 
   const capacity = settings.queueCapacity;
   text(parts.queue, capacity === 0 && counts.queued === 0 ? "none" : `${whole(counts.queued)} of ${capacity === UNBOUNDED ? "∞" : whole(capacity)}`);
-  fill(parts.queueBar, counts.queued, capacity === UNBOUNDED ? counts.queued + 1000 : capacity, pressure);
+  const room = capacity === UNBOUNDED ? counts.queued + 1000 : capacity;
+  fill(parts.queueBar, counts.queued - counts.deferred, room, pressure);
+  fill(parts.deferredBar, counts.deferred && counts.queued, room, pressure);
+  text(parts.deferred, counts.deferred ? `${whole(counts.deferred)} deferred` : "");
 
-  const refused = recent.rejectedPerSecond + (settings.rejection === "discard-oldest" ? recent.droppedPerSecond : 0);
+  const refused = recent.rejectedPerSecond + recent.evictedPerSecond;
   text(parts.done, rate(recent.completedPerSecond));
   text(parts.rejected, rate(refused));
   tone(parts.rejected, refused > 0 && "bad");
@@ -43,6 +48,7 @@ function prepareBody(body) {
     chart("Throughput", (n) => `${rate(n)}/s`, 2, [
       { label: "arriving", tone: "quiet", read: (p) => p.arrived },
       { label: "done", tone: "accent", filled: true, read: (p) => p.completed },
+      { label: "retries", tone: "other", optional: true, read: (p) => p.retried ?? 0 },
     ]),
     chart("Rejections", (n) => `${rate(n)}/s`, 2, [
       { label: "rejected or dropped", tone: "bad", filled: true, read: (p) => p.refused },
@@ -53,6 +59,15 @@ function prepareBody(body) {
     ]),
   ];
   body.parts.charts.append(...body.charts);
+}
+
+function showDeferred(parts, { counts, behindKeys = 0, inBackoff = 0, longestKeys = [] }) {
+  parts.deferredPart.hidden = counts.deferred === 0;
+  const reasons = { "behind their keys": behindKeys, "in backoff": inBackoff, "delayed, or batches": counts.deferred - behindKeys - inBackoff };
+  rows(parts.reasons, Object.entries(reasons).filter(([, n]) => n > 0).map(([reason, n]) => ({ cells: [reason, "", whole(n)] })));
+  parts.keysPart.hidden = behindKeys === 0;
+  if (!hasSelection(parts.keys)) rows(parts.keys, longestKeys.map(({ key, waiting }) => ({ cells: [key, "", whole(waiting)] })));
+  text(parts.noKeys, app.trusted ? "" : whyUntrusted("keys"));
 }
 
 function showBody(body, pool) {
@@ -69,7 +84,7 @@ function showBody(body, pool) {
   parts.adopt.hidden = !size || size === settings.corePoolSize || shrinksInTrouble || Boolean(whyReadOnly(described.endpoint));
   parts.adopt.onclick = () => body.editor.propose({
     corePoolSize: size,
-    maxPoolSize: settings.queueCapacity === UNBOUNDED ? size : Math.max(size, settings.maxPoolSize),
+    maxPoolSize: settings.queueCapacity === UNBOUNDED && !settings.growFirst ? size : Math.max(size, settings.maxPoolSize),
   });
 
   const busy = [...pool.busyWorkers].sort((a, b) => b.stuck - a.stuck || a.longLived - b.longLived || b.runningSeconds - a.runningSeconds);
@@ -79,6 +94,8 @@ function showBody(body, pool) {
   })));
   const more = busy.length - WORKERS_SHOWN;
   text(parts.moreBusy, busy.length === 0 ? "None at the moment." : more > 0 ? `and ${whole(more)} more` : "");
+
+  showDeferred(parts, pool);
 
   const totals = described.counters.map((what) => `${whole(counts[what])} ${what}`);
   text(parts.lifetime, `Since the start: ${totals.map(unbroken).join(" · ")} · at most ${plural(counts.largestPoolSize, "worker")}`);
@@ -96,6 +113,6 @@ KINDS.push({
   title: "Pools",
   stats: { done: "Done/s", rejected: "Rejected/s", wait: "Wait p99", run: "Run p99" },
   mainFields: {
-    corePoolSize: "Core size", maxPoolSize: "Max size", queueCapacity: "Queue (−1: no limit)", keepAlive: "Keep-alive", rejection: "When full",
+    corePoolSize: "Core size", maxPoolSize: "Max size", queueCapacity: "Queue", keepAlive: "Keep-alive", rejection: "When full",
   },
 });

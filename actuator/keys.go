@@ -1,0 +1,34 @@
+package actuator
+
+import (
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+const (
+	keysShown    = 5
+	keyRunesKept = 64
+)
+
+// A keyView is users' data, such as a customer's address. Only a request that may see
+// stacks gets one.
+type keyView struct {
+	Key     string `json:"key"`
+	Waiting int    `json:"waiting"` // behind its first task
+}
+
+func (p *watchedPool) longestKeys() (views []keyView) {
+	for _, load := range access.PoolOf(p.Pool).Waiting(keysShown).LongestKeys {
+		views = append(views, keyView{clipped(load.Key), load.Waiting})
+	}
+	return views
+}
+
+func clipped(key string) string {
+	runes := 0
+	for i := range key {
+		if runes++; runes > keyRunesKept {
+			return key[:i] + "…"
+		}
+	}
+	return key
+}
