@@ -56,7 +56,7 @@ func takeDump(pools *executor.Registry) *dump {
 
 // notice says what a dump that was cut lacks.
 func (d *dump) notice() string {
-	return fmt.Sprintf("This dump was cut at %d MiB: %d goroutines are left out, though none of the pools' workers.", traceback.Limit>>20, d.omitted)
+	return fmt.Sprintf("This dump was cut at %d MiB: about %d goroutines are left out, though none of the pools' workers.", traceback.Limit>>20, d.omitted)
 }
 
 // text returns the stack under its header, and shares no memory with the dump.

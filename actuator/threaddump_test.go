@@ -95,7 +95,7 @@ func TestADumpThatIsCutSaysSoAndKeepsTheWorkers(t *testing.T) {
 	assert.True(t, dump.Truncated)
 	assert.Less(t, len(dump.Threads), goroutines)
 	assert.InDelta(t, runtime.NumGoroutine(), len(dump.Threads)+dump.OmittedThreads, 10)
-	assert.Regexp(t, `cut at 64 MiB: \d+ goroutines are left out`, dump.Message)
+	assert.Regexp(t, `cut at 64 MiB: about \d+ goroutines are left out`, dump.Message)
 	for _, worker := range dump.Threads[:200] {
 		require.Equal(t, "late", worker.Executor)
 		require.Contains(t, string(worker.StackTrace), "blockAfter")
