@@ -86,7 +86,7 @@ func TestDelayedTasks(t *testing.T) {
 			feed(t, p, 10, time.Second, task)
 			require.Empty(t, r.kinds())
 		}
-		assert.Regexp(t, `^2 workers: (9\.9|10\.[01]) tasks .*; the 10000 deferred tasks are not counted`, r.get("/executors/hooks").text("sizing/message"))
+		assert.Regexp(t, `^2 workers: (9\.9|10\.[01]) tasks .*; 10000 deferred tasks are not counted`, r.get("/executors/hooks").text("sizing/message"))
 		assert.Zero(t, r.logs.Len())
 
 		time.Sleep(time.Hour - 5*time.Second)
@@ -158,6 +158,12 @@ func TestOneKey(t *testing.T) {
 		synctest.Wait()
 		assert.Equal(t, map[string]string{"hot-key": "5 tasks wait behind one key, and keyQueueCapacity is 5. " +
 			"A key's tasks run one at a time, however many workers there are. 1 submitter is blocked."}, r.diagnosis("hooks"))
+	})
+
+	bubble(t, "that is rejected at its own limit does not call for a longer queue", func(t *testing.T) {
+		r, p := deferringRig(t, executor.Config{CorePoolSize: 8, QueueCapacity: 100, KeyQueueCapacity: 5})
+		feedWith(t, p, 100, 10*time.Second+50*time.Millisecond, keyed, sleeper(t, 100*time.Millisecond))
+		assert.Regexp(t, `^2 workers: .*; 5 deferred tasks are not counted`, r.get("/executors/hooks").text("sizing/message"))
 	})
 
 	bubble(t, "with a long line in a queue with no limit is found once that lasts", func(t *testing.T) {

@@ -101,12 +101,12 @@ func (r *reading) demand(points []point) (attempts float64) {
 // caveat says what an average of finished tasks hides, lest someone shrink a
 // pool that is in trouble.
 func (r *reading) caveat(suggested int) string {
-	rejects := r.rejecting() != ""
+	rejects, deferred := r.rejecting() != "", r.now.deferred()
 	switch {
 	case len(stuckWorkers(r.cfg, r.busy)) > 0:
 		return "; stuck tasks are not counted"
-	case r.now.deferred() > r.now.PoolSize && r.now.ready == 0:
-		return fmt.Sprintf("; the %d deferred tasks are not counted, and more workers would not start them sooner", r.now.deferred())
+	case r.now.ready == 0 && (deferred > r.now.PoolSize || r.filledBy(deferred) || r.hotKey() != ""):
+		return fmt.Sprintf("; %s not counted, and would start no sooner with more workers", count(deferred, "deferred task is", "deferred tasks are"))
 	case r.now.Blocked > 0 || rejects && r.cfg.Rejection == executor.CallerRuns:
 		return "; submitters are being slowed down, so demand may be higher"
 	case rejects && suggested <= r.cfg.MaxPoolSize:

@@ -21,11 +21,13 @@ type stacks struct {
 func (s *stacks) attach(pools *executor.Registry, findings []finding) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	dumped := false // once is enough, however long that takes
 	for _, f := range findings {
 		for i, task := range f.Tasks {
 			// A dump from before the task began shows some other task.
-			if time.Since(s.taken) >= min(stacksFresh, task.of.RunningFor) {
+			if !dumped && time.Since(s.taken) >= min(stacksFresh, task.of.RunningFor) {
 				s.dump(pools)
+				dumped = true
 			}
 			f.Tasks[i].Stack = s.byGoroutine[task.of.GoroutineID]
 		}
