@@ -76,6 +76,6 @@ func TestPrometheusScrapesTheExample(t *testing.T) {
 			assert.Contains(t, fetch(api+"query?query="+url.QueryEscape(query)), `"value":`, query)
 		}, 40*time.Second, 200*time.Millisecond)
 	}
-	assert.Equal(t, 12, strings.Count(fetch(api+"rules"), `"type":"alerting"`))
+	assert.Equal(t, 15, strings.Count(fetch(api+"rules"), `"type":"alerting"`))
 	example.Terminate()
 }
