@@ -90,7 +90,7 @@ func TestBreakerChangesAndMaskedPanicsAreLogged(t *testing.T) {
 		app.requireStopWithin(t, 0)
 
 		var changes []string
-		for _, line := range app.logs.FilterField(zap.String("command", "orders")).All() {
+		for _, line := range app.logs.FilterMessage("circuit breaker changed state").FilterField(zap.String("command", "orders")).All() {
 			changes = append(changes, fmt.Sprint(line.Level, " ", line.ContextMap()["from"], ">", line.ContextMap()["to"]))
 		}
 		assert.Equal(t, []string{"warn CLOSED>OPEN", "info OPEN>HALF_OPEN", "info HALF_OPEN>CLOSED"}, changes)
