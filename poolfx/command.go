@@ -16,14 +16,23 @@ import (
 // one is created with Hystrix's defaults, and monitored and drained like any
 // other. That, and each change of the breaker's state, is logged.
 func Command(name string, cfg command.Config, opts ...command.Option) fx.Option {
-	build := func(in buildParams, cfg command.Config) (*command.Command, error) {
+	return fx.Options(declare("poolfx.Command", name, cfg, commandBuilder(name, opts)), provide[*command.Command](name))
+}
+
+// CommandFrom is [Command] with settings that come from the app's own. What [PoolFrom]
+// says of config and T holds here too.
+func CommandFrom[T any](name string, config func(T) command.Config, opts ...command.Option) fx.Option {
+	return fx.Options(provide[*command.Command](name), declareFrom("poolfx.CommandFrom", name, config, commandBuilder(name, opts)))
+}
+
+func commandBuilder(name string, opts []command.Option) func(buildParams, command.Config) (*command.Command, error) {
+	return func(in buildParams, cfg command.Config) (*command.Command, error) {
 		if cfg.Isolation == command.Thread {
 			buildCommandPool(in, name, cfg)
 		}
 		logged := command.WithStateListener(in.Log.breakerMoved)
 		return command.New(in.Registry, name, cfg, append([]command.Option{logged}, opts...)...)
 	}
-	return fx.Options(declare("poolfx.Command", name, cfg, build), provide[*command.Command](name))
 }
 
 var commandKind = access.KindOf(new(command.Command))

@@ -55,11 +55,12 @@ type finder[M any] func(name string) (M, bool)
 
 // declare adds a declaration to the app, on behalf of the named option.
 func declare[M, C any](option, name string, cfg C, build func(buildParams, C) (M, error)) fx.Option {
-	return fx.Options(
-		requireModule(fmt.Sprintf("%s(%q)", option, name)),
-		fx.Supply(fx.Annotated{Group: "poolfx.declarations", Target: declaration[M, C]{name, cfg, build}}),
-		fx.ErrorHook(nameHint[M](name)),
-	)
+	return withChecks[M](option, name, fx.Supply(fx.Annotated{Group: "poolfx.declarations", Target: declaration[M, C]{name, cfg, build}}))
+}
+
+// withChecks adds to a declaration what explains the usual mistakes with it.
+func withChecks[M any](option, name string, declaration fx.Option) fx.Option {
+	return fx.Options(requireModule(fmt.Sprintf("%s(%q)", option, name)), declaration, fx.ErrorHook(nameHint[M](name)))
 }
 
 // provide provides a declared member, with the tag `name:"<name>"`.

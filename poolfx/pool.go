@@ -14,13 +14,33 @@ import (
 // `name:"<name>"`. It works inside nested modules too. Invalid settings and a
 // name that is empty or taken fail fx.New.
 func Pool(name string, cfg executor.Config, opts ...executor.Option) fx.Option {
-	declaration := declare("poolfx.Pool", name, cfg, func(in buildParams, cfg executor.Config) (*executor.Pool, error) {
+	return fx.Options(declare("poolfx.Pool", name, cfg, poolBuilder(name, opts)), providePool(name))
+}
+
+// PoolFrom is [Pool] with settings that come from the app's own. config is called once,
+// with the app's T, which may be an fx.In struct. The file and the environment override
+// its result, and commands, jobs and feeds can name the pool.
+//
+//	poolfx.PoolFrom("orders", func(s Settings) executor.Config { return executor.Fixed(s.Workers) })
+//
+// T is built before all pools, and before the Invokes that are passed to fx.New, so it
+// should be settings and not a server. If it injects a pool, a command or the registry,
+// even indirectly, fx.New fails.
+func PoolFrom[T any](name string, config func(T) executor.Config, opts ...executor.Option) fx.Option {
+	return fx.Options(providePool(name), declareFrom("poolfx.PoolFrom", name, config, poolBuilder(name, opts)))
+}
+
+func poolBuilder(name string, opts []executor.Option) func(buildParams, executor.Config) (*executor.Pool, error) {
+	return func(in buildParams, cfg executor.Config) (*executor.Pool, error) {
 		return in.Registry.New(name, cfg, opts...)
-	})
-	if name == defaultPoolName {
-		return declaration // Module provides it
 	}
-	return fx.Options(declaration, provide[*executor.Pool](name))
+}
+
+func providePool(name string) fx.Option {
+	if name == defaultPoolName {
+		return fx.Options() // Module provides it
+	}
+	return provide[*executor.Pool](name)
 }
 
 var poolKind = access.KindOf(new(executor.Pool))
