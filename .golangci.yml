@@ -32,10 +32,14 @@ linters:
       rules:
         internal:
           list-mode: strict
-          files: ["${config-path}/internal/**", "!**/internal/testproc/*.go", "!$test"]
+          files: ["${config-path}/internal/**", "!**/internal/testproc/*.go", "!**/internal/slogcore/*.go", "!$test"]
           allow:
             - $gostd
             - github.com/threadpool/threadpool/internal/
+        slogcore:
+          list-mode: strict
+          files: ["**/internal/slogcore/*.go", "!$test"]
+          allow: [$gostd, go.uber.org/zap]
         naming:
           list-mode: strict
           files: ["**/naming/*.go", "!$test"]

@@ -3,6 +3,8 @@ package actuator
 import (
 	"encoding/json"
 	"fmt"
+	"log/slog"
+	"math"
 	"net/http"
 	"slices"
 	"strings"
@@ -11,13 +13,14 @@ import (
 	"go.uber.org/zap/zapcore"
 )
 
-// A zap logger has one level, so there is one logger.
+// A logger of zap or slog has one level, so there is one logger.
 const rootLogger = "ROOT"
 
-// Spring's levels, and what each is in zap.
+// Spring's levels, and what each is in zap and in slog.
 var (
 	levelNames = []string{"OFF", "FATAL", "ERROR", "WARN", "INFO", "DEBUG", "TRACE"}
 	zapLevels  = []zapcore.Level{zap.FatalLevel + 1, zap.DPanicLevel, zap.ErrorLevel, zap.WarnLevel, zap.InfoLevel, zap.DebugLevel, zap.DebugLevel - 1}
+	slogLevels = []slog.Level{math.MaxInt32, slog.LevelError + 4, slog.LevelError, slog.LevelWarn, slog.LevelInfo, slog.LevelDebug, slog.LevelDebug - 4}
 )
 
 type loggerView struct {
@@ -31,17 +34,26 @@ type loggersView struct {
 	Groups  struct{}              `json:"groups"`
 }
 
-type loggers struct {
-	level   zap.AtomicLevel
-	initial zapcore.Level
+// loggers serves the endpoint for one library's type of level. Lower levels show more.
+type loggers[L zapcore.Level | slog.Level] struct {
+	levels  []L // for each of levelNames
+	get     func() L
+	set     func(L)
+	initial L
 	log     *zap.Logger
 }
 
 func (h *Handler) loggers() route {
-	if h.level == (zap.AtomicLevel{}) {
-		return route{}
+	switch {
+	case h.slogLevel != nil:
+		return loggers[slog.Level]{slogLevels, h.slogLevel.Level, h.slogLevel.Set, h.slogLevel.Level(), h.log}.route()
+	case h.level != zap.AtomicLevel{}:
+		return loggers[zapcore.Level]{zapLevels, h.level.Level, h.level.SetLevel, h.level.Level(), h.log}.route()
 	}
-	l := loggers{h.level, h.level.Level(), h.log}
+	return route{}
+}
+
+func (l loggers[L]) route() route {
 	return route{read: l.list, readItem: onlyRoot(l.show), writeItem: onlyRoot(l.change), item: "name"}
 }
 
@@ -55,37 +67,40 @@ func onlyRoot(handle http.HandlerFunc) itemHandler {
 	}
 }
 
-func levelName(level zapcore.Level) string {
-	return levelNames[slices.IndexFunc(zapLevels, func(l zapcore.Level) bool { return l <= max(level, zap.DebugLevel-1) })]
+func (l loggers[L]) name(level L) string {
+	level = max(level, slices.Min(l.levels))
+	return levelNames[slices.IndexFunc(l.levels, func(named L) bool { return named <= level })]
 }
 
-func (l loggers) view() loggerView {
-	name := levelName(l.level.Level())
+func (l loggers[L]) view() loggerView {
+	name := l.name(l.get())
 	return loggerView{name, name}
 }
 
-func (l loggers) list(w http.ResponseWriter, r *http.Request) {
+func (l loggers[L]) list(w http.ResponseWriter, r *http.Request) {
 	reply(w, r, http.StatusOK, loggersView{Levels: levelNames, Loggers: map[string]loggerView{rootLogger: l.view()}})
 }
 
-func (l loggers) show(w http.ResponseWriter, r *http.Request) { reply(w, r, http.StatusOK, l.view()) }
+func (l loggers[L]) show(w http.ResponseWriter, r *http.Request) {
+	reply(w, r, http.StatusOK, l.view())
+}
 
-func (l loggers) change(w http.ResponseWriter, r *http.Request) {
-	from := l.level.Level()
+func (l loggers[L]) change(w http.ResponseWriter, r *http.Request) {
+	from := l.get()
 	to, err := l.postedLevel(r)
 	if err != nil {
 		fail(w, r, http.StatusBadRequest, err.Error())
 		return
 	}
-	l.level.SetLevel(min(from, to)) // log under whichever shows more
+	l.set(min(from, to)) // log under whichever shows more
 	l.log.Warn("log level changed through the actuator",
-		zap.String("from", levelName(from)), zap.String("to", levelName(to)), zap.String("client", r.RemoteAddr))
-	l.level.SetLevel(to)
+		zap.String("from", l.name(from)), zap.String("to", l.name(to)), zap.String("client", r.RemoteAddr))
+	l.set(to)
 	w.WriteHeader(http.StatusNoContent)
 }
 
 // postedLevel returns the initial level for a body with none, or with null.
-func (l loggers) postedLevel(r *http.Request) (zapcore.Level, error) {
+func (l loggers[L]) postedLevel(r *http.Request) (L, error) {
 	level := l.initial
 	err := readObject(r, func(path string, value json.Token) error {
 		name, isString := value.(string)
@@ -99,7 +114,7 @@ func (l loggers) postedLevel(r *http.Request) (zapcore.Level, error) {
 		case i < 0:
 			return fmt.Errorf("unknown level %q: use one of %s", name, strings.Join(levelNames, ", "))
 		default:
-			level = zapLevels[i]
+			level = l.levels[i]
 		}
 		return nil
 	})

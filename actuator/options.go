@@ -1,10 +1,14 @@
 package actuator
 
 import (
+	"cmp"
+	"log/slog"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor/command"
+	"github.com/threadpool/threadpool/internal/slogcore"
 )
 
 // An Option gives a [Handler] more to show.
@@ -13,6 +17,7 @@ type Option func(*options)
 type options struct {
 	log        *zap.Logger
 	level      zap.AtomicLevel
+	slogLevel  *slog.LevelVar
 	registerer prometheus.Registerer
 	gatherer   prometheus.Gatherer
 	commands   []*command.Command
@@ -31,6 +36,17 @@ func WithLogger(log *zap.Logger) Option { return func(o *options) { o.log = log 
 
 // WithLevel adds the loggers endpoint, which reads and sets level.
 func WithLevel(level zap.AtomicLevel) Option { return func(o *options) { o.level = level } }
+
+// WithSlog is [WithLogger] and [WithLevel] for an app that logs with log/slog. An argument
+// that is nil changes nothing. If both levels are given, the endpoint serves this one.
+func WithSlog(log *slog.Logger, level *slog.LevelVar) Option {
+	return func(o *options) {
+		if log != nil {
+			o.log = slogcore.Logger(log)
+		}
+		o.slogLevel = cmp.Or(level, o.slogLevel)
+	}
+}
 
 // WithPrometheus registers the collector of pools and commands on registerer,
 // and serves what gatherer yields. A *prometheus.Registry is both. The default

@@ -78,6 +78,7 @@ type actuatorParams struct {
 	Drain      *drain
 	Config     *config.Configuration
 	Log        logger
+	Loggers    telemetry.Loggers
 	Ledger     *setting.Ledger
 	Metrics    *telemetry.Registerer
 	Level      zap.AtomicLevel            `optional:"true"`
@@ -90,6 +91,7 @@ func newActuator(in actuatorParams) (*actuator.Handler, error) {
 	h, err := actuator.New(in.Pools, settings.AtStart(""),
 		actuator.WithLogger(in.Log.Logger),
 		actuator.WithLevel(in.Level),
+		actuator.WithSlog(nil, in.Loggers.SlogLevel()),
 		actuator.WithPrometheus(in.Metrics, in.Metrics.Gatherer),
 		actuator.WithHealthIndicators(in.Indicators...),
 		actuator.WithEndpoints(in.Endpoints...),

@@ -13,7 +13,8 @@
 //	}
 //
 // Options work in any order. A *zap.Logger in the graph is used if there is
-// one; otherwise warnings and failures go to standard error.
+// one, and a *slog.Logger under [Slog]; otherwise warnings and failures go to
+// standard error.
 //
 // # The drain
 //

@@ -1,7 +1,6 @@
 package poolfx
 
 import (
-	"go.uber.org/fx"
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/internal/access"
@@ -12,12 +11,7 @@ import (
 // standard error.
 type logger struct{ *zap.Logger }
 
-type loggerParams struct {
-	fx.In
-	Log *zap.Logger `optional:"true"`
-}
-
-func newLogger(in loggerParams) logger { return logger{telemetry.Logger(in.Log, "poolfx")} }
+func newLogger(app telemetry.Loggers) logger { return logger{app.Named("poolfx")} }
 
 func (l logger) failure(f access.Failure) {
 	fields := []zap.Field{zap.String("pool", f.Pool), zap.String("worker", f.Worker), zap.Error(f.Err)}

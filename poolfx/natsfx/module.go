@@ -92,7 +92,7 @@ type appParams struct {
 	Metrics   *telemetry.Registerer
 	Conn      *nats.Conn          `optional:"true"`
 	JetStream jetstream.JetStream `optional:"true"`
-	Log       *zap.Logger         `optional:"true"`
+	Log       telemetry.Loggers
 }
 
 // wire completes the feed. Its hook comes after those of the handler, the
@@ -107,7 +107,7 @@ func (f *feed) wire(handler Handler, app appParams) (err error) {
 
 	f.handler, f.peers, f.registry = handler, app.Feeds.All, access.RegistryOf(app.Registry)
 	f.cutoff, f.peekCutoff = app.Cutoff, app.Peek
-	f.log = telemetry.Logger(app.Log, "natsfx").With(zap.String("feed", f.cfg.name()), zap.String("pool", f.cfg.Pool))
+	f.log = app.Log.Named("natsfx").With(zap.String("feed", f.cfg.name()), zap.String("pool", f.cfg.Pool))
 	if err := f.meters.register(app.Metrics); err != nil {
 		return fmt.Errorf("registering its metrics: %w", err)
 	}

@@ -33,7 +33,7 @@ import (
 func ScheduleLock(bucket string) fx.Option {
 	return fx.Options(
 		fx.Provide(func(in lockParams) (schedule.Lock, error) {
-			l := &scheduleLock{bucket: bucket, log: telemetry.Logger(in.Log, "natsfx").With(zap.String("bucket", bucket))}
+			l := &scheduleLock{bucket: bucket, log: in.Log.Named("natsfx").With(zap.String("bucket", bucket))}
 			var err error
 			if l.js, err = jetStreamOf(in.JetStream, in.Conn); err != nil {
 				return nil, l.wrap(err)
@@ -53,7 +53,7 @@ type lockParams struct {
 	Lifecycle fx.Lifecycle
 	Conn      *nats.Conn          `optional:"true"`
 	JetStream jetstream.JetStream `optional:"true"`
-	Log       *zap.Logger         `optional:"true"`
+	Log       telemetry.Loggers
 }
 
 const (
