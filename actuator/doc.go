@@ -1,5 +1,5 @@
-// Package actuator shows an application's pools and commands over HTTP, and
-// lets an operator retune them. Paths and JSON follow Spring Boot 3, and meter
+// Package actuator shows an application's pools, commands and jobs over HTTP,
+// and lets an operator retune them. Paths and JSON follow Spring Boot 3, and meter
 // names follow Micrometer.
 //
 //	GET       /actuator                    links to the exposed endpoints
@@ -11,6 +11,7 @@
 //	GET, POST /actuator/loggers[/ROOT]     the log level
 //	GET, POST /actuator/executors[/{name}] pools: settings, counts and diagnosis
 //	GET, POST /actuator/commands[/{name}]  commands: settings, breaker and outcomes
+//	GET, POST /actuator/scheduledtasks     jobs: times and results; POST to /{name}
 //	GET       /actuator/dashboard          all of it on one live page
 //
 // A name that a path cannot hold, such as "..", goes in ?name= instead.
