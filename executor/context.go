@@ -48,20 +48,41 @@ func UntilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
 	if c == nil {
 		return context.WithCancel(ctx)
 	}
-	t := a.tracker
+	t, loop := a.tracker, &loopContext{derivedContext: derivedContext{parent: ctx}}
+	loop.Context, loop.cancel = context.WithCancelCause(ctx)
 	t.mu.Lock()
 	if c.current() {
 		a.endsWithDrain()
 	}
+	put(&t.loops, loop, struct{}{})
 	t.mu.Unlock()
 
-	derived, cancel := context.WithCancelCause(ctx)
 	if t.draining.Err() != nil {
-		cancel(ErrShutdown)
+		loop.cancel(ErrShutdown)
 	}
-	stop := context.AfterFunc(t.draining, func() { cancel(ErrShutdown) })
-	return &derivedContext{derived, ctx}, func() {
-		stop()
-		cancel(nil)
+	return &loop.derivedContext, func() {
+		t.mu.Lock()
+		delete(t.loops, loop)
+		t.mu.Unlock()
+		loop.cancel(nil)
+	}
+}
+
+// A loopContext is one that UntilDrain returned.
+type loopContext struct {
+	derivedContext
+	cancel context.CancelCauseFunc
+}
+
+// endLoops ends the UntilDrain contexts before it returns, so that a stop hook finds them
+// ended. context.AfterFunc would do it later, on other goroutines.
+func (t *tracker) endLoops() {
+	t.setDraining()
+	t.mu.Lock()
+	loops := t.loops
+	t.loops = nil
+	t.mu.Unlock()
+	for loop := range loops {
+		loop.cancel(ErrShutdown)
 	}
 }

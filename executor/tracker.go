@@ -18,8 +18,8 @@ type tracker struct {
 
 	hardStop    context.Context // the cancellation of every task
 	cancelTasks context.CancelCauseFunc
-	draining    context.Context // ends UntilDrain contexts
-	endLoops    context.CancelFunc
+	draining    context.Context // ends when any kind of stop begins
+	setDraining context.CancelFunc
 
 	// stopping says that a drain has begun, so each submission must find out
 	// which task it comes from. It is set while the member is locked.
@@ -34,14 +34,15 @@ type tracker struct {
 	arrived        uint64 // see access.Progress
 	lost           losses
 	lostBeforeStop losses
-	workerless     list.List     // of *activity: inline runs, or holds
-	changed        chan struct{} // closed when the member may be idle or flushed; nil if nobody waits
+	loops          map[*loopContext]struct{} // the UntilDrain contexts that have not ended
+	workerless     list.List                 // of *activity: inline runs, or holds
+	changed        chan struct{}             // closed when the member may be idle or flushed; nil if nobody waits
 }
 
 func (t *tracker) init(d *drain, name string, m member, mu *sync.Mutex) {
 	t.drain, t.name, t.member, t.mu = d, name, m, mu
 	t.hardStop, t.cancelTasks = context.WithCancelCause(context.Background())
-	t.draining, t.endLoops = context.WithCancel(context.Background())
+	t.draining, t.setDraining = context.WithCancel(context.Background())
 }
 
 // admits locks the member, and reports whether the drain lets this submitter in.

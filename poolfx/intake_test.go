@@ -68,11 +68,10 @@ func TestIntakeHooks(t *testing.T) {
 		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(lc poolfx.Intake, a poolA, h *actuator.Handler) error {
 			var loop context.Context
 			lc.Append(fx.StopHook(func(ctx context.Context) error {
+				assert.ErrorIs(t, context.Cause(loop), executor.ErrShutdown)
 				probe := httptest.NewRecorder()
 				h.ServeHTTP(probe, httptest.NewRequest(http.MethodGet, "/actuator/health/readiness", nil))
 				assert.Contains(t, probe.Body.String(), "OUT_OF_SERVICE")
-				synctest.Wait()
-				assert.ErrorIs(t, context.Cause(loop), executor.ErrShutdown)
 				deadline, _ := ctx.Deadline()
 				assert.Equal(t, 12*time.Second, time.Until(deadline))
 				return a.Execute(bg, new(database).order(0))
