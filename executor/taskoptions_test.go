@@ -176,6 +176,18 @@ func TestBoundsForDeferredTasks(t *testing.T) {
 		time.Sleep(time.Second)
 		require.NoError(t, errors.Join(outcome(t, byKey), outcome(t, byLimit)))
 	})
+	bubble(t, "nor does one that only its delay blocks, on the same key", func(t *testing.T) {
+		p := executortest.New(t, executor.Config{CorePoolSize: 2, QueueCapacity: 1, Rejection: executor.Block})
+		s := newStage(t)
+		submitWith(t, p, opts{Key: "k"}, s.task(0))
+		submitWith(t, p, opts{Delay: time.Second}, noop)
+		delayed := async(func() error { return p.ExecuteWith(bg, opts{Key: "k", Delay: time.Second}, noop) })
+		prompt := async(func() error { return p.ExecuteWith(bg, opts{Key: "k"}, noop) })
+		s.finish(0)
+		require.NoError(t, outcome(t, prompt))
+		requireWaiting(t, delayed)
+		require.NoError(t, <-delayed)
+	})
 	for name, o := range map[string]opts{"key": {Key: "k"}, "delay": {Delay: 1}, "retry": {Retry: executor.Retry{Attempts: 2}}} {
 		bubble(t, "its submitter never runs a task with a "+name, func(t *testing.T) {
 			mustNotRun := func(context.Context) error { t.Error("it ran"); return nil }
@@ -314,6 +326,19 @@ func TestExpiry(t *testing.T) {
 			s.finishAll()
 		}
 		requireCounts(t, p, counts{Accepted: 1203, Completed: 393, Dropped: 810})
+	})
+	bubble(t, "drops in the order accepted, and lets a blocked submitter in", func(t *testing.T) {
+		var j journal
+		p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 2, MaxQueueWait: time.Second, Rejection: executor.Block}, j.hooks())
+		newStage(t).execute(p, 0)
+		require.NoError(t, errors.Join(p.ExecuteWith(tagged("1"), opts{Key: "k"}, noop), p.Execute(tagged("2"), noop)))
+		time.Sleep(time.Second)
+		assert.Equal(t, []string{"dropped 1: " + executor.ErrExpired.Error(), "dropped 2: " + executor.ErrExpired.Error()}, j.read())
+
+		require.NoError(t, errors.Join(p.Execute(bg, noop), p.Execute(bg, noop)))
+		blocked := async(func() error { return p.Execute(bg, noop) })
+		time.Sleep(time.Second)
+		require.NoError(t, outcome(t, blocked))
 	})
 	bubble(t, "spares a retry", func(t *testing.T) {
 		p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 9, MaxQueueWait: time.Second})

@@ -148,6 +148,27 @@ func TestTheDrainKnowsOfDeferredWork(t *testing.T) {
 		require.Len(t, warnings, 1)
 		assert.EqualValues(t, 1, warnings[0].ContextMap()["dropped"], "only the one that was not saved")
 	})
+	bubble(t, "the retry of a task that was running when the flush began", func(t *testing.T) {
+		db, _, err := withDatabase(t, executor.Single(), func(p *executor.Pool, db *database) {
+			db.accept(p.ExecuteWith(bg, executor.TaskOptions{Retry: executor.Retry{Attempts: 2}}, func(ctx context.Context) error {
+				if info, _ := executor.TaskInfo(ctx); info.Attempt == 1 {
+					time.Sleep(time.Second)
+					return assert.AnError
+				}
+				return db.order(0)(ctx)
+			}))
+		})
+		require.NoError(t, err)
+		db.requireNothingLost(t)
+	})
+	bubble(t, "a flush does not wait for a task that has expired", func(t *testing.T) {
+		impatient := executor.Config{CorePoolSize: 1, QueueCapacity: 1, MaxQueueWait: time.Millisecond}
+		_, took, err := withDatabase(t, impatient, func(p *executor.Pool, db *database) {
+			assert.NoError(t, errors.Join(p.Execute(bg, db.order(time.Second)), p.Execute(bg, failing)))
+		})
+		require.NoError(t, err)
+		assert.Equal(t, time.Second, took)
+	})
 	bubble(t, "many attempts, with no Intake", func(t *testing.T) {
 		db, _, err := withDatabase(t, executor.Single(), func(p *executor.Pool, db *database) {
 			db.accept(p.ExecuteWith(bg, executor.TaskOptions{Retry: executor.Retry{Attempts: 50}}, func(ctx context.Context) error {
