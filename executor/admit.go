@@ -81,7 +81,7 @@ func (p *Pool) placeForRunnable() placement {
 	}
 	size := len(p.workers)
 	atCore := size >= max(p.cfg.CorePoolSize, 1)
-	if p.deferred.room() > 0 { // they can fill the queue, and the pool, while workers are idle
+	if p.deferred.room() > 0 { // deferred tasks can fill the queue, and the pool, while workers are idle
 		if !p.notFull() {
 			return nowhere
 		}

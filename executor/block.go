@@ -186,7 +186,8 @@ func (p *Pool) waitFor(w *waiter, why obstacle, key string) {
 		w.deferredPlace = b.forDeferred.PushBack(w)
 	}
 	if key != "" && p.deferred.keys.find(key) == nil {
-		wakeAt(w.keyPlace.Next()) // only its delay keeps this one out, and the next may have none
+		// The key is free, so w waits only because its task has a delay. The next one's may not.
+		wakeAt(w.keyPlace.Next())
 	}
 }
 

@@ -92,9 +92,9 @@ func (t *optionTask) freesDeferredPlace(newcomer *optionTask) bool {
 	case t.state == deferred:
 		return true
 	case t.next != nil:
-		return !t.next.asleep // that one would become ready
+		return !t.next.asleep // the next on its key would become ready, and so stop being deferred
 	}
-	return t.key != "" && t.key == newcomer.key && newcomer.eligibleAt == 0 // the newcomer would
+	return t.key != "" && t.key == newcomer.key && newcomer.eligibleAt == 0 // the newcomer could start, and so need no place
 }
 
 // indexForEviction makes a waiting task a candidate, if it can be one. The caller holds

@@ -191,7 +191,7 @@ func (t *groupTask) Finish(err error) {
 	g := t.group
 	if err != nil {
 		if gone := g.caller.Err(); gone != nil {
-			err = gone // the task only answered that
+			err = gone // the caller's context ended first, and is the real cause
 		}
 		g.fail(err)
 	}

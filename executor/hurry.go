@@ -63,11 +63,13 @@ func (p *Pool) leftToItsHook(t *optionTask) bool {
 // isStopping reports whether any kind of stop has begun. The caller holds takeMu.
 func (p *Pool) isStopping() bool { return p.state != Running || p.tracker.stopping.Load() }
 
-// hurry shortens t's backoff, unless it fits as it is.
+// hurry shortens t's backoff, which ends at wakeAt, unless it fits as it is. All of t's
+// remaining backoffs must be over within a quarter of the time left, or within a smaller
+// share if tasks wait behind it on its key.
 func (p *Pool) hurry(t *optionTask, now, wakeAt, left time.Duration) {
 	x, shares := t.extras, time.Duration(4)
 	if t.line != nil {
-		shares += 2 * time.Duration(t.line.length-1) // those behind it may fail too
+		shares += 2 * time.Duration(t.line.length-1) // each of those may need backoffs too
 	}
 	if by := now + max(left, 0)/shares; x.finishBy == 0 || by < x.finishBy {
 		x.finishBy = by

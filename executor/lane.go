@@ -86,7 +86,7 @@ type promisedTask struct {
 
 func (b promisedTask) Join(ctx context.Context) (bool, error) {
 	if !b.lane.mayRefuse() {
-		return true, nil // and no flush is open
+		return true, nil // no stop has begun, so there is no flush to mark the batch for
 	}
 	p, t := b.t.pool, b.t
 	var joiner entry

@@ -128,8 +128,8 @@ func (p *Pool) submitWithOptions(ctx context.Context, t *optionTask, usePolicy b
 	return p.submitSlowly(ctx, &t.entry, usePolicy)
 }
 
-// acceptWithOptions takes t in, whatever room there is. line is that of t's key, or
-// nil if it has none yet. The caller holds both locks.
+// acceptWithOptions accepts t without checking for room. line is that of t's key, or
+// nil if the key has no task. The caller holds both locks.
 func (p *Pool) acceptWithOptions(t *optionTask, line *keyLine, place placement) {
 	p.countAccepted(&t.entry)
 	p.credit = 0
@@ -237,7 +237,7 @@ func (p *Pool) deferRetry(r *runner, wait time.Duration) {
 	t.extras.lastErr = r.err
 	t.entry = r.task
 	t.entry.drainTag = r.drainTag
-	p.credit = 0 // a worker beyond the maximum, or an inline run, frees no place
+	p.credit = 0 // t takes a place in the queue, and its runner may free none: it may be inline, or surplus
 	p.setDeferred(t)
 	switch {
 	case t.cancelled.Load():

@@ -56,8 +56,8 @@
 // tasks accepted so far, each marked task passes its mark to its follow-up work,
 // and the flush waits until no marked task is left. Both need to know who is
 // submitting, which is slow, so the fast path is off once a drain has begun. The
-// pools of a registry share one drain (drain.go), and each keeps its part of the
-// books in a tracker (tracker.go).
+// pools of a registry share one drain (drain.go), and each has a tracker, which
+// holds the drain's counts and flags for that pool (tracker.go).
 
 package executor
 

@@ -56,9 +56,9 @@ func (r *Registry) New(name string, cfg Config, opts ...Option) (*Pool, error) {
 		return nil, p.errShut
 	case r.stopping.Err() != nil:
 		p.tracker.stopping.Store(true)
-		p.tracker.flushing = true // in case one is; otherwise it costs a spare wake-up
+		p.tracker.flushing = true // a flush may be open; if none is, this costs only a needless wake-up
 		r.holds.lock()
-		p.tracker.deadlines = r.holds.tracker.deadlines // the holds have had them all
+		p.tracker.deadlines = r.holds.tracker.deadlines // the holds are part of every flush, so theirs are current
 		r.holds.unlock()
 		p.tracker.endLoops()
 	}

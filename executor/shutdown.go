@@ -45,7 +45,8 @@ func (p *Pool) Close(ctx context.Context) error {
 }
 
 // Shutdown refuses all new tasks, even follow-up work, and lets the accepted
-// ones finish. Delays and backoffs run their course. It does not wait for them: see [Pool.Close].
+// ones finish, with their full delays and backoffs. It does not wait for the
+// tasks: see [Pool.Close].
 func (p *Pool) Shutdown() {
 	p.lock()
 	p.advance(Shutdown)

@@ -32,7 +32,9 @@ type TaskOptions struct {
 	// early. A pool with no queue refuses it with [ErrSaturated].
 	//
 	// When a flush or a Close with a deadline begins, it waits for a task that is due
-	// within a quarter of its time, and drops any other with [ErrStopped].
+	// within a quarter of its time, and drops any other with [ErrStopped]. A task that
+	// belongs to an fx hook is kept until that hook has stopped, so that the hook can
+	// cancel it, unless it has an OnAbandon or holds up others on its key.
 	Delay time.Duration
 
 	// MaxWait drops the task with [ErrExpired] if it has not started this long after

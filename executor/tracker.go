@@ -9,8 +9,8 @@ import (
 	"time"
 )
 
-// A tracker keeps the drain's books for one member: a pool, or a registry's
-// holds.
+// A tracker holds the drain's counts and flags for one member: a pool, or a
+// registry's holds.
 type tracker struct {
 	drain  *drain
 	name   string

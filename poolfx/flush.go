@@ -35,16 +35,16 @@ func (d *drain) flush(ctx context.Context, unstopped access.HookID, beforeLastHo
 	plan := d.planFlush(cutoff, beforeLastHook)
 	d.intake.flushBegan()
 	flush := d.pools.BeginFlush(unstopped, plan.deadline)
-	doubt := d.report.watchProducer(d.sample())
-	gaveWay, cause := d.awaitFlush(ctx, flush, plan, doubt)
+	watch := d.report.watchProducer(d.sample())
+	gaveWay, cause := d.awaitFlush(ctx, flush, plan, watch)
 	result := flushResult{left: flush.End(cause), gaveWay: gaveWay}
 
 	if result.left != nil && !time.Now().Before(cutoff) {
 		d.closePools(ctx)
 		result = flushResult{closed: true} // closing has the final word on those tasks
 	}
-	if doubt != nil {
-		d.judgeProducer(ctx, doubt, cutoff)
+	if watch != nil {
+		d.judgeProducer(ctx, watch, cutoff)
 	}
 	if result.left != nil {
 		d.log.Warn("running the next stop hook before accepted tasks have finished", zap.Error(result.left))
@@ -77,8 +77,9 @@ func (d *drain) planFlush(cutoff time.Time, beforeLastHook bool) flushPlan {
 	return plan
 }
 
-// awaitFlush returns why the flush gave up, or nil if it did not.
-func (d *drain) awaitFlush(ctx context.Context, flush access.Flush, plan flushPlan, doubt *producerWatch) (gaveWay time.Duration, cause error) {
+// awaitFlush returns why the flush gave up, or nil if it did not. gaveWay is as in
+// flushResult. watch may be nil.
+func (d *drain) awaitFlush(ctx context.Context, flush access.Flush, plan flushPlan, watch *producerWatch) (gaveWay time.Duration, cause error) {
 	ctx, cancel := context.WithDeadline(ctx, plan.deadline)
 	defer cancel()
 	wait := func() bool {
@@ -88,7 +89,7 @@ func (d *drain) awaitFlush(ctx context.Context, flush access.Flush, plan flushPl
 	}
 	for o := newOutlook(d.sample(), plan.patience); !wait(); {
 		o.add(d.sample())
-		doubt.add(o.last)
+		watch.add(o.last)
 		switch {
 		case ctx.Err() != nil || !o.last.at.Before(plan.deadline):
 			return 0, context.DeadlineExceeded

@@ -85,7 +85,8 @@ func (l *lifecycle) wrapStart(n access.HookID, owner func() access.HookID, onSta
 			l.startJobs(ctx)
 		}
 		if ctx.Err() != nil && (err != nil || uint32(n) < l.hooks.Load()) {
-			// fx rolls back with this context, and so runs no hook at all.
+			// The start has failed, or will at the next hook. fx rolls it back with this
+			// context, which has ended, and so runs no stop hook: drain here instead.
 			_ = d.finish(context.WithoutCancel(ctx)) // it logs, and fx would discard the error
 		}
 		return err

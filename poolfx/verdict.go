@@ -164,12 +164,12 @@ func newEarlyHookError(h *hookRecord, later []tally) error {
 func (e *earlyHookError) Error() string { return e.message }
 func (e *earlyHookError) Unwrap() error { return e.left }
 
-// A producerWatch finds out whether the hook that a flush gave way to has stopped
-// the producer. It lasts for the next flush.
+// A producerWatch finds out whether the hook that a flush gave way to (see
+// outlook.overloaded) has stopped the producer. It lasts for the next flush.
 type producerWatch struct {
 	hook  *hookRecord
 	began time.Time
-	quiet sample // nothing may arrive after this one
+	quiet sample // if work arrives after this sample, the producer has not stopped
 }
 
 // gaveWayLast reports whether the latest flush gave way.
