@@ -13,7 +13,7 @@ import (
 type Handler interface {
 	// Handle returns nil once the message needs no more work. ctx is cancelled,
 	// with the cause executor.ErrStopped, if a stop runs out of time while Handle
-	// runs. Otherwise only the pool's hooks can end it: returning does not.
+	// runs. Otherwise only the pool's TaskTimeout or its hooks end it: returning does not.
 	// If Handle runs on after that, the message may be delivered again beside it.
 	Handle(ctx context.Context, msg Message) error
 }

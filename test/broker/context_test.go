@@ -57,6 +57,23 @@ func TestAContextEndedByAHookIsAFailureAndNoStop(t *testing.T) {
 	}
 }
 
+func TestThePoolsTaskTimeoutFailsAHandler(t *testing.T) {
+	r := newRig(t)
+	acks, cfg := r.acks(), config()
+	cfg.RetryDelay = time.Hour
+	pool := executor.Config{CorePoolSize: 1, TaskTimeout: 10 * time.Millisecond}
+	a := r.start(pool, cfg, func(ctx context.Context, _ natsfx.Message) error {
+		<-ctx.Done()
+		assert.Equal(t, executor.ErrTimeout, context.Cause(ctx))
+		return ctx.Err()
+	})
+	r.publish(1)
+
+	assert.Equal(t, `-NAK {"delay": 3600000000000}`, r.next(acks))
+	require.NoError(t, a.stop())
+	assert.Equal(t, 1, a.outcomes("retried"))
+}
+
 func TestACommandQueuedByAHandlerOutlivesIt(t *testing.T) {
 	r := newRig(t)
 	r.publish(5)
