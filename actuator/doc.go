@@ -18,4 +18,36 @@
 //
 // poolfx.Module builds the [Handler] and serves it. Without fx, call [New].
 // [Config] says what is exposed, and who may write or see stacks.
+//
+// # Findings
+//
+// Pools and commands are sampled once a second, and judged over the last 10 s. A queue is
+// full at nine tenths of its capacity, and "most" means at least ten, and at least half.
+// These findings have further thresholds:
+//
+//   - backlog: for 5 s tasks have waited for workers, and the queue is growing, or every
+//     worker is long-lived, or a new task would wait 10 s and the queue will not clear
+//     within a minute. A queue no longer than the pool is left alone.
+//   - stuck: the 50 oldest tasks come with their stacks, which may be 10 s old. Long-lived
+//     tasks are exempt, and so is a pool with DisableTiming.
+//   - hot-key: one key has half of a full queue, or has filled KeyQueueCapacity, or for 5 s
+//     has had a line that now holds 100 tasks or 10 s of work.
+//   - retrying: most attempts led to a backoff, or tasks in backoff have half of a full queue.
+//   - deferred: the queue is full, and half of it waits for something other than workers.
+//   - open: a breaker that has tripped is logged only while calls come.
+//
+// # The suggested size
+//
+// It is arrivals a second times the mean run time, over 0.8, plus one for each long-lived
+// task. Arrivals include rejected tasks, and each retry adds to them. A delayed task counts
+// once it is due, and one key's line only as fast as it runs. The window is the last 10 s,
+// extended up to two minutes until it has 30 finished tasks. The message adds a warning if
+// tasks are stuck or deferred, submitters are slowed down, the load looks bursty, or it
+// suggests fewer workers while a long queue remains.
+//
+// # Thread dumps
+//
+// Past 64 MiB of stacks a dump leaves out other goroutines but no workers, and says how many,
+// in JSON as omittedThreads. At most two dumps are held for clients that read slowly. Further
+// clients share the newer, whose time is in Last-Modified.
 package actuator

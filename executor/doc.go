@@ -22,7 +22,14 @@
 //
 // A pool does not deadlock on itself. A task that would block submitting to its
 // own pool, or that waits without a deadline for a future still in that pool's
-// queue, runs the work itself.
+// queue, runs the work itself, ahead of the queue. This holds on the worker's
+// goroutine only: goroutines that the task starts, and a select on [Future.Done],
+// simply wait. Two full [Block] pools that submit to each other can still deadlock.
+//
+// Work that a task runs itself nests on its stack, so a task that resubmits itself
+// for ever should not use a full Block or [CallerRuns] pool. If it or a hook wraps
+// the context on each turn, it should resubmit with [context.Background], or that
+// chain of contexts grows without end.
 //
 // # Keys, retries and delays
 //

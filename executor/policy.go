@@ -6,7 +6,18 @@ import (
 )
 
 // A Policy says what a pool does with a task when its workers and queue are
-// full. Once the pool is shut down, every policy returns [ErrShutdown].
+// full. With fewer than MaxPoolSize + QueueCapacity tasks in flight, a task that
+// could start is always accepted. Past that:
+//
+//	Policy         A future gets          Hooks           Stats counts it as
+//	Abort          nothing: Submit fails  none            Rejected
+//	CallerRuns     its result             before, after   Rejected
+//	Discard        ErrDiscarded           Dropped         Rejected
+//	DiscardOldest  its result             before, after   Accepted
+//	  the evicted  ErrDiscarded           Dropped         Dropped
+//	Block          its result             before, after   Accepted, or Rejected if ctx ends
+//
+// Once the pool is shut down, every policy returns [ErrShutdown].
 type Policy int
 
 const (
@@ -21,10 +32,13 @@ const (
 	Discard
 
 	// DiscardOldest drops the task that has been queued longest with
-	// [ErrDiscarded], and accepts the new one.
+	// [ErrDiscarded], and accepts the new one. With [TaskOptions], it drops the oldest
+	// of the lowest priority among the tasks that have never run and whose going makes
+	// room. If there is none, or the new task's priority is lower still, it drops that.
 	DiscardOldest
 
 	// Block waits for room, for as long as the submitter's context allows.
+	// Submitters get their turn oldest first.
 	Block
 )
 

@@ -13,7 +13,7 @@ import (
 // A task that waits for its key, its delay or a backoff is deferred. It takes no
 // worker and no goroutine, but counts towards a full pool, and the drain waits for
 // it. A task that cannot start yet also finds the pool full when QueueCapacity tasks
-// are deferred.
+// are deferred. A retry is never refused or evicted.
 //
 // A task with a Key, a Delay or more than one attempt is never run by its submitter.
 // Where [CallerRuns], [Block] or a rejection handler would do that, it gets
@@ -60,7 +60,9 @@ type TaskOptions struct {
 	//
 	// reason matches [ErrStopped] if a stop dropped the task, cancelled it, or
 	// shortened its backoffs. The later tasks of its key are then abandoned too, if
-	// they have an OnAbandon, so that saving them keeps their order.
+	// they have an OnAbandon, so that saving them keeps their order. But a task that
+	// ignores its context at a hard stop is abandoned only when it returns, and so after
+	// the tasks that were behind it.
 	//
 	// ctx has the submitter's values and is never cancelled. The drain waits for
 	// OnAbandon, and what it submits is follow-up work. After a failure it runs on the

@@ -38,6 +38,15 @@ import (
 // is read once a second, and an edit is applied once two reads agree and all of
 // it is valid. Otherwise the last good settings stay, and the log and the
 // actuator say why. docs/configuration.md lists the keys.
+//
+// An empty file is valid only at start. A read that takes over three seconds, as on a
+// hung mount, is reported, and the next read waits for it. Stop never waits for a read,
+// but fx.New does. An edit of a key that needs a restart, or of await-termination once
+// stopping has begun, is reported by name, and the rest of the edit is applied.
+//
+// An edit that conflicts with a value that was posted to the actuator waits until one of
+// them is corrected. If that POST arrives in the instant that the edit is applied, the
+// pools already changed keep their new values meanwhile.
 func ConfigFile(path string) fx.Option {
 	if path == "" {
 		return fx.Error(errors.New("poolfx.ConfigFile got an empty path: name a file, or leave the option out"))

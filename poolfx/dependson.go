@@ -11,11 +11,12 @@ import (
 // tasks use. If T is provided under name tags, give those names.
 //
 // An app whose producers are all on [Intake] does not need it, except under
-// [PlainModule] or a nested [Module]. With it, a flush waits for half the time
-// left at most, and giving up is an error only if most of a pool's later tasks
-// fail; so declare it for every such resource.
+// [PlainModule] or a nested [Module]. With it, any flush but the first after Intake
+// waits for half the time left at most, and giving up is an error only if most of a
+// pool's later tasks fail; so declare it for every such resource.
 //
-// T is built before the pools, so it cannot inject one, even indirectly.
+// T is built before the pools, so it cannot inject one, even indirectly. Its hook must
+// come from its constructor: one that an fx.Invoke appends is not covered.
 func DependsOn[T any](names ...string) fx.Option {
 	option := fmt.Sprintf("poolfx.DependsOn[%v]", reflect.TypeFor[T]())
 	opts := []fx.Option{requireModule(option)}

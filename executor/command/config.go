@@ -43,7 +43,12 @@ type Config struct {
 
 // BreakerConfig tunes a command's circuit breaker. It opens when the last
 // Window has seen MinRequests calls or more, and ErrorPercent of them or more
-// were errors.
+// were errors. That is judged at every outcome.
+//
+// The first call after SleepWindow is the probe. If it succeeds the breaker closes,
+// with an empty window. If it fails or times out the breaker opens again. If it is
+// cancelled or is a bad request, the next call is the probe. Calls that were admitted
+// before a change of state do not count after it.
 type BreakerConfig struct {
 	_ [0]func() // not comparable, so that it can gain any kind of field
 

@@ -24,4 +24,16 @@
 // after nine tenths of the timeout.
 //
 // In an fx application, declare commands with poolfx.Command.
+//
+// # On a pool
+//
+// A full pool refuses a call at once, whatever its rejection policy. A call that times
+// out or is cancelled in the queue never runs, and frees its place; the pool's Dropped
+// hook gets [context.Canceled]. The pool's hooks run within the call, so their time
+// counts towards its timeout. A call is never run by the task that waits for it.
+//
+// Of a call made with [Execute], a drain waits only for what runs on the pool. Of one
+// made with [Queue] it also waits for the fallback, and if it gives up, its error lists
+// the call as "command NAME". Once the pools have closed, Execute falls back under
+// [Thread], and works as before under [Semaphore].
 package command

@@ -25,4 +25,49 @@
 // [ScheduleLock] uses the same connection to run a scheduled job once across a fleet.
 //
 // Programs that do not import this package link nothing of NATS.
+//
+// # Pulling
+//
+// A pull stays open for up to 250 ms. If its room is gone by the time that a message
+// arrives, the message waits in the feed for the next free slot. A message that is
+// delivered again while this process still holds it is not started a second time,
+// unless its handler has outlived its context.
+//
+// A pull also has a limit in bytes, between 32 KiB and 4 MiB. It follows what the network
+// carries in a second, or in a quarter of AckWait if that is less, and keeps to
+// MaxRequestMaxBytes. A larger message is pulled by itself, and the feed waits for it
+// however long it takes.
+//
+// A DeliverLastPerSubject consumer is pulled one message at a time, until a message arrives
+// that was published after the feed started. Before that, nats-server 2.15 skips any that
+// exceeds a pull's limit.
+//
+// # Answering
+//
+// The ack follows the task's AfterExecute hooks. It does not wait for tasks or commands
+// that the handler began without awaiting them. A term has the first 256 bytes of the
+// error as its reason. Progress is reported each quarter of AckWait. An answer that the
+// broker refuses or never gets counts as an ack error, and its message comes back after
+// AckWait. While acks are refused, the feed pulls only every ten seconds.
+//
+// The broker applies an ack to whichever message has that sequence now, so a feed checks
+// that its consumer is still the same one before it answers. One check, a CONSUMER.INFO
+// request, serves for 100 ms, so a busy feed makes up to ten a second. A stream that is
+// deleted, made anew and delivered from within that time and a round trip can go unnoticed.
+//
+// # Stopping
+//
+//  1. All the app's feeds cease pulling: under poolfx.Module at the first stop hook, and
+//     under PlainModule at the first feed's or Intake hook. An open pull is left to end.
+//  2. The messages that are held get handled and acked.
+//  3. When nine tenths of the time from step 1 to the drain's cutoff have passed, whichever
+//     stop hook is running, queued messages are given back, without waiting for Dropped
+//     hooks. Running handlers are cancelled, and their messages are answered as they return.
+//     The message of a handler that still runs at the cutoff comes back after AckWait.
+//  4. The feed waits for the broker to confirm the acks: two seconds for one that is away,
+//     and about five for one that is connected but silent.
+//
+// Stop returns an error if step 3 gave anything back or left it running, or if step 4 failed.
+// Under PlainModule or a nested Module, the stop hooks of the connection and of what the
+// handler injects must come from their constructors, not from a later fx.Invoke.
 package natsfx
