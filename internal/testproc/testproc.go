@@ -56,6 +56,9 @@ func Run(t *testing.T, binary string, args ...string) *Process {
 	return p
 }
 
+// Dir returns the directory that the program runs in.
+func (p *Process) Dir() string { return p.cmd.Dir }
+
 // Await reads on until a line matches pattern, and returns the submatches.
 func (p *Process) Await(pattern string) []string {
 	p.t.Helper()
