@@ -71,7 +71,6 @@ linters:
             - $gostd
             - github.com/threadpool/threadpool/executor$
             - github.com/threadpool/threadpool/internal/
-            - github.com/sony/gobreaker/v2
         schedule:
           list-mode: strict
           files: ["**/executor/schedule/**", "!$test"]

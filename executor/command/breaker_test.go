@@ -298,6 +298,7 @@ func TestACallersDeadlineCountsAgainstTheBreakerOnlyNearTheTimeout(t *testing.T)
 					cancel()
 					require.ErrorIs(t, err, context.DeadlineExceeded)
 				}
+				synctest.Wait() // or the last run may end between the two readings
 				assert.Equal(t, command.Stats{State: want, Canceled: 3, InFlight: f.Stats().InFlight}, f.counts(), deadline)
 			})
 		}

@@ -107,7 +107,7 @@ func (k *call) record(o, judged outcome, err error, now time.Duration) {
 	k.outcome, k.err = o, err
 	c.deadlines.remove(k)
 	c.outcomes[o].Add(1)
-	c.breaker.record(k.epoch, judged)
+	c.breaker.record(k.epoch, judged, now)
 	if o.isTimed() {
 		c.latency.Record(now-k.started, now)
 	}
@@ -125,10 +125,11 @@ func (k *call) decide(o outcome, err error, finished bool) {
 	switch {
 	case now >= k.ctx.expires: // the timer may be late, but the timeout is not
 		o, err = k.lapse()
+		k.ctx.end(k.ending(o, err))
 	case finished && o == canceled:
-		k.ctx.abort(context.Cause(k.caller))
+		k.ctx.end(k.ending(o, err))
 	case finished:
-		k.ctx.stop(&context.Canceled)
+		k.ctx.end(returned)
 	}
 
 	judged := o
@@ -161,9 +162,20 @@ func (k *call) nearlyTimedOut() bool {
 
 // cancel ends the call on its caller's behalf. The outcome goes first, or the
 // error that run returns in answer could be taken for a failure.
-func (k *call) cancel(err, cause error) {
-	k.interrupt(canceled, err)
-	k.ctx.abort(cause)
+func (k *call) cancel(e *ending) {
+	k.interrupt(canceled, e.err)
+	k.ctx.end(e)
+}
+
+// ending returns how run's context ends if the call has timed out or was cancelled.
+func (k *call) ending(o outcome, err error) *ending {
+	switch {
+	case o == timedOut:
+		return &ending{context.DeadlineExceeded, err}
+	case err == context.DeadlineExceeded:
+		return &ending{err, context.Cause(k.caller)}
+	}
+	return &ending{context.Canceled, context.Cause(k.caller)}
 }
 
 // lapse returns the outcome of a call whose time is up.

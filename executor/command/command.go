@@ -84,7 +84,7 @@ func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Co
 		c.pool = access.PoolOf(pool)
 	}
 	c.settings.Store(s)
-	c.breaker.init(s.Breaker, c.now)
+	c.breaker.init(s.Breaker)
 	c.deadlines.init(c.expire)
 	return c, nil
 }
@@ -140,7 +140,7 @@ func (c *Command) apply(edit func(*Config)) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.settings.Store(s)
-	c.breaker.retune(s.Breaker)
+	c.breaker.retune(s.Breaker, c.now())
 	return nil
 }
 

@@ -9,137 +9,116 @@ import (
 // A callContext is what run gets: its parent's values, and the earliest of the
 // parent's cancellation, the caller's and the timeout.
 //
-// context.WithDeadline would cost more than all the rest of a call, so it is put
-// off until someone asks for Done or there is an error to give.
+// context.WithDeadline would cost more than all the rest of a call. So this has no
+// timer: the command's ends it. And it gets a channel only when someone asks for Done,
+// or there is an error to give.
 type callContext struct {
 	cmd      *Command
 	parent   context.Context // set before user code sees the context
-	caller   context.Context // nil if that is the parent; its cancellation must be passed to abort
+	caller   context.Context // nil if that is the parent; whoever watches it calls end
 	expires  time.Duration   // on the command's clock, or never
 	timedOut error           // the cause once it expires
 
-	// stop sets cause and then checks inner; arm sets inner and then checks
-	// cause. So one side sees the other.
-	inner atomic.Pointer[armedContext]
-	cause atomic.Pointer[error]
+	// end sets ended and then checks inner; arm sets inner and then checks
+	// ended. So one side sees the other.
+	inner atomic.Pointer[trigger]
+	ended atomic.Pointer[ending]
 }
 
-type armedContext struct {
-	context.Context
-	cancelWith context.CancelCauseFunc // nil if there is no caller to give a cause
-	cancel     context.CancelFunc      // nil if there is no deadline
-	timed      bool                    // it has a timer, rather than its parent's earlier one
-}
+// An ending is a context's error and its cause, which may be nil.
+type ending struct{ err, cause error }
 
-func (a *armedContext) end(cause error) {
-	if a.cancelWith != nil {
-		a.cancelWith(cause)
-	}
-	if a.cancel != nil {
-		a.cancel()
-	}
-}
+// returned is how a context ends when the function that it was given to has returned.
+var returned = &ending{err: context.Canceled}
 
-// stop cancels the context, which need not have its parent yet.
-func (x *callContext) stop(cause *error) {
-	if !x.cause.CompareAndSwap(nil, cause) {
+// end ends the context, unless something else has. It need not have its parent yet.
+func (x *callContext) end(e *ending) {
+	if !x.ended.CompareAndSwap(nil, e) {
 		return
 	}
 	if in := x.inner.Load(); in != nil {
-		in.end(*cause)
+		in.fire(e)
 	}
 }
 
-// abort is stop, except that it leaves a context that is past its deadline to
-// end with DeadlineExceeded.
-func (x *callContext) abort(cause error) {
-	if !x.overdue() {
-		x.stop(&cause)
+// endWith ends the context as other has ended, if it has, and reports whether so.
+func (x *callContext) endWith(other context.Context) bool {
+	err := other.Err()
+	if err != nil {
+		x.end(&ending{err, context.Cause(other)})
 	}
+	return err != nil
 }
 
-// limit returns the deadline, the parent's aside, and its cause. It is zero if
-// there is none.
-func (x *callContext) limit() (deadline time.Time, cause error) {
-	if x.expires != never {
-		deadline, cause = x.cmd.born.Add(x.expires), x.timedOut
-	}
-	if x.caller != nil {
-		if d, ok := x.caller.Deadline(); ok && (deadline.IsZero() || !d.After(deadline)) {
-			return d, nil
+// catchUp ends the context if its caller's or its parent has ended, since those who watch
+// them may not have run yet. It reports whether the context has ended.
+func (x *callContext) catchUp() bool {
+	return x.ended.Load() != nil || x.caller != nil && x.endWith(x.caller) || x.endWith(x.parent)
+}
+
+// arm returns the standard context that stands behind this one. If this one has ended,
+// so has that.
+func (x *callContext) arm() context.Context {
+	in := x.inner.Load()
+	if in == nil {
+		in = newTrigger()
+		if x.ended.Load() == nil && x.parent.Done() != nil {
+			in.unwatch = context.AfterFunc(x.parent, func() { x.catchUp() })
+		}
+		if !x.inner.CompareAndSwap(nil, in) {
+			in.fire(returned)
+			in = x.inner.Load()
 		}
 	}
-	return deadline, cause
+	if e := x.ended.Load(); e != nil {
+		in.fire(e)
+	}
+	return in.ctx
 }
 
-func (x *callContext) overdue() bool {
-	deadline, _ := x.limit()
-	return !deadline.IsZero() && time.Until(deadline) <= 0
-}
-
-func (x *callContext) arm() *armedContext {
-	if in := x.inner.Load(); in != nil {
-		return in
-	}
-	in := &armedContext{Context: x.parent}
-	deadline, cause := x.limit()
-	timed := !deadline.IsZero() && x.cause.Load() == nil
-	if !timed || x.caller != nil && x.caller.Done() != nil {
-		in.Context, in.cancelWith = context.WithCancelCause(in.Context)
-	}
-	if timed {
-		in.Context, in.cancel = context.WithDeadlineCause(in.Context, deadline, cause)
-		earliest, _ := in.Deadline()
-		in.timed = earliest.Equal(deadline)
-	}
-	if !x.inner.CompareAndSwap(nil, in) {
-		in.end(nil)
-		return x.inner.Load()
-	}
-	if cause := x.cause.Load(); cause != nil {
-		in.end(*cause)
-	}
-	return in
-}
-
-func (x *callContext) Done() <-chan struct{} { return x.arm().Done() }
-
-// String keeps fmt from reading fields while they change.
-func (x *callContext) String() string { return x.cmd.label }
-
-func (x *callContext) Deadline() (time.Time, bool) {
-	deadline, _ := x.limit()
-	if d, ok := x.parent.Deadline(); ok && (deadline.IsZero() || d.Before(deadline)) {
-		return d, true
-	}
-	return deadline, !deadline.IsZero()
+func (x *callContext) Done() <-chan struct{} {
+	x.catchUp()
+	return x.arm().Done()
 }
 
 func (x *callContext) Err() error {
-	switch {
-	case x.cause.Load() != nil:
-	case x.caller != nil && x.caller.Err() != nil:
-		x.abort(context.Cause(x.caller))
-	case x.parent.Err() == nil && !x.overdue():
-		return nil
+	if !x.catchUp() {
+		if x.expires == never || x.cmd.now() < x.expires {
+			return nil
+		}
+		x.end(&ending{context.DeadlineExceeded, x.timedOut}) // the timer is late
 	}
-	// Done must agree with Err, and whatever ends the context may not have got
-	// to inner yet.
-	in := x.arm()
-	if cause := x.cause.Load(); cause != nil {
-		in.end(*cause)
-	} else if in.timed && x.overdue() {
-		<-in.Done() // its timer is due
-	}
-	return in.Err()
+	return x.arm().Err() // and Done agrees
 }
+
+func (x *callContext) Deadline() (deadline time.Time, ok bool) {
+	if ok = x.expires != never; ok {
+		deadline = x.cmd.born.Add(x.expires)
+	}
+	for _, other := range [...]context.Context{x.caller, x.parent} {
+		if other == nil {
+			continue
+		}
+		if d, has := other.Deadline(); has && (!ok || !d.After(deadline)) {
+			deadline, ok = d, true
+		}
+	}
+	return deadline, ok
+}
+
+// String keeps fmt from reading fields while they change.
+func (x *callContext) String() string { return x.cmd.label }
 
 // ValuesFrom implements access.Wrapper.
 func (x *callContext) ValuesFrom() context.Context { return x.parent }
 
 func (x *callContext) Value(key any) any {
+	// inner has no values, but answers when the context package asks what cancels this
+	// one. Derived contexts then attach to it, and start no goroutine.
 	if in := x.inner.Load(); in != nil {
-		return in.Value(key)
+		if v := in.ctx.Value(key); v != nil {
+			return v
+		}
 	}
 	return x.parent.Value(key)
 }

@@ -131,6 +131,8 @@ func TestDerivedContextsStartNoGoroutines(t *testing.T) {
 			for range children {
 				_, cancel := context.WithCancel(ctx)
 				defer cancel()
+				_, cancel = context.WithCancel(context.WithValue(ctx, struct{ traced bool }{}, true))
+				defer cancel()
 			}
 			assert.Less(t, runtime.NumGoroutine(), before+children/2)
 			return "", nil

@@ -82,7 +82,7 @@ func executeOnPool[T any](ctx context.Context, c *Command, run func(context.Cont
 		a.offer(ctx)
 		c.announce()
 		if _, err := a.decided.Wait(ctx); err != nil {
-			a.cancel(err, context.Cause(ctx))
+			a.cancel(&ending{err, context.Cause(ctx)})
 		}
 		a.withdraw()
 		c.announce()

@@ -37,7 +37,7 @@ func Queue[T any](ctx context.Context, c *Command, run func(context.Context) (T,
 		q.wake()
 	}
 	if ctx.Done() != nil {
-		q.unwatch = context.AfterFunc(ctx, func() { q.abandon(ctx.Err(), context.Cause(ctx)) })
+		q.unwatch = context.AfterFunc(ctx, func() { q.abandon(&ending{ctx.Err(), context.Cause(ctx)}) })
 	}
 	if q.awaiting.Add(-1) == 0 {
 		q.proceed()
@@ -108,12 +108,12 @@ func (q *queued[T]) Cancel() {
 	if q.ticket != nil {
 		q.ticket.Withdraw(context.Canceled) // first, so that the future completes here and now
 	}
-	q.abandon(context.Canceled, context.Canceled)
+	q.abandon(&ending{err: context.Canceled})
 }
 
-func (q *queued[T]) abandon(err, cause error) {
-	q.cancel(err, cause)
-	q.late.abort(cause)
+func (q *queued[T]) abandon(e *ending) {
+	q.cancel(e)
+	q.late.end(e)
 }
 
 func (q *queued[T]) wake() {
@@ -152,7 +152,7 @@ func (q *queued[T]) conclude() {
 	c.announce()
 	if q.wantsFallback() {
 		q.late.parent = q.hold.Context()
-		defer q.late.stop(&context.Canceled)
+		defer q.late.end(returned)
 		fallBack(&q.late, c, q.fallback, &value, &err)
 	}
 }
