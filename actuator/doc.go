@@ -19,17 +19,38 @@
 // poolfx.Module builds the [Handler] and serves it. Without fx, call [New].
 // [Config] says what is exposed, and who may write or see stacks.
 //
+// Spring's v3 and v2 media types and its lists in a query work. A thread dump lacks the counts
+// and lock names that Go does not record. An error is {"status", "error", "message"}. Where
+// only health is exposed, its components are listed only for a caller who may see stacks.
+//
+// # Changing settings
+//
+// A POST has live settings under the names and with the JSON types that a GET shows. A string
+// is read as in the configuration file. A queueCapacity with no limit is -1 or "unbounded". A
+// zero that would stand for a default, such as a command's timeout of "0s", is refused. Fields
+// that are left out do not change, so a maximum declared as 0 still follows the core size. A
+// configuredLevel of null restores the level that the app began with. The status is:
+//
+//	200  applied, and the body is the new state; loggers gives 204
+//	400  bad JSON, an unknown field, one that is not live, or impossible settings
+//	401  the token is missing or wrong
+//	403  no token is configured, so writes are off
+//	404  the name is unknown, or the endpoint is not exposed
+//	413  the body is over 64 KiB
+//
 // # Findings
 //
 // Pools and commands are sampled once a second, and judged over the last 10 s. A queue is
 // full at nine tenths of its capacity, and "most" means at least ten, and at least half.
 // These findings have further thresholds:
 //
+//   - saturated: all workers are busy and the queue is full, or submitters are blocked.
 //   - backlog: for 5 s tasks have waited for workers, and the queue is growing, or every
 //     worker is long-lived, or a new task would wait 10 s and the queue will not clear
 //     within a minute. A queue no longer than the pool is left alone.
 //   - stuck: the 50 oldest tasks come with their stacks, which may be 10 s old. Long-lived
-//     tasks are exempt, and so is a pool with DisableTiming.
+//     tasks, which call UntilDrain or belong to an fx hook, are exempt. So is a pool with
+//     DisableTiming.
 //   - hot-key: one key has half of a full queue, or has filled KeyQueueCapacity, or for 5 s
 //     has had a line that now holds 100 tasks or 10 s of work.
 //   - retrying: most attempts led to a backoff, or tasks in backoff have half of a full queue.

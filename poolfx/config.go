@@ -46,7 +46,35 @@ import (
 //
 // An edit that conflicts with a value that was posted to the actuator waits until one of
 // them is corrected. If that POST arrives in the instant that the edit is applied, the
-// pools already changed keep their new values meanwhile.
+// pools already changed keep their new values meanwhile. An edit touches only the keys
+// whose value in the file changed, so reformatting the file undoes no POST.
+//
+// # Placeholders
+//
+// A variable's value may have placeholders too. A default may be empty, or have placeholders
+// of its own. What a placeholder gives is not expanded again, and ${...} in it is a mistake.
+// In the token, only a name in capitals may have a default, or is shown in an error.
+//
+// # Warnings
+//
+// These get a warning, unless only the code sets them:
+//
+//   - max-size above core-size, behind a queue of a million or more, unless the pool grows first.
+//   - keep-alive without allow-core-timeout, and grow-first, on a pool of a fixed size.
+//   - rejection, with an unbounded queue and no key-queue-capacity.
+//   - max-queue-wait with no queue, and a key-queue-capacity that is not below queue-capacity.
+//   - rejection, max-queue-wait, key-queue-capacity and task-timeout on a pool that was
+//     created by a command or a job, which ignore them.
+//   - stuck-after, with disable-timing.
+//   - Any key of a pool that is never built: nothing injects it, or its command uses a semaphore.
+//   - A command's max-concurrent under thread isolation, and its pool under semaphore isolation.
+//   - A breaker's numbers and windows with force-closed, and force-closed with force-open.
+//   - The zone of a job that has no cron.
+//   - An await-termination above 80% of fx.StopTimeout.
+//   - A token that looks like a placeholder which nothing filled in, such as $TOKEN or {{token}}.
+//   - A document with settings under poolfx and spring.config.activate.on-profile,
+//     on-cloud-platform or spring.profiles.
+//   - A file that sets nothing under poolfx.
 func ConfigFile(path string) fx.Option {
 	if path == "" {
 		return fx.Error(errors.New("poolfx.ConfigFile got an empty path: name a file, or leave the option out"))

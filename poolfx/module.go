@@ -26,7 +26,9 @@ var Module = fx.Options(fx.Decorate(decorateLifecycle), PlainModule)
 
 // PlainModule is [Module] for an application that decorates fx.Lifecycle
 // itself, which fx allows only once. It does not flush before each stop hook,
-// so name the resources that tasks use with [DependsOn].
+// so name the resources that tasks use with [DependsOn]. It starts the actuator
+// after what the mux, the health indicators and DependsOn inject, and readiness
+// is UP from then until the pools begin to close.
 var PlainModule = wiring()
 
 func wiring() fx.Option {

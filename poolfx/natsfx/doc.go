@@ -54,6 +54,18 @@
 // that its consumer is still the same one before it answers. One check, a CONSUMER.INFO
 // request, serves for 100 ms, so a busy feed makes up to ten a second. A stream that is
 // deleted, made anew and delivered from within that time and a round trip can go unnoticed.
+// Otherwise the old consumer's messages are handled and logged, but not answered. A feed that
+// may not make the request handles messages without the check; with nil Settings it cannot start.
+//
+// Progress ceases when a handler runs on after its context has ended, but a late success is
+// still acked. While such handlers occupy all of a pool's workers, the feed lets go of its
+// queued messages in the same way.
+//
+// # Health
+//
+// A feed is DOWN while the connection is down or has been silent for five seconds, while
+// pulls, acks or checks of the consumer fail, and while its pool is shut down or has only
+// hung workers.
 //
 // # Stopping
 //

@@ -43,12 +43,12 @@ func Connect(lc fx.Lifecycle) (*nats.Conn, error) {
 // This needs a server with the stream ORDERS. The program in examples/fleet
 // brings its own.
 func ExampleFeed() {
-	fx.New(
+	poolfx.Run(fx.New(
 		poolfx.Module,
 		poolfx.Pool("billing", executor.Config{CorePoolSize: 8, QueueCapacity: 8}),
 		fx.Provide(Connect, NewBilling),
 		natsfx.Feed[*Billing](natsfx.Config{Stream: "ORDERS", Consumer: "billing", Pool: "billing"}),
-	).Run()
+	))
 }
 
 // A handler can be tested without a broker.

@@ -19,7 +19,9 @@ import (
 
 // Feed runs H, which the app provides, on a pool for each message of a durable
 // consumer. The app also provides the connection, and closes it: a *nats.Conn
-// or, to choose a domain or an API prefix, a jetstream.JetStream.
+// or, to choose a domain or an API prefix, a jetstream.JetStream, which wins if
+// there are both. A start hook of the connection, or of an earlier fx.Invoke, may
+// create the stream.
 //
 // A bad Config fails fx.New. An unreachable server, a missing stream or a
 // consumer that cannot feed a pool fails Start. After that the feed outlasts
