@@ -51,6 +51,11 @@ linters:
             - $gostd
             - github.com/threadpool/threadpool/naming$
             - github.com/threadpool/threadpool/internal/
+            - github.com/threadpool/threadpool/executor/internal/
+        sizer:
+          list-mode: strict
+          files: ["**/executor/internal/sizer/*.go", "!$test"]
+          allow: [math, time]
         executortest:
           list-mode: strict
           files: ["**/executor/executortest/*.go", "!$test"]

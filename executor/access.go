@@ -65,6 +65,18 @@ func (a poolAccess) Overflow() access.Overflow {
 	return access.Overflow{Evicted: a.p.ended.evicted, RunBySubmitter: a.p.ended.bySubmitter.ran}
 }
 
+func (a poolAccess) Limit() int {
+	a.p.putMu.Lock()
+	defer a.p.putMu.Unlock()
+	return a.p.limit
+}
+
+func (a poolAccess) Sizing() access.Sizing {
+	a.p.takeMu.Lock()
+	defer a.p.takeMu.Unlock()
+	return a.p.sizing()
+}
+
 func (a poolAccess) NewLane(terms access.LaneTerms) (access.Lane, error) { return newLane(a.p, terms) }
 
 // registryAccess implements [access.Registry].

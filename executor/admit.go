@@ -98,7 +98,7 @@ func (p *Pool) placeForRunnable() placement {
 	return nowhere
 }
 
-// placeGrowingFirst has the rule for GrowFirst: a free worker, then a new one below the
+// placeGrowingFirst has the rule for GrowFirst and Adaptive: a free worker, then a new one below the
 // limit, then the queue. The caller holds both locks.
 func (p *Pool) placeGrowingFirst() placement {
 	switch {
@@ -110,6 +110,8 @@ func (p *Pool) placeGrowingFirst() placement {
 		return onNewWorker
 	case p.queueRoom() > 0:
 		return inQueue
+	case p.adaptive != nil:
+		p.adaptive.turnedAway = true
 	}
 	return nowhere
 }

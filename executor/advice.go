@@ -22,6 +22,10 @@ func warn(pool string, declared Config) (found setting.Problems) {
 	if c.GrowFirst && c.MaxPoolSize == c.CorePoolSize {
 		found.Add("{GrowFirst} has no effect: {MaxPoolSize} is no more than {CorePoolSize}, so the pool cannot grow")
 	}
+	if c.Adaptive && c.MaxPoolSize == max(c.CorePoolSize, 1) {
+		found.Add("{Adaptive} has no effect: the limit stays between {CorePoolSize} and {MaxPoolSize}, and both are %d; "+
+			"raise {MaxPoolSize} or lower {CorePoolSize}", c.MaxPoolSize)
+	}
 	if c.MaxQueueWait > 0 && c.QueueCapacity == 0 {
 		found.Add("{MaxQueueWait} has no effect: {QueueCapacity} is 0, so no task waits to start")
 	}

@@ -23,8 +23,8 @@ type Config struct {
 	CorePoolSize int
 
 	// MaxPoolSize is how many workers the pool may have. Those beyond the core
-	// size start only when the queue is full, unless GrowFirst is set. 0 means the
-	// core size.
+	// size start only when the queue is full, unless GrowFirst or Adaptive is set.
+	// 0 means the core size.
 	MaxPoolSize int
 
 	// QueueCapacity is how many tasks may wait for a worker: 0 for direct
@@ -70,9 +70,18 @@ type Config struct {
 	// GrowFirst starts workers up to MaxPoolSize before any task is queued, but only
 	// when none is idle. The queue may then be unbounded.
 	GrowFirst bool
+
+	// Adaptive has the pool find how many tasks to run at once, from CorePoolSize, or 1,
+	// to MaxPoolSize. It looks for the number past which tasks only get slower or fail,
+	// and [Stats] shows its choice as Limit. That stands for MaxPoolSize in every bound: the
+	// pool is full at Limit + QueueCapacity tasks. Workers start as under GrowFirst.
+	//
+	// A task that calls [UntilDrain] raises the limit by one while it runs. With
+	// DisableTiming the pool still reads the clock, though Stats shows no times.
+	Adaptive bool
 }
 
-func (c *Config) growsFirst() bool { return c.GrowFirst }
+func (c *Config) growsFirst() bool { return c.GrowFirst || c.Adaptive }
 
 // Fixed returns the settings for n workers and an unbounded queue.
 func Fixed(n int) Config { return Config{CorePoolSize: n, QueueCapacity: Unbounded} }
@@ -83,6 +92,12 @@ func Single() Config { return Fixed(1) }
 // Cached returns the settings for a pool that starts a worker whenever none is
 // idle, and lets a worker go after a minute without work.
 func Cached() Config { return Config{MaxPoolSize: math.MaxInt32, KeepAlive: time.Minute} }
+
+// Adaptive returns the settings for a pool that finds its own size, up to maxPoolSize. It
+// has a queue of 1,024, and lets a worker go after a minute without work.
+func Adaptive(maxPoolSize int) Config {
+	return Config{MaxPoolSize: maxPoolSize, QueueCapacity: 1024, KeepAlive: time.Minute, Adaptive: true}
+}
 
 // CPUBound returns the settings for GOMAXPROCS workers and a queue of 1,024.
 func CPUBound() Config { return perProcessor(1) }
@@ -117,7 +132,11 @@ func newSettings(pool string, declared Config) (settings, error) {
 	if s.QueueCapacity == 0 {
 		hint = ": with no queue, a task is accepted only if a worker is free"
 	}
-	s.refusals[poolFull] = refusal("max pool size %d, queue capacity %d%s", s.MaxPoolSize, s.QueueCapacity, hint)
+	size := "max pool size"
+	if s.Adaptive {
+		size = "an adaptive limit of at most"
+	}
+	s.refusals[poolFull] = refusal("%s %d, queue capacity %d%s", size, s.MaxPoolSize, s.QueueCapacity, hint)
 	s.refusals[tooManyDeferred] = refusal("the task would wait for its key or its delay, and queue capacity %d allows no more such tasks", s.QueueCapacity)
 	s.refusals[keyFull] = refusal("key queue capacity %d: that many tasks already wait for the task's key", s.KeyQueueCapacity)
 	return s, nil

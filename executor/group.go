@@ -39,7 +39,7 @@ func Map[T, R any](ctx context.Context, p *Pool, items []T, fn func(context.Cont
 // is cancelled by the time that ForEach returns. The first error, panic or dropped task,
 // or the end of ctx, cancels the rest and is returned. It is not logged.
 //
-// ForEach keeps MaxPoolSize tasks in flight, and a few more if the pool has a queue. It
+// ForEach keeps [Stats].Limit tasks in flight, and a few more if the pool has a queue. It
 // reads items on the calling goroutine, at most one ahead of those, so a sequence of any
 // length takes constant memory. If the pool is full it waits, whatever the [Policy]. A
 // caller that is one of p's own workers runs items itself instead, so calls can nest.
@@ -134,16 +134,32 @@ func (g *group) remember(t *groupTask) {
 // awaitTurn waits until another task may be submitted. The tasks beyond the pool's size
 // keep its workers busy meanwhile, so the caller can sleep until those are used up.
 func (g *group) awaitTurn() {
-	g.pool.putMu.Lock()
-	limit, capacity := g.pool.limit, g.pool.cfg.QueueCapacity
-	g.pool.putMu.Unlock()
-	workers := min(int64(limit), 1<<31)
+	for g.ctx.Err() == nil {
+		workers, adaptive := g.readLimit()
+		if g.inFlight.Load() < g.most {
+			return
+		}
+		if g.awaitFewerThan(g.most, min(workers, g.most-1)); !adaptive { // an adaptive limit may have fallen meanwhile
+			return
+		}
+	}
+}
+
+// readLimit sets how many tasks may be in flight, and returns how many of them can run.
+func (g *group) readLimit() (workers int64, adaptive bool) {
+	p := g.pool
+	p.putMu.Lock()
+	defer p.putMu.Unlock()
+	workers = min(int64(p.limit), 1<<31)
 	spare := workers
-	if capacity != Unbounded {
-		spare = min(workers, int64(capacity/2))
+	if p.cfg.QueueCapacity != Unbounded {
+		spare = min(workers, int64(p.cfg.QueueCapacity/2))
 	}
 	g.most = workers + spare
-	g.awaitFewerThan(g.most, min(workers, g.most-1))
+	if p.adaptive != nil && g.inFlight.Load() >= g.most {
+		p.adaptive.turnedAway = true // the pool cannot see the items that the group holds back
+	}
+	return workers, p.cfg.Adaptive
 }
 
 // awaitFewerThan returns once fewer than n tasks are in flight, or the group has failed. If

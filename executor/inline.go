@@ -6,7 +6,7 @@ package executor
 func (p *Pool) runInline(e *entry, accepted bool) {
 	r := &runner{pool: p, task: *e}
 	p.tracker.add(&r.activity, "", e.drainTag)
-	r.beginTask(p.stamp())
+	r.beginTask(p.ifTimed(p.stamp()))
 	p.terminationRefs++
 	if accepted {
 		p.inline++

@@ -62,6 +62,8 @@ var settingsTable = &setting.Table[Config]{
 			"disable-timing"),
 		setting.Live("GrowFirst", setting.Boolean, func(c *Config) *bool { return &c.GrowFirst },
 			"grow-first"),
+		setting.Live("Adaptive", setting.Boolean, func(c *Config) *bool { return &c.Adaptive },
+			"adaptive"),
 	},
 }
 

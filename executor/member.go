@@ -33,7 +33,11 @@ func (p poolMember) waiting() iter.Seq[*drainTag] {
 func (p poolMember) empty() bool { return p.busy == 0 && p.queued()+p.deferred.count == 0 }
 
 func (p poolMember) stalled() bool {
-	return p.tracker.marks.ownedWorkers == len(p.workers) && len(p.workers) >= p.eagerSize()
+	most := p.eagerSize()
+	if p.cfg.Adaptive { // the limit will rise to make up for them
+		most = p.cfg.MaxPoolSize
+	}
+	return p.tracker.marks.ownedWorkers == len(p.workers) && len(p.workers) >= most
 }
 
 func (p poolMember) stopBegan() {

@@ -33,6 +33,9 @@
 // A task with options may be deferred: it waits outside the queue for its key, its delay
 // or a backoff, and joins the queue when it could start (optiontask.go).
 //
+// The limit is how many tasks may run at once. It is MaxPoolSize, unless the pool is
+// adaptive (adaptive.go). When it falls, workers leave as their tasks end.
+//
 // # Credit
 //
 // To know whether there is room, a submitter needs both locks. Having taken
@@ -118,12 +121,13 @@ type Pool struct {
 	terminationRefs int // workers' goroutines, inline runs and drops in progress
 
 	// Written under both locks, read under either.
-	cfg     settings
-	limit   int // how many tasks may run at once; every bound uses it in place of MaxPoolSize
-	state   State
-	workers []*worker
-	largest int // the most workers there have been
-	spawned int // how many workers there have been, to number the next
+	cfg      settings
+	adaptive *adaptation // nil unless the pool is adaptive
+	limit    int         // how many tasks may run at once; every bound uses it in place of MaxPoolSize
+	state    State
+	workers  []*worker
+	largest  int // the most workers there have been
+	spawned  int // how many workers there have been, to number the next
 
 	reconfiguring sync.Mutex   // held around Reconfigure's edit
 	unpacedUntil  atomic.Int64 // on the pool's clock; see paceGrowth
@@ -185,7 +189,7 @@ func (p *Pool) unlock() {
 // now reads the pool's clock, which starts with the pool and is never 0.
 func (p *Pool) now() time.Duration { return time.Since(p.born) + 1 }
 
-// stamp is now, or 0 if tasks are not timed.
+// stamp is now, or 0 if nothing needs to know how long tasks run.
 func (p *Pool) stamp() time.Duration {
 	if p.timed.Load() {
 		return p.now()

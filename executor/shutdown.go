@@ -132,6 +132,7 @@ func (p *Pool) tryTerminate() {
 	if ours {
 		p.state = Tidying
 		p.timer.stop()
+		p.adaptive.stop()
 	}
 	p.unlock()
 	if !ours {

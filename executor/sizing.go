@@ -74,8 +74,9 @@ func (p *Pool) Reconfigure(edit func(*Config)) error {
 
 // setSettings stores s. The caller holds both locks, unless the pool is new.
 func (p *Pool) setSettings(s settings) {
-	p.cfg, p.limit, p.credit = s, s.MaxPoolSize, 0
-	p.timed.Store(!s.DisableTiming)
+	p.cfg, p.credit = s, 0
+	p.applyAdaptive()
+	p.timed.Store(!s.DisableTiming || s.Adaptive)
 	p.stampsQueue.Store(!s.DisableTiming || s.MaxQueueWait > 0)
 }
 

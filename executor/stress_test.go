@@ -57,6 +57,7 @@ func randomConfig(r *rand.Rand) executor.Config {
 		Rejection:     executor.Policy(r.IntN(5)),
 		DisableTiming: r.IntN(4) == 0,
 		GrowFirst:     r.IntN(3) == 0,
+		Adaptive:      r.IntN(4) == 0,
 	}
 	c.MaxPoolSize = max(c.CorePoolSize, 1) + r.IntN(2)
 	if c.Rejection == executor.DiscardOldest {

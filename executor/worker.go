@@ -17,6 +17,7 @@ type worker struct {
 	index     int // in Pool.workers
 	contexts  bareContexts
 	idleSince time.Duration
+	watch     taskWatch
 }
 
 // parkedWorkers are the free workers that sleep. takeMu guards them.
@@ -122,6 +123,9 @@ func (w *worker) next() bool {
 
 // endAndClaim frees the worker, and then claims. The caller holds takeMu.
 func (w *worker) endAndClaim(now time.Duration) bool {
+	if w.pool.adaptive != nil {
+		w.pool.sampleTask(w, now)
+	}
 	w.end()
 	w.task = entry{}
 	w.pool.busy--
@@ -144,6 +148,9 @@ func (w *worker) claim(now time.Duration) bool {
 // start makes w.task the worker's running task. The caller holds takeMu.
 func (w *worker) start(now time.Duration) {
 	w.pool.busy++
+	if w.pool.adaptive != nil {
+		now = w.pool.watchTask(w, now)
+	}
 	if w.task.values == nil && w.task.ticket == nil {
 		w.bare = w.contexts.next(&w.activity)
 	}

@@ -29,6 +29,12 @@ type Pool interface {
 	// the pool starts before it queues were running.
 	Room() (tasks, workers int)
 
+	// Limit returns Stats.Limit, without the cost of the rest.
+	Limit() int
+
+	// Sizing says what an adaptive pool has found. It is zero for any other.
+	Sizing() Sizing
+
 	// Catalog returns the catalog of the pool's registry. A pool that is in
 	// no registry has one of its own.
 	Catalog() *Catalog
@@ -40,6 +46,20 @@ type Waiting struct {
 	BehindKeys  int       // behind the first of their key, whether or not they have a delay too
 	Batches     int       // in lanes, and so taking no room in the queue
 	LongestKeys []KeyLoad // the longest first
+}
+
+// Sizing is a snapshot of what an adaptive pool knows.
+type Sizing struct {
+	LastMove  LimitMove // zero if the limit has not moved
+	Knee      int       // about how many tasks can run at once before they slow down or fail; 0 if there is no sign of it
+	WantsMore bool      // tasks wait, and only MaxPoolSize keeps the limit from rising
+}
+
+// A LimitMove is a change of an adaptive pool's limit.
+type LimitMove struct {
+	At       time.Time
+	From, To int
+	Why      string // completes a sentence such as "The limit rose from 8 to 16"
 }
 
 // Overflow has totals since the pool began.

@@ -59,8 +59,8 @@ func (p *pump) appetite() int {
 	// One message in reserve for each worker hides the round trip; more would
 	// only be kept from other processes. But a pool that grows when its queue
 	// is full must have that filled.
-	if cfg := p.pool.Config(); cfg.QueueCapacity <= 0 || cfg.GrowFirst || cfg.MaxPoolSize <= max(cfg.CorePoolSize, 1) {
-		workers := min(cfg.MaxPoolSize, 1<<29) - p.hungInPool()
+	if cfg := p.pool.Config(); cfg.QueueCapacity <= 0 || cfg.GrowFirst || cfg.Adaptive || cfg.MaxPoolSize <= max(cfg.CorePoolSize, 1) {
+		workers := min(p.slots.Limit(), 1<<29) - p.hungInPool()
 		unfinished := len(p.held) - len(p.ended) - int(p.hung.Load())
 		room = min(room, 2*workers-unfinished)
 	}

@@ -1,0 +1,219 @@
+// An adaptive pool
+//
+// A controller (internal/sizer) chooses the pool's limit. Workers add each attempt's run time
+// and result to a few sums, under the lock that they hold anyway. Ten times a second a timer
+// gives those to the controller, and applies its answer. The timer is set by a task that starts
+// or ends, and is not set again once the pool is idle.
+//
+// A loop is a task that is meant to keep its worker. It says nothing of how fast work gets done,
+// and it must not crowd out the tasks that do. So the controller never hears of loops, and the
+// limit is its size plus one for each.
+
+package executor
+
+import (
+	"context"
+	"time"
+
+	"github.com/threadpool/threadpool/executor/internal/sizer"
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// An adaptation is what an adaptive pool keeps. takeMu guards it.
+type adaptation struct {
+	controller *sizer.Controller
+	loops      int
+	lastMove   access.LimitMove
+
+	// Since the last tick.
+	since      time.Duration
+	ended      sizer.Runs
+	ignored    int
+	turnedAway bool // a task that could have started found no room; putMu guards this instead
+
+	alarm   float64 // so many failures bring the next tick forward
+	timer   *time.Timer
+	ticking bool
+}
+
+// A taskWatch is what an adaptive pool knows of a worker's task. takeMu guards it.
+type taskWatch struct {
+	started time.Duration
+	outrun  time.Duration // how long it has run while other tasks were ending
+	ignored bool          // its run time will say nothing
+	isLoop  bool
+}
+
+const leastAlarm = 3
+
+// applyAdaptive sets the limit for new settings. The caller holds both locks, unless the pool is new.
+func (p *Pool) applyAdaptive() {
+	switch {
+	case !p.cfg.Adaptive:
+		p.adaptive.stop()
+		p.adaptive, p.limit = nil, p.cfg.MaxPoolSize
+	case p.adaptive != nil:
+		p.followController("because the settings changed")
+	default:
+		a, running, now := &adaptation{alarm: leastAlarm}, 0, p.now()
+		for _, w := range p.workers {
+			if w.watch = (taskWatch{started: now, ignored: true}); w.running && !w.longLived {
+				running++
+			}
+		}
+		a.controller, a.loops = sizer.New(1, p.cfg.MaxPoolSize, max(running, p.cfg.CorePoolSize)), p.busy-running
+		p.adaptive = a
+		p.followController("")
+		if a.lastMove = (access.LimitMove{}); len(p.workers) > 0 {
+			p.keepTicking(now)
+		}
+	}
+}
+
+// stop does nothing if a is nil.
+func (a *adaptation) stop() {
+	if a != nil && a.timer != nil {
+		a.timer.Stop()
+	}
+}
+
+// watchTask notes that w starts a task, and returns the time for Stats. The caller holds takeMu.
+func (p *Pool) watchTask(w *worker, now time.Duration) time.Duration {
+	if now == 0 { // timing is off, but the controller needs it
+		now = p.now()
+	}
+	w.watch = taskWatch{started: now}
+	p.keepTicking(now)
+	return p.ifTimed(now)
+}
+
+// sampleTask counts the attempt that w has finished. The caller holds takeMu.
+func (p *Pool) sampleTask(w *worker, now time.Duration) {
+	a := p.adaptive
+	switch {
+	case now == 0: // it was read just before the pool became adaptive
+		a.ignored++
+	case w.watch.ignored || w.longLived || w.err == context.Canceled: // errors.Is could run user code
+		a.ignored++
+		p.keepTicking(now)
+	default:
+		a.ended.Add(max(0, now-w.watch.started), w.err != nil)
+		// One worker that fails fast can use up the whole queue before the next tick.
+		if w.err != nil && a.ended.Failed == a.alarm {
+			a.timer.Reset(0)
+		}
+	}
+}
+
+// keepTicking sets the timer, unless it is set. The caller holds takeMu.
+func (p *Pool) keepTicking(now time.Duration) {
+	if !p.adaptive.ticking {
+		p.startTicking(now)
+	}
+}
+
+func (p *Pool) startTicking(now time.Duration) {
+	a := p.adaptive
+	a.ticking, a.since = true, now
+	if a.timer == nil {
+		a.timer = time.AfterFunc(sizer.Interval, func() { p.tick(a) })
+	} else {
+		a.timer.Reset(sizer.Interval)
+	}
+}
+
+// tick gives the controller a sample, and applies its answer.
+func (p *Pool) tick(a *adaptation) {
+	p.lock()
+	defer p.unlock()
+	if p.adaptive != a || p.state >= Stop {
+		return
+	}
+	now, loopsBefore := p.now(), a.loops
+	s := p.takeSample(now)
+	a.controller.Observe(s)
+	if _, hung := a.controller.Stalled(); hung {
+		for _, w := range p.workers {
+			w.watch.ignored = true
+		}
+	}
+
+	why := string(a.controller.Reason())
+	if a.loops != loopsBefore {
+		why = "because long-lived tasks, which each get a worker of their own, began or ended"
+	}
+	if p.followController(why) {
+		p.credit = 0
+		p.findWorkers()
+		p.dismissIdle()
+		p.blocked.wakeFirst()
+	}
+
+	if a.ticking = false; s.Running > 0 || s.Ended.Count > 0 {
+		p.startTicking(now)
+	}
+}
+
+// takeSample also decides which tasks are loops. The caller holds both locks.
+func (p *Pool) takeSample(now time.Duration) sizer.Sample {
+	a := p.adaptive
+	s := sizer.Sample{
+		Wall: time.Duration(time.Now().UnixNano()), Elapsed: now - a.since, Ended: a.ended, Ignored: a.ignored,
+		Waiting: max(0, p.backlog()), Stopping: p.isStopping(),
+	}
+	// Feeds and groups submit only what fits, so a short queue hides how much more they have.
+	capacity := p.cfg.QueueCapacity
+	s.Full = a.turnedAway || p.busy >= p.limit && capacity != Unbounded && s.Waiting >= capacity/2
+	if deadline, _ := p.tracker.deadline(); !deadline.IsZero() {
+		s.TimeLeft = time.Until(deadline)
+	}
+	a.ended, a.ignored, a.turnedAway, a.alarm = sizer.Runs{}, 0, false, leastAlarm+2*a.ended.Failed
+
+	stalled, _ := a.controller.Stalled()
+	patience := a.controller.Patience()
+	a.loops = 0
+	for _, w := range p.workers {
+		if !w.running {
+			continue
+		}
+		k := &w.watch
+		age := max(0, now-k.started)
+		if !stalled {
+			k.outrun += min(age, s.Elapsed)
+		}
+		// A start hook may submit ordinary tasks too, and a loop may not say what it is.
+		if k.isLoop = k.isLoop || w.longLived || w.owner != 0 && age >= patience || k.outrun >= 5*patience; k.isLoop {
+			k.ignored = true
+			a.loops++
+			continue
+		}
+		if s.Running++; !k.ignored {
+			s.Ages += age
+		}
+	}
+	s.Full = s.Full && a.loops < p.limit
+	return s
+}
+
+// followController sets the limit, and reports whether that has changed it. The caller holds
+// both locks, and then starts or dismisses workers to match.
+func (p *Pool) followController(why string) (changed bool) {
+	a, most := p.adaptive, p.cfg.MaxPoolSize
+	a.controller.SetBounds(max(1, p.cfg.CorePoolSize-a.loops), max(1, most-a.loops))
+	limit := min(a.controller.Size()+a.loops, most)
+	if limit == p.limit {
+		return false
+	}
+	a.lastMove = access.LimitMove{At: time.Now(), From: p.limit, To: limit, Why: why}
+	p.limit = limit
+	return true
+}
+
+// sizing implements [access.Pool.Sizing]. The caller holds takeMu.
+func (p *Pool) sizing() access.Sizing {
+	a := p.adaptive
+	if a == nil {
+		return access.Sizing{}
+	}
+	return access.Sizing{LastMove: a.lastMove, Knee: a.controller.Knee(), WantsMore: a.ticking && a.controller.WantsMore()}
+}
