@@ -42,10 +42,12 @@ func checkCommands(commands []*command.Command) error {
 	return nil
 }
 
-// allCommands returns those in the registry's catalog and those given to
-// WithCommands, which win a shared name.
+// allCommands returns the registry's commands. A shared name goes to one that was given
+// to WithCommands, or else to a declared one, or else to the latest.
 func (h *Handler) allCommands() []*command.Command {
-	byName := access.ShelfOf[*command.Command](access.RegistryOf(h.pools).Catalog()).All()
+	catalog := access.RegistryOf(h.pools).Catalog()
+	byName := access.WeakShelfOf[command.Command](catalog).All()
+	maps.Copy(byName, access.ShelfOf[*command.Command](catalog).All())
 	for _, c := range h.commands {
 		byName[c.Name()] = c
 	}
@@ -104,7 +106,7 @@ func (s *callSample) taken() time.Time { return s.at }
 
 func (h *Handler) watchCommand(c *command.Command, b baseline) member {
 	first := &callSample{at: b.at}
-	if !b.fromZero {
+	if !b.fromZero || access.KindOf(c).Born(c).Before(b.at) { // a later one of its name may have hidden it
 		first.Stats = c.Stats()
 	}
 	declared := func() command.Config { return access.KindOf(c).Declared(c) }

@@ -18,7 +18,6 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
-	"github.com/threadpool/threadpool/internal/access"
 )
 
 func TestExecutorShowsSettingsCountsAndWorkers(t *testing.T) {
@@ -230,17 +229,13 @@ func TestCommands(t *testing.T) {
 	})
 }
 
-func TestMembersComeAndGoWithTheRegistrysCatalog(t *testing.T) {
+func TestACommandComesAndGoesWithItsPool(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, everything).start()
-		shelf := access.ShelfOf[*command.Command](access.PoolOf(r.pool("pay", executor.Single())).Catalog())
 		for _, calls := range []int{5, 2} { // the second must not start from the first one's counts
+			assert.Equal(t, http.StatusNotFound, r.get("/commands/pay").Code)
 			c, err := command.New(r.pools, "pay", command.Config{})
 			require.NoError(t, err)
-			assert.Equal(t, http.StatusNotFound, r.get("/commands/pay").Code)
-
-			require.True(t, shelf.Add("pay", c))
-			assert.False(t, shelf.Add("pay", c))
 			for range calls {
 				require.NoError(t, call(c, nil))
 			}
@@ -248,7 +243,7 @@ func TestMembersComeAndGoWithTheRegistrysCatalog(t *testing.T) {
 			assert.EqualValues(t, calls, r.get("/commands/pay").number("recent/outcomes/success"))
 			assert.Contains(t, r.get("/prometheus").String(), `command_active_calls{name="pay"}`)
 
-			shelf.Remove("pay")
+			require.NoError(t, r.pools.Remove(t.Context(), c.Config().Pool))
 			assert.Equal(t, "[]", r.get("/commands").at("commands"))
 			assert.NotContains(t, r.get("/prometheus").String(), "command_")
 		}

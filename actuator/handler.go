@@ -91,6 +91,7 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 		return nil, err
 	}
 	h.monitor = newMonitor(h.newKinds())
+	h.monitor.dropWhenGone(access.RegistryOf(pools).Catalog())
 	if h.policy, err = newPolicy(cfg); err != nil {
 		return nil, err
 	}

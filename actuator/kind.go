@@ -21,9 +21,9 @@ type kind struct {
 	meters   []*meter
 	counters any // what the kind's script on the dashboard needs to know of them, for JSON
 
-	// members returns the kind's members now, in order of name. Make it with
-	// track, and call it through the monitor.
-	members func(baseline) []member
+	// members follows the kind's members. Make it with track, from a list that is
+	// in order of name, and use it through the monitor.
+	members *roster
 
 	// list makes the reply to GET /actuator/endpoint from the members' views.
 	list func(views []any) object
@@ -47,7 +47,8 @@ type member interface {
 	// logFindings logs each sort of finding that it has, if due agrees.
 	logFindings(due func(finding string) bool)
 
-	// An embedded tunable has this.
+	// An embedded tunable has these.
+	section() string
 	change(r *http.Request, name string, ledger *setting.Ledger) (logged []zap.Field, err error)
 }
 

@@ -4,6 +4,9 @@ import (
 	"slices"
 	"sync"
 	"time"
+	"weak"
+
+	"github.com/threadpool/threadpool/internal/access"
 )
 
 const (
@@ -33,34 +36,46 @@ type baseline struct {
 func newMonitor(kinds []*kind) *monitor {
 	m := &monitor{kinds: kinds, swept: time.Now()}
 	for _, k := range kinds {
-		k.members(baseline{at: m.swept})
+		k.members.update(baseline{at: m.swept})
 	}
 	return m
 }
 
-// track makes a kind's members function. It calls watch once for each thing that
-// list returns, and forgets the result once list no longer returns that thing.
-func track[T comparable](list func() []T, watch func(T, baseline) member) func(baseline) []member {
-	var known map[T]member
-	return func(b baseline) (members []member) {
-		before := known
-		known = make(map[T]member, len(before))
-		for _, thing := range list() {
-			m := before[thing]
-			if m == nil {
-				m = watch(thing, b)
-			}
-			known[thing], members = m, append(members, m)
-		}
-		return members
-	}
+// records returns the records of a kind's members, in order of name.
+func (m *monitor) records(k *kind) []*record {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return k.members.update(baseline{at: m.swept, fromZero: true})
 }
 
 // members returns a kind's members, in order of name.
-func (m *monitor) members(k *kind) []member {
+func (m *monitor) members(k *kind) (all []member) {
+	for _, r := range m.records(k) {
+		all = append(all, r.member)
+	}
+	return all
+}
+
+// dropWhenGone frees a thing's record as soon as the catalog says that it has gone. A
+// handler that was not started would otherwise keep it until the next request.
+func (m *monitor) dropWhenGone(catalog *access.Catalog) {
+	watching := weak.Make(m) // the registry may outlive the handler
+	catalog.Watch(func(thing any) {
+		if m := watching.Value(); m != nil {
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			for _, k := range m.kinds {
+				k.members.drop(thing)
+			}
+		}
+	})
+}
+
+// onDrop has forget called once a member has gone.
+func (m *monitor) onDrop(k *kind, gone member, forget func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return k.members(baseline{at: m.swept, fromZero: true})
+	k.members.onDrop(gone, forget)
 }
 
 // sweep samples every member, unless that was done within the given time.
@@ -72,8 +87,8 @@ func (m *monitor) sweep(unlessWithin time.Duration) {
 		return
 	}
 	for _, k := range m.kinds {
-		for _, member := range k.members(baseline{at: m.swept, fromZero: true}) {
-			member.sample(now)
+		for _, r := range k.members.update(baseline{at: m.swept, fromZero: true}) {
+			r.member.sample(now)
 		}
 	}
 	m.swept = now

@@ -25,7 +25,8 @@ type options struct {
 	endpoints  []Endpoint
 }
 
-// WithCommands adds commands to those already given. Their names must differ.
+// WithCommands adds commands to those already given. Their names must differ. The registry's
+// own commands show without it, unless one of these has the same name.
 func WithCommands(commands ...*command.Command) Option {
 	return func(o *options) { o.commands = append(o.commands, commands...) }
 }

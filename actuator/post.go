@@ -24,6 +24,7 @@ func (h *Handler) change(r *http.Request, k *kind, m member) error {
 	if err != nil {
 		return err
 	}
+	h.monitor.onDrop(k, m, func() { h.app().Ledger.Forget(setting.Member{Section: m.section(), Name: m.Name()}) })
 	fields := append([]zap.Field{zap.String(k.noun, m.Name())}, changes...)
 	h.log.Warn(k.noun+" reconfigured through the actuator", append(fields, zap.String("client", r.RemoteAddr))...)
 	return nil

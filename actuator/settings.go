@@ -19,6 +19,9 @@ type tunable[C any] struct {
 
 func (t tunable[C]) values() []setting.Value { return t.table.Values(t.config()) }
 
+// section is as in a [setting.Member].
+func (t tunable[C]) section() string { return t.table.Section }
+
 // settingsJSON leaves out a setting whose default is not known.
 func settingsJSON(values []setting.Value) (settings object) {
 	for _, v := range values {

@@ -2,7 +2,6 @@ package actuator
 
 import (
 	"context"
-	"maps"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/throttle"
@@ -12,7 +11,7 @@ const repeatFindingAfter = time.Minute
 
 // watch samples and logs until ctx ends.
 func (h *Handler) watch(ctx context.Context) {
-	reporter := reporter{monitor: h.monitor, logged: make(map[subject]time.Time)}
+	reporter := reporter{monitor: h.monitor}
 	ticker := time.NewTicker(sampleEvery)
 	defer ticker.Stop()
 	for {
@@ -31,32 +30,28 @@ func (h *Handler) watch(ctx context.Context) {
 // A reporter has each member log each sort of finding once a minute.
 type reporter struct {
 	monitor *monitor
-	logged  map[subject]time.Time // within the last minute
-	gate    throttle.Gate         // for when hundreds of pools go wrong at once
-}
-
-type subject struct {
-	kind            *kind
-	member, finding string
+	gate    throttle.Gate // for when hundreds of pools go wrong at once
 }
 
 func (r *reporter) report() {
-	maps.DeleteFunc(r.logged, func(_ subject, at time.Time) bool { return time.Since(at) >= repeatFindingAfter })
 	for _, k := range r.monitor.kinds {
-		for _, m := range r.monitor.members(k) {
-			m.logFindings(func(finding string) bool { return r.due(subject{k, m.Name(), finding}) })
+		for _, subject := range r.monitor.records(k) {
+			subject.member.logFindings(func(finding string) bool { return r.due(subject, finding) })
 		}
 	}
 }
 
 // due leaves a finding that the gate holds back for a later second.
-func (r *reporter) due(s subject) bool {
-	if _, logged := r.logged[s]; logged {
+func (r *reporter) due(subject *record, finding string) bool {
+	if at, logged := subject.logged[finding]; logged && time.Since(at) < repeatFindingAfter {
 		return false
 	}
 	_, ok := r.gate.Pass()
 	if ok {
-		r.logged[s] = time.Now()
+		if subject.logged == nil {
+			subject.logged = make(map[string]time.Time)
+		}
+		subject.logged[finding] = time.Now()
 	}
 	return ok
 }

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/access"
@@ -20,14 +21,23 @@ func beginFlush(r *Registry, unstopped access.HookID, deadline time.Time) flush 
 }
 
 func (f flush) Wait(ctx context.Context) bool {
-	// A task may make a pool and submit to that, so look again until none is new.
-	for known, all := 0, f.registry.members(); known != len(all); all = f.registry.members() {
-		known = len(all)
-		if all.await(ctx, (*tracker).flushMayEnd, func(*tracker) {}) != nil {
+	// A task may make a pool and submit to that, so those waited for may not be all.
+	for !f.mayEnd() {
+		if f.registry.members().await(ctx, (*tracker).flushMayEnd, func(*tracker) {}) != nil {
 			return false
 		}
 	}
 	return true
+}
+
+// mayEnd looks at all the members at one instant, in which no pool can come or go.
+func (f flush) mayEnd() bool {
+	f.registry.mu.Lock()
+	defer f.registry.mu.Unlock()
+	all := f.registry.membersLocked()
+	all.lock()
+	defer all.unlock()
+	return !slices.ContainsFunc(all, func(t *tracker) bool { return !t.flushMayEnd() })
 }
 
 func (f flush) Skip(pool string) {
@@ -58,10 +68,12 @@ func (f flush) End(cause error) error {
 
 // progress implements [access.Drain.Progress].
 func (r *Registry) progress() map[string]access.Progress {
+	r.mu.Lock() // throughout, or a pool could be read after its totals had joined the removed ones'
+	defer r.mu.Unlock()
 	r.holds.lock()
-	all := map[string]access.Progress{"": r.holds.tracker.progress()}
+	all := map[string]access.Progress{"": r.holds.tracker.progress(), access.RemovedPools: r.removals.totals}
 	r.holds.unlock()
-	for _, p := range r.Pools() {
+	for _, p := range r.pools {
 		all[p.name] = p.progress()
 	}
 	return all
@@ -81,6 +93,6 @@ func (p *Pool) progress() access.Progress {
 	s.Ran = e.completed.ran + e.bySubmitter.ran - e.excused.ran
 	s.Failed = e.completed.failed + e.bySubmitter.failed - e.excused.failed
 	s.Marked += p.abandons.stopped // so that a long run of OnAbandon calls shows as progress
-	s.Shed = e.shed
+	s.Shed, s.Serial = e.shed, p.serial
 	return s
 }

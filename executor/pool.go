@@ -93,6 +93,7 @@ type Pool struct {
 	errShut    error
 	terminated chan struct{}
 	tracker    tracker
+	serial     uint64 // how many pools its registry had made, this one included
 
 	// Written under a lock, and read without one by every submission.
 	timed       atomic.Bool
@@ -132,6 +133,7 @@ type Pool struct {
 	reconfiguring sync.Mutex   // held around Reconfigure's edit
 	unpacedUntil  atomic.Int64 // on the pool's clock; see paceGrowth
 	failures      failureLog
+	removal       removal
 }
 
 // New returns a running pool. It starts no goroutine until it has a task, and

@@ -24,9 +24,11 @@ type Registry struct {
 	stopping  context.Context
 	beginStop context.CancelFunc
 
-	mu     sync.Mutex
-	pools  []*Pool // by name
-	closed bool
+	mu       sync.Mutex // taken before any member's lock
+	pools    []*Pool    // by name
+	closed   bool
+	made     uint64 // pools, ever
+	removals removals
 }
 
 // NewRegistry returns an empty registry. The options apply to each of its
@@ -50,6 +52,8 @@ func (r *Registry) New(name string, cfg Config, opts ...Option) (*Pool, error) {
 	defer r.mu.Unlock()
 	i, taken := r.find(name)
 	switch {
+	case taken && r.pools[i].tracker.removing.Load():
+		return nil, poolError(name, errBeingRemoved)
 	case taken:
 		return nil, poolError(name, errors.New("duplicate name: the registry already has this pool, so use that one or choose another name"))
 	case r.closed:
@@ -62,6 +66,8 @@ func (r *Registry) New(name string, cfg Config, opts ...Option) (*Pool, error) {
 		r.holds.unlock()
 		p.tracker.endLoops()
 	}
+	r.made++
+	p.serial = r.made
 	r.pools = slices.Insert(r.pools, i, p)
 	return p, nil
 }
@@ -98,14 +104,26 @@ func (r *Registry) close(ctx, grace context.Context, sinceStop bool) error {
 	r.beginStop()
 	r.mu.Lock()
 	r.closed = true
+	all, lost := r.membersLocked(), r.removals.lost // together, so that each pool is in just one
 	r.mu.Unlock()
-	return r.members().close(ctx, grace, sinceStop)
+	err := all.close(ctx, grace, sinceStop)
+	if sinceStop {
+		return withLosses(err, lost)
+	}
+	return err
 }
 
 // members returns all that the drain covers. Once beginStop has been called, a
 // pool that is added later knows that a drain has begun.
-func (r *Registry) members() (all members) {
-	for _, p := range r.Pools() {
+func (r *Registry) members() members {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.membersLocked()
+}
+
+// membersLocked is members for a caller that holds mu.
+func (r *Registry) membersLocked() (all members) {
+	for _, p := range r.pools {
 		all = append(all, &p.tracker)
 	}
 	return append(all, &r.holds.tracker)

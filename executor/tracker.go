@@ -25,6 +25,8 @@ type tracker struct {
 	// which task it comes from. It is set while the member is locked.
 	stopping atomic.Bool
 
+	removing atomic.Bool // Registry.Remove has begun: follow-up work of other members is refused too
+
 	mu             *sync.Mutex // the member's: a pool's takeMu
 	marks          markCounts
 	flushing       bool
@@ -57,6 +59,7 @@ func (t *tracker) admits(ctx context.Context, tag *drainTag) bool {
 	}
 	origin := t.drain.origin(ctx)
 	fromOutside := origin == nil && !t.drain.calledByStopHook()
+	mayFollowUp := origin != nil && (!t.removing.Load() || t.calledByOwnTask(ctx))
 	t.member.lock()
 	// A flush holds our lock too while it marks the origin, so this cannot miss it.
 	tag.mark = unmarked
@@ -66,7 +69,7 @@ func (t *tracker) admits(ctx context.Context, tag *drainTag) bool {
 	case fromOutside, origin != nil && origin.peekMark() == owned:
 		t.arrived++
 	}
-	return !t.closing || origin != nil
+	return !t.closing || mayFollowUp
 }
 
 // stopDeadlines say when the stop must be over. Each is zero if there is none.

@@ -1,6 +1,8 @@
 package poolfx
 
 import (
+	"fmt"
+
 	"go.uber.org/fx"
 	"go.uber.org/zap"
 
@@ -30,8 +32,7 @@ func commandBuilder(name string, opts []command.Option) func(buildParams, comman
 		if cfg.Isolation == command.Thread {
 			buildCommandPool(in, name, cfg)
 		}
-		logged := command.WithStateListener(in.Log.breakerMoved)
-		return command.New(in.Registry, name, cfg, append([]command.Option{logged}, opts...)...)
+		return command.New(in.Registry, name, cfg, opts...)
 	}
 }
 
@@ -45,6 +46,7 @@ var commandWiring = layerWiring(commandKind)
 // which command.New then reports as the command's mistake.
 func buildCommandPool(in buildParams, name string, cfg command.Config) {
 	poolName, _ := commandKind.Pool(name, cfg)
+	access.RegistryOf(in.Registry).KeepPool(poolName, fmt.Sprintf("the declared command %q runs on it", name))
 	if pool, built, _ := in.poolOnDemand(poolName); built && poolName != defaultPoolName {
 		in.Log.Info("created a pool for a command: it has Hystrix's defaults unless configured, or declared with poolfx.Pool",
 			zap.String("pool", poolName), zap.String("command", name),

@@ -96,6 +96,8 @@ func newRegistry(in registryParams) (*executor.Registry, error) {
 	}
 	registry := executor.NewRegistry(opts...)
 	access.RegistryOf(registry).ReportTo(in.Log.failure)
+	access.RegistryOf(registry).KeepPool(defaultPoolName, "it is the app's default pool")
+	commandKind.ListenToAll(registry, in.Log.breakerMoved)
 	if _, err := in.Pools.build(buildParams{Registry: registry, Config: in.Config, Log: in.Log}); err != nil {
 		return nil, err
 	}

@@ -22,6 +22,22 @@ func (s sample) arrived() (n uint64) {
 	return n
 }
 
+// comparableTo returns s as it would be if the pools that were removed before the later
+// sample had been removed already. A name then stands for the same pool in both samples, or
+// is not in s, and no count goes down from one to the other.
+func (s sample) comparableTo(later sample) sample {
+	pools, removed := make(map[string]access.Progress, len(later.pools)), s.pools[access.RemovedPools]
+	for name, p := range s.pools {
+		if later.pools[name].Serial == p.Serial {
+			pools[name] = p
+		} else {
+			removed.AddTotals(p)
+		}
+	}
+	pools[access.RemovedPools] = removed
+	return sample{s.at, pools}
+}
+
 // An outlook follows one flush, to tell when waiting has stopped being of use.
 type outlook struct {
 	first, last sample
@@ -51,6 +67,7 @@ func newOutlook(first sample, patience time.Duration) *outlook {
 }
 
 func (o *outlook) add(s sample) {
+	o.forgetRemoved(s)
 	if s.arrived() > o.last.arrived() {
 		o.arrivedAt = s.at
 	}
@@ -68,6 +85,19 @@ func (o *outlook) add(s sample) {
 	}
 	o.last = s
 	o.samples++
+}
+
+// forgetRemoved forgets the pools that have been removed since the last sample. Their
+// marked tasks have ended, which is progress.
+func (o *outlook) forgetRemoved(s sample) {
+	for name, p := range o.last.pools {
+		if s.pools[name].Serial != p.Serial {
+			if delete(o.ranges, name); p.Marked > 0 {
+				o.shrankAt = s.at
+			}
+		}
+	}
+	o.first, o.last = o.first.comparableTo(s), o.last.comparableTo(s)
 }
 
 func (o *outlook) elapsed() time.Duration { return o.last.at.Sub(o.first.at) }

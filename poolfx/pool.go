@@ -32,6 +32,7 @@ func PoolFrom[T any](name string, config func(T) executor.Config, opts ...execut
 
 func poolBuilder(name string, opts []executor.Option) func(buildParams, executor.Config) (*executor.Pool, error) {
 	return func(in buildParams, cfg executor.Config) (*executor.Pool, error) {
+		access.RegistryOf(in.Registry).KeepPool(name, "the app declares it")
 		return in.Registry.New(name, cfg, opts...)
 	}
 }

@@ -1,6 +1,7 @@
 package poolfx
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -96,6 +97,7 @@ func newJob(in buildParams, name string, cfg schedule.Config, opts []schedule.Op
 			return nil, err
 		}
 	}
+	access.RegistryOf(in.Registry).KeepPool(cmp.Or(pool, cfg.Pool), fmt.Sprintf("the declared job %q runs on it", name))
 	task := &jobTask{bound: make(chan struct{})}
 	in.Jobs.tasks[name] = task
 	return schedule.New(in.Registry, name, cfg, task.run, slices.Insert(slices.Clone(opts), 0, schedule.WithLock(in.Jobs.lock))...)

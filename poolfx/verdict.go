@@ -66,7 +66,7 @@ func (r *stopReport) warn(log *zap.Logger, final sample) {
 	}
 	for _, t := range final.since(r.began) {
 		if t.shed > 0 {
-			log.Warn("a pool's own policy dropped accepted tasks during the stop", zap.String("pool", t.pool), zap.Uint64("dropped", t.shed))
+			log.Warn("a pool's own policy dropped accepted tasks during the stop", zap.String("pool", t.name()), zap.Uint64("dropped", t.shed))
 		}
 	}
 }
@@ -98,9 +98,10 @@ func (r *stopReport) failuresAfterHook(final sample) (err error) {
 		if h.after.pools == nil || final.arrived() == h.after.arrived() && !h.flush.leftWork() {
 			continue
 		}
+		untilHook := h.flush.end.comparableTo(final)
 		// A slow hook may close its resource at its beginning or at its end.
 		for _, t := range slices.Concat(final.since(h.after), final.since(h.flush.end)) {
-			before := h.flush.end.pools[t.pool]
+			before := untilHook.pools[t.pool]
 			usuallyFail := before.Ran > 0 && before.Failed*2 >= before.Ran
 			if t.failed >= most && t.mostlyFailed() && !usuallyFail {
 				most = t.failed
@@ -124,6 +125,7 @@ type tally struct {
 }
 
 func (s sample) since(earlier sample) (tallies []tally) {
+	earlier = earlier.comparableTo(s)
 	for _, name := range slices.Sorted(maps.Keys(s.pools)) {
 		now, then := s.pools[name], earlier.pools[name]
 		tallies = append(tallies, tally{name, now.Ran - then.Ran, now.Failed - then.Failed, now.Shed - then.Shed})
@@ -134,7 +136,15 @@ func (s sample) since(earlier sample) (tallies []tally) {
 func (t tally) mostlyFailed() bool { return t.failed*2 > t.ran }
 
 func (t tally) String() string {
-	return fmt.Sprintf("%d of %d tasks of executor %q failed", t.failed, t.ran, t.pool)
+	return fmt.Sprintf("%d of %d tasks of executor %q failed", t.failed, t.ran, t.name())
+}
+
+// name is for messages.
+func (t tally) name() string {
+	if t.pool == access.RemovedPools {
+		return "(removed)"
+	}
+	return t.pool
 }
 
 // An earlyHookError says that a hook ran before the flush had finished.

@@ -2,10 +2,12 @@ package command
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"sync"
 	"sync/atomic"
 	"time"
+	"weak"
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
@@ -17,13 +19,21 @@ import (
 // is safe for concurrent use.
 type Command struct {
 	kindDoor
-	name      string
-	label     string // in place of a worker's, in a DrainError or a log
-	registry  access.Registry
-	pool      access.Pool // nil under Semaphore
-	listeners []func(name string, from, to State)
-	born      time.Time
-	errOpen   error
+	*shared
+	listeners []func(name string, from, to State) // not shared, since they may lead back to the Command
+}
+
+// shared is the state of a command. Two Commands have it: the application's, and a stand-in
+// that the registry's catalog holds for the actuator. Only a call in flight leads from here
+// to the application's, which can so be garbage-collected.
+type shared struct {
+	original weak.Pointer[Command] // the application's
+	name     string
+	label    string // in place of a worker's, in a DrainError or a log
+	registry access.Registry
+	pool     access.Pool // nil under Semaphore
+	born     time.Time
+	errOpen  error
 
 	settings  atomic.Pointer[settings] // written under mu
 	outcomes  [outcomeKinds]atomic.Uint64
@@ -51,6 +61,11 @@ type options struct {
 // New returns a command. Under [Thread] it runs on the registry's pool named
 // cfg.Pool. If there is none, New adds one with Hystrix's defaults: 10 workers
 // and no queue. Closing the registry waits for the command's queued calls.
+//
+// The registry's actuator shows the command until it is garbage-collected or its pool is
+// removed, and an fx app logs its breaker. Of several with one name, the actuator shows
+// one that the app declares, or else the latest. New fails with [executor.ErrShutdown]
+// while the pool is being removed.
 func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Command, error) {
 	switch {
 	case !validKey(name):
@@ -68,14 +83,13 @@ func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Co
 			opt(&o)
 		}
 	}
-	c := &Command{
-		name:      name,
-		label:     "command " + name,
-		registry:  access.RegistryOf(pools),
-		listeners: o.listeners,
-		born:      time.Now(),
-		errOpen:   commandError(name, ErrOpen),
-	}
+	c := &Command{listeners: o.listeners, shared: &shared{
+		name:     name,
+		label:    "command " + name,
+		registry: access.RegistryOf(pools),
+		born:     time.Now(),
+		errOpen:  commandError(name, ErrOpen),
+	}}
 	if s.Isolation == Thread {
 		pool, err := findOrCreate(pools, s.Pool)
 		if err != nil {
@@ -84,8 +98,13 @@ func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Co
 		c.pool = access.PoolOf(pool)
 	}
 	c.settings.Store(s)
+	c.original = weak.Make(c)
 	c.breaker.init(s.Breaker)
-	c.deadlines.init(c.expire)
+	c.deadlines.init(expireWhileUsed(c.original))
+	standIn := &Command{shared: c.shared}
+	if !access.WeakShelfOf[Command](c.registry.Catalog()).Add(name, c, standIn, c.pool, standIn.stopIdleTimer) {
+		return nil, commandError(name, fmt.Errorf("its pool %q is being removed: %w", s.Pool, executor.ErrShutdown))
+	}
 	return c, nil
 }
 
@@ -94,11 +113,13 @@ func defaultPool() executor.Config { return executor.Config{CorePoolSize: 10, Ke
 
 func findOrCreate(pools *executor.Registry, name string) (*executor.Pool, error) {
 	// In this order, two commands that race for one name both get the pool.
-	_, err := pools.New(name, defaultPool())
+	if pool, err := pools.New(name, defaultPool()); err == nil {
+		return pool, nil
+	}
 	if pool, ok := pools.Get(name); ok {
 		return pool, nil
 	}
-	return nil, err
+	return pools.New(name, defaultPool()) // the same error, unless a pool has just been removed
 }
 
 // Name returns the name that the command was made with.

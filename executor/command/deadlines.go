@@ -1,6 +1,9 @@
 package command
 
-import "time"
+import (
+	"time"
+	"weak"
+)
 
 // deadlines lists the calls that have no outcome yet, the first to expire
 // first, and keeps one timer for them all. The timer is not stopped when a call
@@ -71,7 +74,27 @@ func (d *deadlines) fired(now time.Duration) (expired []*call) {
 	return expired
 }
 
-// expire is what the timer runs.
+// stopIdleTimer is for a command whose pool has been removed. The runtime would keep the
+// timer until it was due.
+func (c *Command) stopIdleTimer() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if d := &c.deadlines; d.first == nil && d.timer != nil {
+		d.timer.Stop()
+		d.due = never
+	}
+}
+
+// expireWhileUsed returns what the timer runs. A timer that outlasts the last call must not
+// keep the command and its pool in memory; a call in flight keeps them itself.
+func expireWhileUsed(command weak.Pointer[Command]) func() {
+	return func() {
+		if c := command.Value(); c != nil {
+			c.expire()
+		}
+	}
+}
+
 func (c *Command) expire() {
 	c.mu.Lock()
 	expired := c.deadlines.fired(c.now())

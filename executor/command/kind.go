@@ -21,6 +21,14 @@ func (kind) Settings() *setting.Table[Config] { return settingsTable }
 // Declared returns c's settings as they were given, without the defaults.
 func (kind) Declared(c *Command) Config { return c.settings.Load().declared }
 
+// Born returns when c was made.
+func (kind) Born(c *Command) time.Time { return c.born }
+
+// ListenToAll is WithStateListener for all of a registry's commands. Call it at most once.
+func (kind) ListenToAll(pools *executor.Registry, listener func(name string, from, to State)) {
+	access.ShelfOf[registryListener](access.RegistryOf(pools).Catalog()).Add("", listener)
+}
+
 // Pool returns the name of a command's pool, and the settings to create it with
 // if there is none. It ignores the isolation, so that a file that switches to
 // Semaphore can keep that pool's keys.

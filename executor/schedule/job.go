@@ -27,8 +27,8 @@ type Job struct {
 	mu       sync.Mutex // no user code runs under it
 	settings *settings  // written under reconfiguring too
 	started  bool
-	stopped  bool        // Stop has been called, and the name is free
-	unwatch  func() bool // stops watching for the pool's stop
+	stopped  bool   // Stop has been called, and the name is free
+	unwatch  func() // stops watching for the pool's stop and removal
 	plan     plan
 	timer    *time.Timer // nil until the first time is planned
 	run      *run        // from its offer to the pool until it has ended; nil if the job is idle
@@ -54,8 +54,8 @@ type options struct{ lock Lock }
 func WithLock(lock Lock) Option { return func(o *options) { o.lock = lock } }
 
 // New returns a job that has not been started. Its name must be unique among the
-// registry's jobs, and the actuator shows it until [Job.Stop]. New fails with
-// [executor.ErrShutdown] if the job's pool has begun to stop.
+// registry's jobs, and the actuator shows it until [Job.Stop], which removing its pool
+// calls too. New fails with [executor.ErrShutdown] if the job's pool has begun to stop.
 func New(pools *executor.Registry, name string, cfg Config, task executor.Task, opts ...Option) (*Job, error) {
 	j := &Job{name: name, task: task}
 	if err := j.init(pools, cfg, opts); err != nil {
@@ -100,11 +100,27 @@ func (j *Job) init(pools *executor.Registry, cfg Config, opts []Option) error {
 
 	j.mu.Lock() // the catalog makes j visible to other goroutines
 	defer j.mu.Unlock()
+	unwatchRemoval, ok := j.pool.OnRemove(j.leave)
+	if !ok {
+		return executor.ErrShutdown
+	}
 	if !access.ShelfOf[*Job](j.pool.Catalog()).Add(j.name, j) {
+		j.stopped = true // leave may be about to be called, and must not free the other job's name
+		unwatchRemoval()
 		return errors.New("duplicate name: the registry already has this job, so stop that one or choose another name")
 	}
-	j.unwatch = context.AfterFunc(j.pool.Stopping(), j.halt)
+	unwatchStop := context.AfterFunc(j.pool.Stopping(), j.halt)
+	j.unwatch = func() {
+		unwatchStop()
+		unwatchRemoval()
+	}
 	return nil
+}
+
+// leave is called when the job's pool is removed.
+func (j *Job) leave() {
+	j.Stop()
+	j.pool.Catalog().Gone(j)
 }
 
 func findPool(pools *executor.Registry, name string) (*executor.Pool, error) {

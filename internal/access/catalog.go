@@ -6,7 +6,11 @@ import "sync"
 // commands, by type and name. Whatever builds them adds them, and the actuator
 // and poolfx find them here, so the registry need not know their types. The zero
 // value is ready to use, and is safe for concurrent use.
-type Catalog struct{ things sync.Map }
+type Catalog struct {
+	things   sync.Map
+	weak     weakShelves
+	watchers watchers
+}
 
 // nameOf is the key of a T in a catalog. It differs from the key of another
 // type's thing with the same name.

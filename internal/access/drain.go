@@ -34,7 +34,8 @@ type Drain interface {
 	// a time. Until it ends, the pools drop delayed tasks that are due too near the deadline.
 	BeginFlush(unstopped HookID, deadline time.Time) Flush
 
-	// Progress returns how far each pool has got, by name. Holds are under "".
+	// Progress returns how far each pool has got, by name. Holds are under "",
+	// and the pools that have been removed under RemovedPools.
 	Progress() map[string]Progress
 
 	// Close is executor.Registry.Close with two differences. After a hard stop
@@ -85,6 +86,8 @@ type Flush interface {
 
 // Progress is a snapshot of one pool during a stop.
 type Progress struct {
+	Serial uint64 // tells a pool from a removed one of the same name; 0 if it is no pool
+
 	Marked   int  // tasks that the latest flush marked, and that have not ended or are still to be abandoned
 	Flushing bool // that flush still waits for them
 
@@ -101,6 +104,14 @@ type Progress struct {
 	Ran, Failed uint64
 
 	Shed uint64 // accepted tasks that the pool's own policy dropped, unless OnAbandon saved them
+}
+
+// AddTotals adds those of other's counts that only grow.
+func (p *Progress) AddTotals(other Progress) {
+	p.Arrived += other.Arrived
+	p.Ran += other.Ran
+	p.Failed += other.Failed
+	p.Shed += other.Shed
 }
 
 // A Hold keeps the drain waiting until it is released.

@@ -8,6 +8,7 @@ import (
 // Pool is the hidden side of an executor.Pool.
 type Pool interface {
 	JobPool
+	RemovablePool
 
 	// Offer submits work without the pool's rejection policy: it never blocks,
 	// evicts or runs the work inline. A full pool gives ErrSaturated. After an
@@ -110,6 +111,10 @@ type Registry interface {
 
 	// Report logs, rate-limited, a failure of work that takes no worker.
 	Report(f Failure)
+
+	// KeepPool makes Remove refuse a name, whether or not it has a pool yet. The reason
+	// follows "because" in the error.
+	KeepPool(name, reason string)
 
 	// Catalog returns the things that are built on the pools.
 	Catalog() *Catalog

@@ -81,6 +81,13 @@ func (l *Ledger) Move(m Member, key *Key, from, to Origin) {
 	}
 }
 
+// Forget erases the records of a member that has gone, since another may take its name.
+func (l *Ledger) Forget(m Member) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	delete(l.records, m)
+}
+
 // Origin returns where a setting's value came from, and the zero Origin for the
 // code. v is the value now, as it was declared: without the default filled in.
 func (l *Ledger) Origin(m Member, v Value) Origin {
