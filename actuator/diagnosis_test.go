@@ -224,6 +224,17 @@ func TestSizing(t *testing.T) {
 		assert.Contains(t, r.get("/executors/bursty").text("sizing/message"), "stuck tasks are not counted")
 	})
 
+	bubble(t, "warns that an overload has only just begun", func(t *testing.T) {
+		r := newRig(t, everything).start()
+		p := r.pool("orders", executor.Config{CorePoolSize: 4, QueueCapacity: 100})
+		time.Sleep(time.Minute)
+		feed(t, p, 100, 2500*time.Millisecond, sleeper(t, 100*time.Millisecond))
+		assert.Regexp(t, `^[34] workers: .*; but demand has just risen to (99|100)\.\d a second, which takes 13 workers if it lasts$`,
+			r.get("/executors/orders").text("sizing/message"))
+		feed(t, p, 100, 10*time.Second, sleeper(t, 100*time.Millisecond))
+		assert.Regexp(t, `^13 workers: .* sized for 80% use$`, r.get("/executors/orders").text("sizing/message"))
+	})
+
 	bubble(t, "warns that a batch in the queue is not counted", func(t *testing.T) {
 		r := newRig(t, everything).start()
 		p := r.pool("import", executor.Fixed(10))

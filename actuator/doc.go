@@ -63,8 +63,8 @@
 // task. Arrivals include rejected tasks, and each retry adds to them. A delayed task counts
 // once it is due, and one key's line only as fast as it runs. The window is the last 10 s,
 // extended up to two minutes until it has 30 finished tasks. The message adds a warning if
-// tasks are stuck or deferred, submitters are slowed down, the load looks bursty, or it
-// suggests fewer workers while a long queue remains.
+// tasks are stuck or deferred, submitters are slowed down, the load has just risen or looks
+// bursty, or it suggests fewer workers while a long queue remains.
 //
 // # Thread dumps
 //

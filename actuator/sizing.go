@@ -66,7 +66,7 @@ func (r *reading) sizing() sizing {
 		Tasks:             tasks,
 	}}
 	s.MeanBusyWorkers = (s.ArrivalsPerSecond + s.RetriesPerSecond) * s.MeanRunSeconds
-	s.SuggestedPoolSize = max(1, int(math.Ceil(s.MeanBusyWorkers/targetUtilization-1e-6))) + s.LongLivedWorkers
+	s.SuggestedPoolSize = s.workersFor(s.MeanBusyWorkers)
 	load := fmt.Sprintf("%.1f tasks", s.ArrivalsPerSecond)
 	if retries > 0 {
 		load = fmt.Sprintf("(%s + %.1f retries)", load, s.RetriesPerSecond)
@@ -77,8 +77,19 @@ func (r *reading) sizing() sizing {
 	if s.LongLivedWorkers > 0 {
 		s.Message += fmt.Sprintf(", plus %d held by long-lived tasks", s.LongLivedWorkers)
 	}
-	s.Message += r.caveat(s.SuggestedPoolSize)
+	s.Message += r.caveat(s.figures)
 	return s
+}
+
+// workersFor is the size to suggest when that many workers are busy on average.
+func (f *figures) workersFor(busy float64) int {
+	return max(1, int(math.Ceil(busy/targetUtilization-1e-6))) + f.LongLivedWorkers
+}
+
+// latestDemand is the attempts a second that wanted a worker over the last second or two.
+func (r *reading) latestDemand() float64 {
+	points := slices.Concat(r.points[max(0, len(r.points)-2):], []point{r.now.pointAfter(r.now)})
+	return r.demand(points) / max(r.now.at.Sub(points[0].at), time.Second).Seconds()
 }
 
 // demand counts the attempts that wanted a worker, from the first point to the last.
@@ -100,8 +111,10 @@ func (r *reading) demand(points []point) (attempts float64) {
 
 // caveat says what an average of finished tasks hides, lest someone shrink a
 // pool that is in trouble.
-func (r *reading) caveat(suggested int) string {
+func (r *reading) caveat(f *figures) string {
 	rejects, deferred := r.rejecting() != "", r.now.deferred()
+	longQueue, demand := r.now.forWorkers() > r.now.PoolSize, r.latestDemand()
+	suggested, latest := f.SuggestedPoolSize, f.workersFor(demand*f.MeanRunSeconds)
 	switch {
 	case len(stuckWorkers(r.cfg, r.busy)) > 0:
 		return "; stuck tasks are not counted"
@@ -109,9 +122,12 @@ func (r *reading) caveat(suggested int) string {
 		return fmt.Sprintf("; %s not counted, and would start no sooner with more workers", count(deferred, "deferred task is", "deferred tasks are"))
 	case r.now.Blocked > 0 || rejects && r.cfg.Rejection == executor.CallerRuns:
 		return "; submitters are being slowed down, so demand may be higher"
+	case (rejects || longQueue) && latest > r.cfg.MaxPoolSize && 2*latest > 3*suggested:
+		// The first warning of an overload comes when most of the window is still from before it.
+		return fmt.Sprintf("; but demand has just risen to %.1f a second, which takes %d workers if it lasts", demand, latest)
 	case rejects && suggested <= r.cfg.MaxPoolSize:
 		return "; the pool may already have that many, so if it keeps rejecting, the load comes in bursts and needs a longer queue"
-	case suggested < r.now.PoolSize && r.now.forWorkers() > r.now.PoolSize:
+	case suggested < r.now.PoolSize && longQueue:
 		return fmt.Sprintf("; the %d queued tasks are not counted, and fewer workers would take longer to clear them", r.now.forWorkers())
 	}
 	return ""
