@@ -60,7 +60,7 @@ import (
 // These get a warning, unless only the code sets them:
 //
 //   - max-size above core-size, behind a queue of a million or more, unless the pool grows first.
-//   - keep-alive without allow-core-timeout, and grow-first, on a pool of a fixed size.
+//   - On a pool of a fixed size: grow-first, adaptive, and keep-alive without allow-core-timeout.
 //   - rejection, with an unbounded queue and no key-queue-capacity.
 //   - max-queue-wait with no queue, and a key-queue-capacity that is not below queue-capacity.
 //   - rejection, max-queue-wait, key-queue-capacity and task-timeout on a pool that was

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -90,6 +91,15 @@ func TestAnEditPastALimitIsRefused(t *testing.T) {
 			assert.Equal(t, 4, c.orders().CorePoolSize)
 		}
 	})
+}
+
+func TestOnlyADurationInGosSyntaxMayPassTwoHundredBytes(t *testing.T) {
+	keepAlive := func(term string, n int) *configured {
+		return newConfigured(t, orderPool("keep-alive: "+strings.Repeat(term, n)))
+	}
+	assert.Equal(t, 101*time.Hour, keepAlive("1h", 101).pool("orderPool").Config().KeepAlive)
+	assert.Equal(t, 100*24*time.Hour, keepAlive("1d", 100).pool("orderPool").Config().KeepAlive)
+	assert.Contains(t, keepAlive("1d", 101).mistakes()[0], "it must be a duration")
 }
 
 func TestThirtyThousandSettingsAreWithinTheLimit(t *testing.T) {

@@ -3,3 +3,6 @@ poolfx:
     orders:
       core-size: 16
       rejection: caller-runs
+  commands:
+    payment:
+      timeout: 200ms
