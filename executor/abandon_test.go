@@ -180,6 +180,29 @@ func TestDeferredTasksAtAStop(t *testing.T) {
 		assert.Equal(t, 2*time.Second, took)
 		require.NotErrorIs(t, errOf(t, f), executor.ErrStopped)
 	})
+	bubble(t, "a wait that RetryAfter asks for is cut short only if the task cannot be saved", func(t *testing.T) {
+		p, start := executortest.New(t, executor.Single()), time.Now()
+		var j journal
+		askOnce := func(name string, wait time.Duration) executor.Task {
+			return func(ctx context.Context) error {
+				if info, _ := executor.TaskInfo(ctx); info.Attempt == 1 {
+					return executor.RetryAfter(assert.AnError, wait)
+				}
+				j.add("retried %s after %v", name, time.Since(start))
+				return nil
+			}
+		}
+		long := submitWith(t, p, opts{Key: "k", Retry: slow, OnAbandon: j.saver("long")}, askOnce("long", time.Minute))
+		submitWith(t, p, opts{Key: "k", OnAbandon: j.saver("behind it")}, noop)
+		submitWith(t, p, opts{Retry: slow, OnAbandon: j.saver("short")}, askOnce("short", 3*time.Second))
+		submitWith(t, p, opts{Retry: slow}, askOnce("unsavable", time.Minute))
+		_, err := closeWithin(p, 12*time.Second)
+		require.NoError(t, err)
+		assert.Equal(t, []string{
+			"saved long, stopped true", "saved behind it, stopped true", "retried unsavable after 750ms", "retried short after 3s",
+		}, j.read())
+		require.ErrorIs(t, errOf(t, long), assert.AnError)
+	})
 	bubble(t, "a long key whose tasks each fail once still fits", func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
 		for range 300 {

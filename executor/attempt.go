@@ -57,7 +57,7 @@ func (r *runner) stopTimeLimit() {
 // it outside the locks, because that calls user code, and endAttempt acts on it.
 type verdict struct {
 	retry bool
-	wait  time.Duration // before the retry
+	pause pause // before the retry
 
 	blamesStop bool // the task failed for good, and a stop had hurried or cancelled it
 	abandoned  bool // OnAbandon was called
@@ -72,7 +72,7 @@ func (r *runner) judgeFailure() {
 		return
 	}
 	if t.extras != nil && !stopped {
-		if v.wait, v.retry = t.extras.retry.waitAfter(int(t.attempts), r.err); v.retry {
+		if v.pause, v.retry = t.extras.retry.pauseAfter(int(t.attempts), r.err); v.retry {
 			return
 		}
 	}

@@ -15,7 +15,8 @@ import (
 //	  delays that end here are waited for; later ones are dropped
 //	  backoffs are shortened until all that remain fit here
 //
-// The rest is for running the tasks, and for those behind them.
+// The rest is for running the tasks, and for those behind them. A backoff that RetryAfter
+// asked for counts as a delay if the task can be saved: whoever asked would only refuse again.
 
 const shortestBackoff = 10 * time.Millisecond
 
@@ -45,7 +46,7 @@ func (p *Pool) fitToStop(t *optionTask, now time.Duration) {
 	case t.promised && t.attempts == 0: // a batch that is still filling
 		p.wake(t, now)
 	case deadline.IsZero():
-	case t.attempts > 0:
+	case t.attempts > 0 && (!t.extras.pauseAsked || !t.canAbandon()):
 		p.hurry(t, now, wakeAt, left)
 	case waitedFor && wakeAt-now > left/4 && !p.leftToItsHook(t):
 		p.breakKey(t)

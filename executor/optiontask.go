@@ -66,6 +66,8 @@ type extras struct {
 	lastErr  error         // of the latest attempt
 	finishBy time.Duration // when a stop wants its last backoff over, or 0
 	hurried  bool          // a stop has shortened a backoff
+
+	pauseAsked bool // lastErr set the length of this backoff, with RetryAfter
 }
 
 func (t *optionTask) init(p *Pool, o *TaskOptions, work access.Work) {
@@ -219,7 +221,7 @@ func (p *Pool) endAttempt(r *runner, now time.Duration) {
 		p.abandons.attemptEnded(v.abandoned)
 	}
 	if v.retry {
-		p.deferRetry(r, v.wait)
+		p.deferRetry(r, v.pause)
 		return
 	}
 	lost := v.blamesStop || t.promised && r.err != nil && p.isStopping()
@@ -232,9 +234,9 @@ func (p *Pool) endAttempt(r *runner, now time.Duration) {
 	p.release(t, now)
 }
 
-func (p *Pool) deferRetry(r *runner, wait time.Duration) {
+func (p *Pool) deferRetry(r *runner, wait pause) {
 	t, now := r.options, p.now()
-	t.extras.lastErr = r.err
+	t.extras.lastErr, t.extras.pauseAsked = r.err, wait.asked
 	t.entry = r.task
 	t.entry.drainTag = r.drainTag
 	p.credit = 0 // t takes a place in the queue, and its runner may free none: it may be inline, or surplus
@@ -246,7 +248,7 @@ func (p *Pool) deferRetry(r *runner, wait time.Duration) {
 	case p.state >= Stop:
 		p.dropForStop(t)
 	default:
-		p.sleep(t, after(now, wait))
+		p.sleep(t, after(now, wait.length))
 		p.fitToStop(t, now)
 	}
 }

@@ -14,7 +14,7 @@ import (
 // run around each attempt, but only the last failure is logged and counted.
 //
 // A stop that has a deadline shortens the backoffs, to no less than 10 ms, so that
-// the remaining attempts fit.
+// the remaining attempts fit. See [RetryAfter] for the exception.
 type Retry struct {
 	_ [0]func() // not comparable, so that it can gain any kind of field
 
@@ -41,21 +41,27 @@ func (r *Retry) check() error {
 	return nil
 }
 
-// waitAfter returns how long to wait after an attempt has failed with err, and
-// whether there is to be another.
-func (r *Retry) waitAfter(attempt int, err error) (wait time.Duration, again bool) {
+// A pause is the time between two attempts.
+type pause struct {
+	length time.Duration
+	asked  bool // through RetryAfter
+}
+
+// pauseAfter returns the pause after an attempt has failed with err, and whether there
+// is to be another.
+func (r *Retry) pauseAfter(attempt int, err error) (_ pause, again bool) {
 	defer func() { _ = recover() }() // err's methods are user code; if they panic, the task has failed for good
 	if _, permanent := errors.AsType[*permanentError](err); permanent || attempt >= r.Attempts {
-		return 0, false
+		return pause{}, false
 	}
 	if asked, ok := errors.AsType[*retryAfterError](err); ok {
-		return asked.wait, true
+		return pause{length: asked.wait, asked: true}, true
 	}
-	wait = cmp.Or(r.MaxBackoff, max(30*time.Second, r.Backoff))
+	wait := cmp.Or(r.MaxBackoff, max(30*time.Second, r.Backoff))
 	if first := cmp.Or(r.Backoff, 100*time.Millisecond); first <= wait>>(attempt-1) {
 		wait = first << (attempt - 1)
 	}
-	return wait - rand.N(wait/2+1), true
+	return pause{length: wait - rand.N(wait/2+1)}, true
 }
 
 // Permanent marks err as one that another attempt would not cure, so the task is not
@@ -75,6 +81,10 @@ func (e *permanentError) Unwrap() error { return e.error }
 // RetryAfter marks err so that the next attempt, if there is one, waits for d in
 // place of the backoff, as an HTTP 429 asks. The result has err's message, and
 // [errors.Is] still finds err. RetryAfter(nil, d) is nil.
+//
+// If the task has an OnAbandon, a stop does not shorten d. It treats it as a delay: it
+// waits if there is time, and otherwise abandons the task with [ErrStopped]. A task that
+// cannot be saved is tried early instead, since it would be lost.
 func RetryAfter(err error, d time.Duration) error {
 	if err == nil {
 		return nil
