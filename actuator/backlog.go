@@ -43,10 +43,10 @@ func (r *reading) backlog() string {
 	if others := r.now.inQueue() - queued; others > 0 {
 		message += fmt.Sprintf(" That leaves out %s.", count(others, "deferred task", "deferred tasks"))
 	}
-	if r.now.PoolSize < r.cfg.MaxPoolSize {
+	if r.now.PoolSize < r.cfg.MaxPoolSize && !r.cfg.GrowFirst && !r.cfg.Adaptive {
 		message += fmt.Sprintf(" The pool grows past its core size of %d only once the queue is full.", r.cfg.CorePoolSize)
 	}
-	return message
+	return message + r.ownLimit()
 }
 
 // slowQueue describes a queue that has a long wait, and will not soon be gone.

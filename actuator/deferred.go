@@ -49,7 +49,7 @@ func nearly(n, limit int) bool { return n >= limit-limit/10 }
 func (r *reading) filledBy(n int) bool {
 	inQueue, capacity := r.now.inQueue(), r.cfg.QueueCapacity
 	if capacity == 0 { // only a backoff can defer a task, which then holds a worker's place
-		return n > 0 && nearly(r.now.Active+inQueue, r.cfg.MaxPoolSize) && 2*n >= r.now.Active+inQueue
+		return n > 0 && nearly(r.now.Active+inQueue, r.now.Limit) && 2*n >= r.now.Active+inQueue
 	}
 	return n > 0 && capacity != executor.Unbounded && nearly(inQueue, capacity) && 2*n >= inQueue
 }

@@ -34,6 +34,7 @@ func (r *reading) findings() findings {
 func (r *reading) addOverload(found *findings) {
 	running := r.now.State == executor.Running
 	if running {
+		found.add("ceiling", r.ceiling())
 		found.add("rejecting", r.rejecting())
 	} else {
 		found.add("closed", r.closed())
@@ -115,14 +116,15 @@ func (r *reading) saturated() string {
 	now, capacity := r.now, r.cfg.QueueCapacity
 	full := capacity != executor.Unbounded && nearly(now.inQueue(), capacity)
 	onlyLoops := now.inQueue() == 0 && r.longLived() >= now.Active // sized to its consumers
-	if now.Blocked == 0 && (now.Active < r.cfg.MaxPoolSize || !full || onlyLoops) {
+	if now.Blocked == 0 && (now.Active < now.Limit || !full || onlyLoops) {
 		return ""
 	}
-	message := fmt.Sprintf("%d of %s busy, and the queue holds %d of %d.", now.Active, count(r.cfg.MaxPoolSize, "worker", "workers"), now.inQueue(), capacity)
+	workers := count(max(now.Limit, now.Active), "worker", "workers") // a limit may have fallen below what still runs
+	message := fmt.Sprintf("%d of %s busy, and the queue holds %d of %d.", now.Active, workers, now.inQueue(), capacity)
 	if capacity == 0 {
-		message = fmt.Sprintf("%d of %s busy, and there is no queue.", now.Active, count(r.cfg.MaxPoolSize, "worker", "workers"))
+		message = fmt.Sprintf("%d of %s busy, and there is no queue.", now.Active, workers)
 	}
-	return message + r.blocked()
+	return message + r.blocked() + r.ownLimit()
 }
 
 // blocked returns a sentence to append, or "".

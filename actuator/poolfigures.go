@@ -45,6 +45,10 @@ var poolFigures = []poolFigure{
 		gauge("executor.pool.core", "threads", "executor_pool_core_threads", "The core pool size.")),
 	poolGauge("", func(s *poolState) int { return s.cfg.MaxPoolSize },
 		gauge("executor.pool.max", "threads", "executor_pool_max_threads", "The maximum pool size.")),
+	poolGauge("limit", func(s *poolState) int { return s.now.Limit },
+		gauge("executor.pool.limit", "threads", "executor_pool_limit_threads", "How many tasks may run now: the maximum pool size, unless the pool is adaptive.")),
+	poolGauge("", (*poolState).wantsMore,
+		gauge("executor.pool.at.ceiling", "", "executor_pool_at_ceiling", "1 while only its maximum size keeps an adaptive pool from growing.")),
 	poolGauge("", func(s *poolState) int { return len(stuckWorkers(s.cfg, s.busy)) },
 		gauge("executor.stuck", "tasks", "executor_stuck_tasks", "Tasks that have run past the pool's threshold, apart from long-lived ones.")),
 

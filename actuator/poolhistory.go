@@ -24,11 +24,12 @@ type sample struct {
 	executor.Stats
 	waiting
 	access.Overflow
+	adapted access.Sizing
 }
 
-// sampleOf looks at the pool three times, so its parts may differ by a few tasks.
+// sampleOf looks at the pool several times, so its parts may differ by a few tasks.
 func sampleOf(p *executor.Pool, at time.Time) *sample {
-	s := &sample{at: at, Stats: p.Stats(), Overflow: access.PoolOf(p).Overflow()}
+	s := &sample{at: at, Stats: p.Stats(), Overflow: access.PoolOf(p).Overflow(), adapted: access.PoolOf(p).Sizing()}
 	s.ready = s.Queued - s.Deferred
 	if s.Deferred > 0 {
 		w := access.PoolOf(p).Waiting(1)
@@ -46,7 +47,7 @@ func sampleOf(p *executor.Pool, at time.Time) *sample {
 type point struct {
 	at time.Time
 	waiting
-	active int
+	active, limit int
 
 	// Totals.
 	arrived, completed, retried uint64
@@ -73,7 +74,7 @@ func (s *sample) taken() time.Time { return s.at }
 func (s *sample) pointAfter(before *sample) point {
 	waits, runs := s.since(before)
 	return point{
-		at: s.at, waiting: s.waiting, active: s.Active,
+		at: s.at, waiting: s.waiting, active: s.Active, limit: s.Limit,
 		arrived: s.Accepted + s.Rejected, completed: s.Completed, retried: s.Retried,
 		refused: s.Rejected + s.Dropped, ended: s.Completed + s.Dropped,
 		timed: s.RunTime.Count(), runSeconds: s.RunTime.SumSeconds(),
@@ -139,6 +140,10 @@ type chartPoint struct {
 	Retried   float32  `json:"retried,omitempty"`
 	Wait      *float32 `json:"wait"` // p99; null if no task finished
 	Run       *float32 `json:"run"`
+
+	// Only for an adaptive pool.
+	Limit  int `json:"limit,omitempty"`
+	Active int `json:"active,omitempty"`
 }
 
 func (r *reading) chart() []chartPoint {
@@ -155,6 +160,9 @@ func (r *reading) chart() []chartPoint {
 		}
 		if p.timed > before.timed {
 			c.Wait, c.Run = new(float32(p.waitP99.Seconds())), new(float32(p.runP99.Seconds()))
+		}
+		if r.cfg.Adaptive {
+			c.Limit, c.Active = p.limit, p.active
 		}
 		chart = append(chart, c)
 	}

@@ -67,6 +67,8 @@ type poolView struct {
 	Diagnosis findings `json:"diagnosis"`
 	Sizing    sizing   `json:"sizing"`
 
+	LastLimitMove *limitMove `json:"lastLimitMove,omitempty"`
+
 	// Left out for a pool that is folded on the dashboard.
 	WaitSeconds *latency          `json:"waitSeconds,omitempty"`
 	RunSeconds  *latency          `json:"runSeconds,omitempty"`
@@ -110,6 +112,7 @@ func (p *watchedPool) summary(r *reading, stuckTasks int) poolView {
 	return poolView{
 		Name: p.Name(), State: r.now.State.String(), Settings: settingsJSON(p.values()),
 		Counts: counts, Recent: recent, Diagnosis: r.findings().listing(stuckTasks), Sizing: r.sizing(),
+		LastLimitMove: r.now.lastMove(),
 	}
 }
 
@@ -139,7 +142,7 @@ func (p *watchedPool) logFindings(due func(finding string) bool) {
 		case "stuck":
 			p.h.stacks.attach(p.h.pools, []finding{f})
 			fields = append(fields, zap.String("worker", f.Tasks[0].Worker), zap.String("stack", f.Tasks[0].Stack))
-		case "rejecting", "expiring", "saturated", "backlog":
+		case "rejecting", "expiring", "saturated", "backlog", "ceiling":
 			fields = append(fields, zap.String("suggestedSize", r.sizing().Message))
 		}
 		p.h.log.Warn(poolHeadlines[f.Kind], fields...)
@@ -149,6 +152,7 @@ func (p *watchedPool) logFindings(due func(finding string) bool) {
 var poolHeadlines = map[string]string{
 	"stuck":     "pool has a stuck task",
 	"closed":    "pool is shut down, and still gets tasks",
+	"ceiling":   "pool is held back by its maximum size",
 	"rejecting": "pool is rejecting tasks",
 	"expiring":  "pool's tasks are expiring",
 	"hot-key":   "pool has a long line behind one key",

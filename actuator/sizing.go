@@ -35,6 +35,9 @@ const (
 
 // sizing looks at the recent window, and further back only for want of tasks.
 func (r *reading) sizing() sizing {
+	if r.cfg.Adaptive && !r.atCeiling() {
+		return r.adaptiveSizing()
+	}
 	if r.cfg.DisableTiming {
 		return sizing{Message: "not enough data: timing is off for this pool"}
 	}

@@ -32,7 +32,7 @@ groups:
       - alert: PoolSaturated
         expr: |
           (
-            executor_active_threads >= executor_pool_max_threads
+            executor_active_threads >= executor_pool_limit_threads
             and executor_queued_tasks > 0
             and executor_queued_tasks >= 9 * executor_queue_remaining_tasks
           )
@@ -41,6 +41,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Pool {{ $labels.name }} on {{ $labels.instance }} has no room."
+
+      # An adaptive pool's tasks wait, and more workers have not slowed them down.
+      - alert: PoolAtCeiling
+        expr: avg_over_time(executor_pool_at_ceiling[5m]) > 0.8
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.name }} on {{ $labels.instance }} would grow, but for its maximum size."
 
       # Tasks that wait for a key, a delay or a backoff take nine tenths of the queue,
       # though the workers may be idle. A queue with no room left may be no queue at
@@ -51,7 +59,7 @@ groups:
           and executor_deferred_tasks >= 0.9 * (executor_queued_tasks + executor_queue_remaining_tasks)
           and (
             executor_queue_remaining_tasks > 0
-            or executor_active_threads + executor_queued_tasks >= executor_pool_max_threads
+            or executor_active_threads + executor_queued_tasks >= executor_pool_limit_threads
           )
         for: 5m
         labels: {severity: warning}

@@ -27,20 +27,31 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'executor_pool_at_ceiling{instance="shop",name="held"}', values: 1+0x15}
+      - {series: 'executor_pool_at_ceiling{instance="shop",name="burst"}', values: 0+0x11 1+0x3}
+    alert_rule_test:
+      - alertname: PoolAtCeiling
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: held, severity: warning}
+            exp_annotations: {summary: "Pool held on shop would grow, but for its maximum size."}
+
+  - interval: 1m
+    input_series:
       - {series: 'executor_active_threads{instance="shop",name="full"}', values: 8+0x15}
-      - {series: 'executor_pool_max_threads{instance="shop",name="full"}', values: 8+0x15}
+      - {series: 'executor_pool_limit_threads{instance="shop",name="full"}', values: 8+0x15}
       - {series: 'executor_queued_tasks{instance="shop",name="full"}', values: 95+0x15}
       - {series: 'executor_queue_remaining_tasks{instance="shop",name="full"}', values: 5+0x15}
       - {series: 'executor_active_threads{instance="shop",name="roomy"}', values: 8+0x15}
-      - {series: 'executor_pool_max_threads{instance="shop",name="roomy"}', values: 8+0x15}
+      - {series: 'executor_pool_limit_threads{instance="shop",name="roomy"}', values: 8+0x15}
       - {series: 'executor_queued_tasks{instance="shop",name="roomy"}', values: 50+0x15}
       - {series: 'executor_queue_remaining_tasks{instance="shop",name="roomy"}', values: 50+0x15}
       - {series: 'executor_active_threads{instance="shop",name="loops"}', values: 8+0x15}
-      - {series: 'executor_pool_max_threads{instance="shop",name="loops"}', values: 8+0x15}
+      - {series: 'executor_pool_limit_threads{instance="shop",name="loops"}', values: 8+0x15}
       - {series: 'executor_queued_tasks{instance="shop",name="loops"}', values: 0+0x15}
       - {series: 'executor_queue_remaining_tasks{instance="shop",name="loops"}', values: 0+0x15}
       - {series: 'executor_active_threads{instance="shop",name="growing"}', values: 4+0x15}
-      - {series: 'executor_pool_max_threads{instance="shop",name="growing"}', values: 8+0x15}
+      - {series: 'executor_pool_limit_threads{instance="shop",name="growing"}', values: 8+0x15}
       - {series: 'executor_queued_tasks{instance="shop",name="growing"}', values: 100+0x15}
       - {series: 'executor_queue_remaining_tasks{instance="shop",name="growing"}', values: 0+0x15}
       - {series: 'executor_blocked_submitters{instance="shop",name="blocked"}', values: 3+0x15}
@@ -121,27 +132,27 @@ tests:
       - {series: 'executor_queued_tasks{instance="shop",name="full"}', values: 100+0x15}
       - {series: 'executor_queue_remaining_tasks{instance="shop",name="full"}', values: 0+0x15}
       - {series: 'executor_active_threads{instance="shop",name="full"}', values: 1+0x15}
-      - {series: 'executor_pool_max_threads{instance="shop",name="full"}', values: 8+0x15}
+      - {series: 'executor_pool_limit_threads{instance="shop",name="full"}', values: 8+0x15}
       - {series: 'executor_deferred_tasks{instance="shop",name="nearly"}', values: 95+0x15}
       - {series: 'executor_queued_tasks{instance="shop",name="nearly"}', values: 95+0x15}
       - {series: 'executor_queue_remaining_tasks{instance="shop",name="nearly"}', values: 5+0x15}
       - {series: 'executor_active_threads{instance="shop",name="nearly"}', values: 0+0x15}
-      - {series: 'executor_pool_max_threads{instance="shop",name="nearly"}', values: 200+0x15}
+      - {series: 'executor_pool_limit_threads{instance="shop",name="nearly"}', values: 200+0x15}
       - {series: 'executor_deferred_tasks{instance="shop",name="roomy"}', values: 50+0x15}
       - {series: 'executor_queued_tasks{instance="shop",name="roomy"}', values: 50+0x15}
       - {series: 'executor_queue_remaining_tasks{instance="shop",name="roomy"}', values: 50+0x15}
       - {series: 'executor_active_threads{instance="shop",name="roomy"}', values: 0+0x15}
-      - {series: 'executor_pool_max_threads{instance="shop",name="roomy"}', values: 8+0x15}
+      - {series: 'executor_pool_limit_threads{instance="shop",name="roomy"}', values: 8+0x15}
       - {series: 'executor_deferred_tasks{instance="shop",name="ready"}', values: 5+0x15}
       - {series: 'executor_queued_tasks{instance="shop",name="ready"}', values: 100+0x15}
       - {series: 'executor_queue_remaining_tasks{instance="shop",name="ready"}', values: 0+0x15}
       - {series: 'executor_active_threads{instance="shop",name="ready"}', values: 8+0x15}
-      - {series: 'executor_pool_max_threads{instance="shop",name="ready"}', values: 8+0x15}
+      - {series: 'executor_pool_limit_threads{instance="shop",name="ready"}', values: 8+0x15}
       - {series: 'executor_deferred_tasks{instance="shop",name="handoff"}', values: 3+0x15}
       - {series: 'executor_queued_tasks{instance="shop",name="handoff"}', values: 3+0x15}
       - {series: 'executor_queue_remaining_tasks{instance="shop",name="handoff"}', values: 0+0x15}
       - {series: 'executor_active_threads{instance="shop",name="handoff"}', values: 2+0x15}
-      - {series: 'executor_pool_max_threads{instance="shop",name="handoff"}', values: 50+0x15}
+      - {series: 'executor_pool_limit_threads{instance="shop",name="handoff"}', values: 50+0x15}
     alert_rule_test:
       - alertname: PoolFullOfDeferredTasks
         eval_time: 15m

@@ -26,7 +26,7 @@ const UNBOUNDED = -1;
 // The value with which each of these settings sets no limit.
 const NO_LIMIT = { queueCapacity: UNBOUNDED, maxQueueWait: "0s", taskTimeout: "0s", keyQueueCapacity: 0 };
 
-const toneOf = (kind) => (["saturated", "backlog", "hot-key", "retrying", "deferred", "skipping", "forced", "restart", "warning"].includes(kind) ? "warn" : "bad");
+const toneOf = (kind) => (["ceiling", "saturated", "backlog", "hot-key", "retrying", "deferred", "skipping", "forced", "restart", "warning"].includes(kind) ? "warn" : "bad");
 const severity = (item) => Math.max(0, ...item.diagnosis.map((f) => (toneOf(f.kind) === "bad" ? 2 : 1)));
 const worstFirst = (items) => [...items].sort((a, b) => severity(b) - severity(a));
 const has = (item, ...kinds) => item.diagnosis.some((f) => kinds.includes(f.kind));

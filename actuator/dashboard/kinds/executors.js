@@ -3,7 +3,7 @@
 const NO_MAXIMUM = 2 ** 31 - 1;
 const WORKERS_SHOWN = 8;
 
-const overloaded = (pool) => has(pool, "saturated", "backlog", "rejecting", "expiring");
+const overloaded = (pool) => has(pool, "saturated", "backlog", "rejecting", "expiring", "ceiling");
 const heldUp = (pool) => has(pool, "hot-key", "retrying", "deferred");
 
 function labels(pool) {
@@ -20,8 +20,8 @@ function remedy(pool) {
 
 function showSummary(parts, pool) {
   const { settings, counts, recent } = pool;
-  const limited = settings.maxPoolSize < NO_MAXIMUM;
-  const workers = limited ? settings.maxPoolSize : counts.poolSize;
+  const limited = counts.limit < NO_MAXIMUM;
+  const workers = limited ? counts.limit : counts.poolSize;
   const pressure = overloaded(pool) || heldUp(pool) ? "warn" : "accent";
   text(parts.workers, `${whole(counts.active)} busy of ${limited ? whole(workers) : "∞"}`);
   parts.workers.parentNode.title = `${plural(counts.poolSize, "worker")} started, core size ${whole(settings.corePoolSize)}`;
@@ -59,6 +59,18 @@ function prepareBody(body) {
     ]),
   ];
   body.parts.charts.append(...body.charts);
+  body.limitChart = chart("Adaptive limit", whole, 2, [
+    { label: "limit", tone: "other", read: (p) => p.limit },
+    { label: "busy", tone: "accent", filled: true, read: (p) => p.active ?? 0 },
+  ]);
+  body.parts.limitChart.append(body.limitChart);
+}
+
+function showLimit({ parts, limitChart }, { settings, chart: points, lastLimitMove: move }) {
+  parts.limitPart.hidden = !settings.adaptive;
+  if (!settings.adaptive) return;
+  limitChart.draw(points, receivedAt);
+  text(parts.lastMove, move ? `${move.message} That was ${span(move.ageSeconds)} ago.` : "The limit has not had to move yet.");
 }
 
 function showDeferred(parts, { counts, behindKeys = 0, inBackoff = 0, longestKeys = [] }) {
@@ -74,15 +86,18 @@ function showBody(body, pool) {
   const { parts } = body;
   const { settings, counts, sizing } = pool;
   body.charts.forEach((figure) => figure.draw(pool.chart, receivedAt));
+  showLimit(body, pool);
 
   const size = sizing.suggestedPoolSize;
   const [, advice, reason] = sizing.message.match(/^(.*?): (.*)$/s);
-  text(parts.advice, size ? `Suggested: ${advice}.` : "No suggested size: not enough data.");
+  const sizesItself = advice === "the pool sizes itself";
+  text(parts.advice, size ? `Suggested: ${advice}.` : sizesItself ? "The pool sizes itself." : "No suggested size: not enough data.");
   text(parts.reason, `${reason[0].toUpperCase()}${reason.slice(1)}.`);
   text(parts.adopt, `Use ${size}`);
   const shrinksInTrouble = (severity(pool) > 0 || counts.queued > counts.poolSize) && size < settings.corePoolSize;
-  parts.adopt.hidden = !size || size === settings.corePoolSize || shrinksInTrouble || Boolean(whyReadOnly(described.endpoint));
-  parts.adopt.onclick = () => body.editor.propose({
+  const changesNothing = settings.adaptive ? size <= settings.maxPoolSize : size === settings.corePoolSize;
+  parts.adopt.hidden = !size || changesNothing || shrinksInTrouble || Boolean(whyReadOnly(described.endpoint));
+  parts.adopt.onclick = () => body.editor.propose(settings.adaptive ? { maxPoolSize: size } : {
     corePoolSize: size,
     maxPoolSize: settings.queueCapacity === UNBOUNDED && !settings.growFirst ? size : Math.max(size, settings.maxPoolSize),
   });

@@ -68,6 +68,7 @@ type Controller struct {
 	floor, ceiling int
 	size           int
 	reason         Reason
+	heldBack       bool // by the ceiling, as of the latest window
 	phase          phase
 	clock          time.Duration // the sum of the samples' Elapsed
 	ages           time.Duration // of the latest sample
@@ -110,15 +111,15 @@ func (c *Controller) Knee() int {
 	return 0
 }
 
-// WantsMore reports whether only the ceiling keeps the size from growing.
+// WantsMore reports whether only the ceiling keeps the size from growing. That stays so
+// during the occasional beat at which it tries fewer workers.
 func (c *Controller) WantsMore() bool {
-	return c.size == c.ceiling && c.phase == alternating && c.failures.allow(c.size+1, c.clock) > c.size &&
-		c.knee.quantile(0.5) > float64(c.ceiling)
+	return c.heldBack && (c.phase == alternating || c.phase == climbing)
 }
 
 // SetBounds changes the least and the greatest size.
 func (c *Controller) SetBounds(floor, ceiling int) {
-	c.floor, c.ceiling = floor, ceiling
+	c.floor, c.ceiling, c.heldBack = floor, ceiling, c.heldBack && ceiling <= c.ceiling
 	if size := c.clamp(c.size); size != c.size {
 		c.size, c.reason, c.window, c.skip = size, becauseBounds, window{}, float64(c.size)
 	}
@@ -206,6 +207,7 @@ func (c *Controller) endWindow(s Sample) {
 
 	low, wanted := c.bracket(now, s.Stopping)
 	high := c.failures.allow(wanted, c.clock)
+	c.heldBack = backlog && (c.heldBack || c.size == c.ceiling) && high > c.ceiling && c.knee.quantile(0.5) > float64(c.ceiling)
 	switch tried := max(now.concurrency, before.concurrency); {
 	case !backlog && wasResting:
 		c.move(s, round(0.6*now.concurrency), climbing, becauseSlowed)

@@ -1,0 +1,77 @@
+package actuator
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/threadpool/threadpool/internal/access"
+)
+
+// A limitMove is the latest change of an adaptive pool's limit.
+type limitMove struct {
+	From       int     `json:"from"`
+	To         int     `json:"to"`
+	AgeSeconds float64 `json:"ageSeconds"`
+	Message    string  `json:"message"`
+}
+
+// lastMove returns nil if the limit has not moved, or the pool is not adaptive.
+func (s *sample) lastMove() *limitMove {
+	m := s.adapted.LastMove
+	if m == (access.LimitMove{}) {
+		return nil
+	}
+	verb := "rose"
+	if m.To < m.From {
+		verb = "fell"
+	}
+	return &limitMove{m.From, m.To, max(0, s.at.Sub(m.At).Seconds()), fmt.Sprintf("The limit %s from %d to %d %s.", verb, m.From, m.To, m.Why)}
+}
+
+// ceilingAfter keeps a burst from being a finding.
+const ceilingAfter = 5 * time.Second
+
+// atCeiling reports whether only MaxPoolSize has held an adaptive pool back, for a while now.
+func (r *reading) atCeiling() bool {
+	for i := len(r.samples) - 1; i >= 0 && r.now.adapted.WantsMore && r.samples[i].adapted.WantsMore; i-- {
+		if r.now.at.Sub(r.samples[i].at) >= ceilingAfter {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *reading) ceiling() string {
+	if !r.atCeiling() {
+		return ""
+	}
+	return fmt.Sprintf("The pool would grow past its maximum of %d: tasks wait, and more workers have not slowed them down. "+
+		"Raise the maximum, if what the tasks call can take more.", r.cfg.MaxPoolSize)
+}
+
+// ownLimit returns a sentence to append to a finding of overload, or "". Without it the
+// reader would raise a maximum that the pool is not using.
+func (r *reading) ownLimit() string {
+	if knee := r.now.adapted.Knee; knee > 0 && knee < r.cfg.MaxPoolSize {
+		return fmt.Sprintf(" More workers would not help: past about %d at once, tasks get slower or fail.", knee)
+	}
+	return ""
+}
+
+// adaptiveSizing stands in for a suggested size. Little's law would ask for workers that
+// the pool has found to be of no use.
+func (r *reading) adaptiveSizing() sizing {
+	message := fmt.Sprintf("the pool sizes itself: its limit is %d, of at most %d", r.now.Limit, r.cfg.MaxPoolSize)
+	if knee := r.now.adapted.Knee; knee > 0 {
+		message += fmt.Sprintf("; past about %d at once, tasks get slower or fail", knee)
+	}
+	return sizing{Message: message}
+}
+
+// wantsMore is the gauge of it, 1 or 0.
+func (s *poolState) wantsMore() int {
+	if s.now.adapted.WantsMore {
+		return 1
+	}
+	return 0
+}
