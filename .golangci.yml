@@ -123,6 +123,14 @@ linters:
             - github.com/prometheus/
             - go.uber.org/fx
             - go.uber.org/zap
+        otelfx:
+          list-mode: strict
+          files: ["**/poolfx/otelfx/*.go", "!$test"]
+          allow:
+            - $gostd
+            - github.com/threadpool/threadpool/internal/
+            - go.opentelemetry.io/otel
+            - go.uber.org/fx
         nats:
           files: ["$all", "!**/poolfx/natsfx/**", "!**/examples/fleet/**", "!**/test/broker/**"]
           deny:

@@ -48,6 +48,7 @@ func UntilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
 	if c == nil {
 		return context.WithCancel(ctx)
 	}
+	leaveSpan(c)
 	t, loop := a.tracker, &loopContext{derivedContext: derivedContext{parent: ctx}}
 	loop.Context, loop.cancel = context.WithCancelCause(ctx)
 	t.mu.Lock()

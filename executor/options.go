@@ -1,6 +1,10 @@
 package executor
 
-import "context"
+import (
+	"context"
+
+	"github.com/threadpool/threadpool/internal/tracing"
+)
 
 // An Option sets what a [Config] cannot: behaviour that is fixed for the life
 // of a pool.
@@ -8,6 +12,7 @@ type Option func(*options)
 
 type options struct {
 	hooks    []Hooks
+	tracer   tracing.Tracer // may be nil
 	onReject func(context.Context, Task) error
 }
 

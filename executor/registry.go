@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/tracing"
 )
 
 type registryDoor = access.Door[access.Registry]
@@ -19,6 +20,7 @@ type Registry struct {
 	registryDoor
 	drain     drain
 	opts      []Option
+	tracer    tracing.Tracer // may be nil
 	holds     holdSet
 	failures  failureLog // of work that takes no worker
 	stopping  context.Context

@@ -25,6 +25,7 @@ type runner struct {
 	calling context.Context // the task's, until it has returned
 	limit   timeLimit
 	verdict verdict
+	span    *taskSpan         // may be nil
 	derived []context.Context // what each hook's BeforeExecute returned, or nil
 }
 
@@ -54,6 +55,9 @@ func (r *runner) newContext() *taskContext {
 		c = new(taskContext)
 	}
 	*c = r.contextWith(r.task.values, r.options)
+	if r.pool.opts.tracer != nil {
+		r.startSpan(c)
+	}
 	return c
 }
 
@@ -75,7 +79,7 @@ func (r *runner) call(ctx context.Context) {
 		r.err = r.task.ticket.work.Run(ctx)
 	}
 	r.calling = nil
-	if r.err != nil || hooked || r.limit.after > 0 {
+	if r.err != nil || hooked || r.limit.after > 0 || r.span != nil {
 		r.endCall(ctx, false)
 	}
 }
@@ -102,6 +106,9 @@ func (r *runner) endCall(ctx context.Context, panicked bool) {
 		defer r.abandonFailed(panicked) // after the hooks, even if one calls runtime.Goexit
 	default:
 		r.logFailure(panicked)
+	}
+	if r.span != nil {
+		defer r.endSpan(panicked)
 	}
 	r.afterHooks(ctx)
 }

@@ -136,6 +136,9 @@ func valuesOf(ctx context.Context) context.Context {
 	for ctx != context.Background() {
 		switch c := ctx.(type) {
 		case *taskContext:
+			if s, traced := c.values.(*taskSpan); traced {
+				return s.values()
+			}
 			return c.values
 		case *bareContext:
 			return nil

@@ -151,7 +151,7 @@ func (w *worker) start(now time.Duration) {
 	if w.pool.adaptive != nil {
 		now = w.pool.watchTask(w, now)
 	}
-	if w.task.values == nil && w.task.ticket == nil {
+	if w.task.values == nil && w.task.ticket == nil && w.pool.opts.tracer == nil {
 		w.bare = w.contexts.next(&w.activity)
 	}
 	w.begin(w.task.drainTag)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/tracing"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
 
@@ -86,6 +87,7 @@ type registryParams struct {
 	Drain     *drain
 	Config    *config.Configuration
 	Hooks     []executor.Hooks `group:"poolfx.hooks"`
+	Tracers   []tracing.Tracer `group:"poolfx.tracer"` // from otelfx; all alike
 	Pools     declaredPools
 }
 
@@ -97,6 +99,9 @@ func newRegistry(in registryParams) (*executor.Registry, error) {
 	registry := executor.NewRegistry(opts...)
 	access.RegistryOf(registry).ReportTo(in.Log.failure)
 	access.RegistryOf(registry).KeepPool(defaultPoolName, "it is the app's default pool")
+	if len(in.Tracers) > 0 {
+		access.RegistryOf(registry).TraceWith(in.Tracers[0])
+	}
 	commandKind.ListenToAll(registry, in.Log.breakerMoved)
 	if _, err := in.Pools.build(buildParams{Registry: registry, Config: in.Config, Log: in.Log}); err != nil {
 		return nil, err

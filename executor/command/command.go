@@ -12,6 +12,7 @@ import (
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/histogram"
+	"github.com/threadpool/threadpool/internal/tracing"
 )
 
 // A Command is the policy for one kind of call to a dependency. It keeps
@@ -31,7 +32,8 @@ type shared struct {
 	name     string
 	label    string // in place of a worker's, in a DrainError or a log
 	registry access.Registry
-	pool     access.Pool // nil under Semaphore
+	pool     access.Pool    // nil under Semaphore
+	tracer   tracing.Tracer // may be nil
 	born     time.Time
 	errOpen  error
 
@@ -87,6 +89,7 @@ func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Co
 		name:     name,
 		label:    "command " + name,
 		registry: access.RegistryOf(pools),
+		tracer:   access.RegistryOf(pools).Tracer(),
 		born:     time.Now(),
 		errOpen:  commandError(name, ErrOpen),
 	}}

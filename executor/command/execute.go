@@ -25,8 +25,15 @@ func Execute[T any](ctx context.Context, c *Command, run func(context.Context) (
 	if c == nil || ctx == nil || run == nil {
 		return value, badCall(ctx, c)
 	}
+	var o outcome
+	var reason error // err, before any fallback
+	if c.tracer != nil {
+		span := c.startSpan(ctx)
+		defer func() { endSpan(span, o, reason) }()
+		ctx = span
+	}
 	now := c.now()
-	o, err := c.screen(ctx, now)
+	o, err = c.screen(ctx, now)
 	switch {
 	case o != pending:
 	case c.pool == nil:
@@ -34,7 +41,7 @@ func Execute[T any](ctx context.Context, c *Command, run func(context.Context) (
 	default:
 		value, o, err = executeOnPool(ctx, c, run, now)
 	}
-	if fallback != nil && o.fallsBack() {
+	if reason = err; fallback != nil && o.fallsBack() {
 		fallBack(ctx, c, fallback, &value, &err)
 	}
 	return value, err

@@ -28,6 +28,9 @@ func Queue[T any](ctx context.Context, c *Command, run func(context.Context) (T,
 		q.complete(q.value, badCall(ctx, c))
 		return &q.future
 	}
+	if c.tracer != nil {
+		ctx = c.startSpan(ctx)
+	}
 	q.run, q.fallback, q.waiter = run, fallback, q
 	q.caller, q.ctx.cmd, q.ctx.caller = ctx, c, ctx
 	q.late.cmd, q.late.caller, q.late.expires = c, ctx, never
@@ -161,6 +164,9 @@ func (q *queued[T]) complete(value T, err error) {
 	q.fallback = nil
 	if q.unwatch != nil {
 		q.unwatch()
+	}
+	if c := q.ctx.cmd; c != nil && c.tracer != nil {
+		endSpan(q.caller, q.outcome, q.err)
 	}
 	access.Open(&q.future).Complete(value, err)
 	if q.hold != nil {

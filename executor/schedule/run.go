@@ -7,6 +7,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/tracing"
 )
 
 // A run is one task on the job's pool. It implements [access.Work].
@@ -147,6 +148,22 @@ func guard(call func() error, failed func(err error, stack []byte)) (err error) 
 	err = call()
 	returned = true
 	return err
+}
+
+// Subject implements [tracing.Named].
+func (r *run) Subject() tracing.Subject { return tracing.Subject{Name: r.job.name} }
+
+// Outcome implements [tracing.Named].
+func (r *run) Outcome(err error) string {
+	switch {
+	case r.lost:
+		return "lost"
+	case r.began.IsZero(): // only Run writes it, so this needs no lock
+		return "skipped"
+	case err != nil:
+		return tracing.Failure
+	}
+	return tracing.Success
 }
 
 // Finish implements [access.Work].

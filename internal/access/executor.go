@@ -3,6 +3,8 @@ package access
 import (
 	"context"
 	"time"
+
+	"github.com/threadpool/threadpool/internal/tracing"
 )
 
 // Pool is the hidden side of an executor.Pool.
@@ -111,6 +113,12 @@ type Registry interface {
 
 	// Report logs, rate-limited, a failure of work that takes no worker.
 	Report(f Failure)
+
+	// TraceWith has the pools and commands make spans. Call it before the registry has any.
+	TraceWith(tracer tracing.Tracer)
+
+	// Tracer returns what TraceWith was given, or nil.
+	Tracer() tracing.Tracer
 
 	// KeepPool makes Remove refuse a name, whether or not it has a pool yet. The reason
 	// follows "because" in the error.

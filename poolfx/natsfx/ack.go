@@ -88,13 +88,13 @@ func (p *pump) settle(d *delivery) (body string, result outcome, ok bool) {
 	}
 
 	// The last word on a message is never rate-limited: nothing else says which it was.
-	switch {
-	case d.err == nil:
+	switch d.outcome(d.err, p.isLastDelivery(d.count)) {
+	case acked:
 		return ack, acked, true
-	case d.poison != "":
+	case poisoned:
 		p.log.Error("message is poison and will not be delivered again", d.fields(d.err)...)
 		return term + " " + d.poison, poisoned, true
-	case p.onLastDelivery(d):
+	case exhausted:
 		p.logExhausted(d, d.err)
 		if d.blameless() && p.ceasing.taken() {
 			p.stranded++
@@ -121,9 +121,9 @@ func (p *pump) settle(d *delivery) (body string, result outcome, ok bool) {
 	return nakAfter(delay), retried, true
 }
 
-func (p *pump) onLastDelivery(d *delivery) bool {
+func (p *pump) isLastDelivery(count int) bool {
 	limit := p.info.Config.MaxDeliver
-	return limit > 0 && d.count >= limit
+	return limit > 0 && count >= limit
 }
 
 func (p *pump) logExhausted(d *delivery, cause error) {

@@ -13,6 +13,7 @@ import (
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/linked"
+	"github.com/threadpool/threadpool/internal/tracing"
 )
 
 // A key tells a stream's messages apart, even from those of an earlier stream
@@ -29,6 +30,7 @@ type delivery struct {
 	feed    *feed
 	key     key
 	message Message
+	isLast  bool // message is the last delivery that MaxDeliver allows
 
 	// The pump's, about the latest delivery: the broker may make another meanwhile.
 	ackSubject   string
@@ -107,6 +109,29 @@ func (d *delivery) Run(task context.Context) error {
 		d.interrupted = d.feed.cancelling.taken() || errors.Is(context.Cause(task), executor.ErrStopped)
 	}
 	return err
+}
+
+// Subject implements [tracing.Named].
+func (d *delivery) Subject() tracing.Subject {
+	return tracing.Subject{Name: d.feed.cfg.name(), Message: &tracing.Message{Header: d.message.Header, Delivery: d.message.Delivery}}
+}
+
+// Outcome implements [tracing.Named].
+func (d *delivery) Outcome(err error) string { return outcomeNames[d.outcome(err, d.isLast)] }
+
+// outcome returns what the broker is to be told of a delivery that has ended with err.
+func (d *delivery) outcome(err error, isLast bool) outcome {
+	switch {
+	case err == nil:
+		return acked
+	case d.poison != "":
+		return poisoned
+	case isLast:
+		return exhausted
+	case d.blameless():
+		return returned
+	}
+	return retried
 }
 
 // Finish implements [access.Work].

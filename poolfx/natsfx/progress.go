@@ -24,7 +24,7 @@ func (p *pump) keepAlive() {
 			p.hung.Add(1)
 			p.unindex(d) // so that a new delivery to this process gets a task of its own
 			p.report("handler is still running after its context ended, so its message is left to the ack wait", d.fields(nil)...)
-			if p.onLastDelivery(d) && !d.orphaned {
+			if p.isLastDelivery(d.count) && !d.orphaned {
 				p.log.Error("hung handler's message is on its last delivery, and is lost unless the handler succeeds", d.fields(nil)...)
 			}
 		case d.orphaned:

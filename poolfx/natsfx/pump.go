@@ -130,6 +130,7 @@ func (p *pump) receive(msg *nats.Msg) {
 	d := p.byKey[keyOf(meta)]
 	if d == nil {
 		d = newDelivery(p.feed, msg, meta)
+		d.isLast = p.isLastDelivery(d.message.Delivery)
 		p.held[d], p.byKey[d.key] = struct{}{}, d
 		p.waiting = append(p.waiting, d)
 	}

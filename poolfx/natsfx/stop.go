@@ -131,7 +131,7 @@ func (p *pump) conclude() error {
 	// A handler that still runs gets no nak, which would have another process
 	// run beside it. The ack wait brings its message back, if any can.
 	for d := range p.held {
-		if p.onLastDelivery(d) && !d.orphaned {
+		if p.isLastDelivery(d.count) && !d.orphaned {
 			p.logExhausted(d, executor.ErrStopped)
 			p.stranded++
 		}
