@@ -17,7 +17,8 @@ import (
 // does not ask for it unless told to.
 //
 // Each line has the attribute "logger", which is "poolfx" or "natsfx". A field that has
-// the name of one of slog's own, such as "source", gets the prefix "poolfx.".
+// the name of one of slog's own, such as "source", gets the prefix "poolfx.". Only the hint
+// at a misspelt name, when fx.New fails, still goes to standard error.
 var Slog = fx.Options(requireModule("poolfx.Slog"), fx.Provide(chooseSlog))
 
 type slogParams struct {
