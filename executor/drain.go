@@ -34,7 +34,7 @@ type member interface {
 	stalled() bool // no queued task can start until a lifecycle hook has stopped
 
 	// These are called while the member is locked.
-	waiting() iter.Seq[*drainTag]
+	waiting() iter.Seq[*entry]
 	stopBegan() // the tracker's stopping or closing has been set
 	shutDown()  // refuse all work from now on
 

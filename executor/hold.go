@@ -22,8 +22,8 @@ const holdsName = "(background)"
 
 // take returns a new hold, or nil if a submission would be refused.
 func (s *holdSet) take(ctx context.Context, name string) *hold {
-	tag := s.tracker.drain.newTag()
-	admitted := s.tracker.admits(ctx, &tag)
+	tag := drainTag{owner: s.tracker.drain.currentOwner()}
+	admitted := s.tracker.admits(ctx, &tag.mark)
 	defer s.unlock()
 	if !admitted || s.closed {
 		return nil
@@ -42,7 +42,7 @@ func (s *holdSet) shutDown()                    { s.closed = true }
 // Holds have no queue and no workers, which leaves these with nothing to do.
 func (s *holdSet) empty() bool                            { return true }
 func (s *holdSet) stalled() bool                          { return false }
-func (s *holdSet) waiting() iter.Seq[*drainTag]           { return func(func(*drainTag) bool) {} }
+func (s *holdSet) waiting() iter.Seq[*entry]              { return func(func(*entry) bool) {} }
 func (s *holdSet) stopBegan()                             {}
 func (s *holdSet) awaitTermination(context.Context) error { return nil }
 

@@ -5,7 +5,7 @@ package executor
 // under CallerRuns, does not count as completed.
 func (p *Pool) runInline(e *entry, accepted bool) {
 	r := &runner{pool: p, task: *e}
-	p.tracker.add(&r.activity, "", e.drainTag)
+	p.tracker.add(&r.activity, "", e.tag())
 	r.beginTask(p.ifTimed(p.stamp()))
 	p.terminationRefs++
 	if accepted {

@@ -74,23 +74,23 @@ func (a *activity) endsWithDrain() {
 // markAll begins a flush. The hooks numbered up to unstopped have yet to stop.
 // The caller has locked the member.
 func (t *tracker) markAll(unstopped access.HookID) {
-	markFor := func(tag *drainTag) mark {
-		if tag.owner != 0 && tag.owner <= unstopped {
+	markFor := func(owner access.HookID) mark {
+		if owner != 0 && owner <= unstopped {
 			return owned
 		}
 		return awaited
 	}
 	t.flushing, t.skipped = true, false
-	for tag := range t.member.waiting() {
-		t.marks.countQueued(tag.mark, -1)
-		tag.mark = markFor(tag)
-		t.marks.countQueued(tag.mark, +1)
+	for e := range t.member.waiting() {
+		t.marks.countQueued(e.mark, -1)
+		e.mark = markFor(e.owner)
+		t.marks.countQueued(e.mark, +1)
 	}
 	for a := range t.member.running() {
 		if a.outlasted {
 			a.setMark(unmarked)
 		} else {
-			a.setMark(markFor(&a.drainTag))
+			a.setMark(markFor(a.owner))
 		}
 	}
 }

@@ -20,15 +20,7 @@ func (p poolMember) running() iter.Seq[*activity] {
 	}
 }
 
-func (p poolMember) waiting() iter.Seq[*drainTag] {
-	return func(yield func(*drainTag) bool) {
-		for e := range p.allWaiting() {
-			if !yield(&e.drainTag) {
-				return
-			}
-		}
-	}
-}
+func (p poolMember) waiting() iter.Seq[*entry] { return p.allWaiting() }
 
 func (p poolMember) empty() bool { return p.busy == 0 && p.queued()+p.deferred.count == 0 }
 

@@ -238,7 +238,7 @@ func (p *Pool) deferRetry(r *runner, wait pause) {
 	t, now := r.options, p.now()
 	t.extras.lastErr, t.extras.pauseAsked = r.err, wait.asked
 	t.entry = r.task
-	t.entry.drainTag = r.drainTag
+	t.entry.owner, t.entry.mark = r.owner, r.mark
 	p.credit = 0 // t takes a place in the queue, and its runner may free none: it may be inline, or surplus
 	p.setDeferred(t)
 	switch {

@@ -31,12 +31,12 @@ func (h *runningHook) isCaller() bool {
 	return goid.Current() == h.goroutine || h.WithChildren && goid.Parent() == h.goroutine
 }
 
-// newTag returns the tag for work that the calling goroutine submits now.
-func (d *drain) newTag() drainTag {
+// currentOwner returns the hook that owns what the calling goroutine submits now, or 0.
+func (d *drain) currentOwner() access.HookID {
 	if h := d.hook.Load(); h != nil {
-		return drainTag{owner: d.ownerUnder(h)}
+		return d.ownerUnder(h)
 	}
-	return drainTag{}
+	return 0
 }
 
 // ownerUnder returns who owns what the calling goroutine submits while h runs.

@@ -6,6 +6,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
+
+	"github.com/threadpool/threadpool/internal/access"
 )
 
 // An entry is a submitted task. One with neither task nor ticket is a gap, left
@@ -16,9 +19,15 @@ type entry struct {
 	values      context.Context // the submitter's, or nil if it has none
 	queuedAt    time.Duration   // on the pool's clock; 0 if it is not timed
 	shortNumber uint32          // see Pool.number
-	drainTag
-	flags entryFlags
+	owner       access.HookID   // this and mark are its drainTag, whose padding would not fit
+	mark        mark
+	flags       entryFlags
 }
+
+// This does not compile if an entry outgrows the size that chunkLen is chosen for.
+const _ = 48 - unsafe.Sizeof(entry{})
+
+func (e *entry) tag() drainTag { return drainTag{e.owner, e.mark} }
 
 type entryFlags uint8
 

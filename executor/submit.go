@@ -29,7 +29,7 @@ func badSubmission(ctx context.Context, p *Pool) error {
 
 // prepare records in e what comes from its submitter.
 func (p *Pool) prepare(ctx context.Context, e *entry) {
-	e.values, e.drainTag, e.queuedAt = valuesOf(ctx), p.tracker.drain.newTag(), p.queueStamp()
+	e.values, e.owner, e.queuedAt = valuesOf(ctx), p.tracker.drain.currentOwner(), p.queueStamp()
 }
 
 // submit takes a task that has no options. Without usePolicy, a full pool gives
@@ -110,5 +110,5 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 
 // lockFor takes both locks, and reports whether the pool is open to e's submitter.
 func (p *Pool) lockFor(ctx context.Context, e *entry) (open bool) {
-	return p.tracker.admits(ctx, &e.drainTag) && p.state == Running && (e.flags&refusedAtStop == 0 || !p.tracker.stopping.Load())
+	return p.tracker.admits(ctx, &e.mark) && p.state == Running && (e.flags&refusedAtStop == 0 || !p.tracker.stopping.Load())
 }

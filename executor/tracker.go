@@ -48,8 +48,8 @@ func (t *tracker) init(d *drain, name string, m member, mu *sync.Mutex) {
 }
 
 // admits locks the member, and reports whether the drain lets this submitter in.
-// If the submitter is an awaited task, admits passes its mark on to tag.
-func (t *tracker) admits(ctx context.Context, tag *drainTag) bool {
+// If the submitter is an awaited task, admits passes its mark on to m.
+func (t *tracker) admits(ctx context.Context, m *mark) bool {
 	if !t.stopping.Load() {
 		t.member.lock()
 		if !t.stopping.Load() {
@@ -62,10 +62,10 @@ func (t *tracker) admits(ctx context.Context, tag *drainTag) bool {
 	mayFollowUp := origin != nil && (!t.removing.Load() || t.calledByOwnTask(ctx))
 	t.member.lock()
 	// A flush holds our lock too while it marks the origin, so this cannot miss it.
-	tag.mark = unmarked
+	*m = unmarked
 	switch {
 	case origin != nil && origin.peekMark() == awaited:
-		tag.mark = awaited
+		*m = awaited
 	case fromOutside, origin != nil && origin.peekMark() == owned:
 		t.arrived++
 	}

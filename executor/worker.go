@@ -154,7 +154,7 @@ func (w *worker) start(now time.Duration) {
 	if w.task.values == nil && w.task.ticket == nil && w.pool.opts.tracer == nil {
 		w.bare = w.contexts.next(&w.activity)
 	}
-	w.begin(w.task.drainTag)
+	w.begin(w.task.tag())
 	w.beginTask(now)
 }
 
