@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/internal/goid"
+	"github.com/threadpool/threadpool/internal/linked"
 )
 
 // An activity is work in progress, as the drain sees it: the task of a worker,
@@ -27,13 +28,14 @@ type activity struct {
 	// running, serial, options, bare and wait without it.
 	drainTag
 	running   bool
-	serial    uint32        // counts tasks, to tell whether a taskContext is the current one's
-	options   *optionTask   // the task's, if it has any
-	bare      *bareContext  // the task's context, if it is of that kind
-	wait      time.Duration // the task's time in the queue
-	longLived bool          // the task called UntilDrain
-	outlasted bool          // a flush gave up on the task, so later ones do not wait for it
-	place     *list.Element // in tracker.workerless, unless it is a worker's
+	serial    uint32         // counts tasks, to tell whether a taskContext is the current one's
+	options   *optionTask    // the task's, if it has any
+	bare      *bareContext   // the task's context, if it is of that kind
+	watcher   linked.Watcher // to be told of a hard stop; may be nil
+	wait      time.Duration  // the task's time in the queue
+	longLived bool           // the task called UntilDrain
+	outlasted bool           // a flush gave up on the task, so later ones do not wait for it
+	place     *list.Element  // in tracker.workerless, unless it is a worker's
 }
 
 // begin records that work with the given tag has started. The caller holds the
@@ -51,7 +53,7 @@ func (a *activity) end() {
 	if a.mark != unmarked {
 		a.countMark(-1)
 	}
-	a.drainTag, a.options, a.bare = drainTag{}, nil, nil
+	a.drainTag, a.options, a.bare, a.watcher = drainTag{}, nil, nil, nil
 	a.running, a.longLived, a.outlasted = false, false, false
 }
 

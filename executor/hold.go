@@ -53,7 +53,7 @@ func (s *holdSet) hardStop() func(context.Context) {
 	}
 	s.closed = true
 	s.unlock()
-	s.tracker.cancelTasks(ErrStopped)
+	s.tracker.cancelTasks()
 	return func(context.Context) {}
 }
 

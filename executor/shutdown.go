@@ -88,7 +88,7 @@ func (p *Pool) stopNow() drop {
 	d := p.beginDrop(ErrStopped, tasks)
 	p.unlock()
 
-	p.tracker.cancelTasks(ErrStopped)
+	p.tracker.cancelTasks()
 	p.tracker.endLoops()
 	return d
 }

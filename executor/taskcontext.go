@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/linked"
 )
 
 // A task may keep its context for ever, and a kept one must not pass for that of
@@ -101,6 +102,18 @@ func (a *activity) contextWith(values context.Context, options *optionTask) task
 }
 
 func (c *taskContext) current() bool { return c.activity.running && c.serial == c.activity.serial }
+
+// Tell implements [linked.Task].
+func (c *taskContext) Tell(w linked.Watcher) bool {
+	a := c.activity
+	a.tracker.mu.Lock()
+	defer a.tracker.mu.Unlock()
+	if !c.current() || a.watcher != nil {
+		return false
+	}
+	a.watcher = w
+	return true
+}
 
 func (c *taskContext) info() Info {
 	info := Info{Pool: c.activity.tracker.name, Worker: c.activity.name, QueueWait: c.wait, Attempt: int(c.attempt)}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/threadpool/threadpool/internal/linked"
 )
 
 // A tracker holds the drain's counts and flags for one member: a pool, or a
@@ -17,7 +19,7 @@ type tracker struct {
 	member member
 
 	hardStop    context.Context // the cancellation of every task
-	cancelTasks context.CancelCauseFunc
+	setHardStop context.CancelCauseFunc
 	draining    context.Context // ends when any kind of stop begins
 	setDraining context.CancelFunc
 
@@ -43,7 +45,7 @@ type tracker struct {
 
 func (t *tracker) init(d *drain, name string, m member, mu *sync.Mutex) {
 	t.drain, t.name, t.member, t.mu = d, name, m, mu
-	t.hardStop, t.cancelTasks = context.WithCancelCause(context.Background())
+	t.hardStop, t.setHardStop = context.WithCancelCause(context.Background())
 	t.draining, t.setDraining = context.WithCancel(context.Background())
 }
 
@@ -125,6 +127,22 @@ func (t *tracker) runningNames(match func(*activity) bool) (names []string) {
 	}
 	slices.Sort(names)
 	return names
+}
+
+// cancelTasks ends the contexts of the running tasks, and of any that start later.
+func (t *tracker) cancelTasks() {
+	t.setHardStop(ErrStopped)
+	var watchers []linked.Watcher
+	t.mu.Lock()
+	for a := range t.member.running() {
+		if a.watcher != nil {
+			watchers = append(watchers, a.watcher)
+		}
+	}
+	t.mu.Unlock()
+	for _, w := range watchers {
+		w.ParentEnded()
+	}
 }
 
 // losses are the accepted work that stopping has cost a member so far.

@@ -3,6 +3,7 @@ package command_test
 import (
 	"context"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -39,5 +40,15 @@ func TestAllocationsPerExecute(t *testing.T) {
 	} {
 		got := testing.AllocsPerRun(500, func() { _, _ = command.Execute(bg, tc.Command, healthy, tc.fallback) })
 		assert.Equal(t, tc.want, got, name)
+	}
+}
+
+func TestAllocationsPerCallOverANetwork(t *testing.T) {
+	request, cancel := context.WithTimeout(bg, time.Hour)
+	defer cancel()
+	for m, most := range map[mode]float64{modes[0]: 9, modes[2]: 10} {
+		c := m.build(t, command.Config{}).Command
+		got := testing.AllocsPerRun(500, func() { _, _ = command.Execute(request, c, watchful, cached) })
+		assert.LessOrEqual(t, got, most, m.name)
 	}
 }

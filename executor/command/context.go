@@ -4,6 +4,8 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/threadpool/threadpool/internal/linked"
 )
 
 // A callContext is what run gets: its parent's values, and the earliest of the
@@ -62,19 +64,32 @@ func (x *callContext) arm() context.Context {
 	in := x.inner.Load()
 	if in == nil {
 		in = newTrigger()
-		if x.ended.Load() == nil && x.parent.Done() != nil {
-			in.unwatch = context.AfterFunc(x.parent, func() { x.catchUp() })
-		}
+		in.unwatch = x.watchParent()
 		if !x.inner.CompareAndSwap(nil, in) {
 			in.fire(returned)
 			in = x.inner.Load()
 		}
+		x.catchUp() // the parent may have ended before it was watched
 	}
 	if e := x.ended.Load(); e != nil {
 		in.fire(e)
 	}
 	return in.ctx
 }
+
+// watchParent has the parent's end passed on, and returns how to stop that, or nil.
+func (x *callContext) watchParent() (stop func() bool) {
+	switch {
+	case x.ended.Load() != nil || x.parent.Done() == nil:
+		return nil
+	case x.caller != nil: // the parent is the context of the call's own task or hold
+		return linked.Watch(x.parent, x)
+	}
+	return context.AfterFunc(x.parent, x.ParentEnded)
+}
+
+// ParentEnded implements [linked.Watcher].
+func (x *callContext) ParentEnded() { x.endWith(x.parent) }
 
 func (x *callContext) Done() <-chan struct{} {
 	x.catchUp()
