@@ -74,6 +74,7 @@ type group struct {
 	ctx     context.Context // the caller's, and it also ends at the first failure
 	cancel  context.CancelCauseFunc
 	unwatch func() bool // the pool's hard stop
+	unwake  func() bool // ends the signal that ctx's end sends on wake
 
 	failOnce sync.Once
 	err      error
@@ -91,6 +92,7 @@ type group struct {
 func newGroup(ctx context.Context, p *Pool) *group {
 	g := &group{pool: p, caller: ctx, wake: make(chan struct{}, 1), isWorker: sync.OnceValue(p.calledByWorker)}
 	g.ctx, g.cancel = context.WithCancelCause(ctx)
+	g.unwake = context.AfterFunc(g.ctx, func() { signal(g.wake) }) // a select for each wait costs more
 	g.unwatch = func() bool { return false }
 	if hardStop := p.tracker.hardStop; hardStop.Err() == nil { // otherwise the first submission fails
 		g.unwatch = context.AfterFunc(hardStop, func() { g.fail(ErrStopped) })
@@ -170,16 +172,14 @@ func (g *group) awaitFewerThan(n, wakeAt int64) {
 		if g.isWorker() && slices.ContainsFunc(g.tasks, (*groupTask).runUnlessStarted) {
 			continue
 		}
-		select {
-		case <-g.wake:
-		case <-g.ctx.Done():
-		}
+		<-g.wake
 	}
 }
 
 // end cancels what is left, waits for what is running, and returns the group's error.
 func (g *group) end() error {
 	g.unwatch()
+	g.unwake()
 	g.fail(g.caller.Err())
 	for _, t := range slices.Backward(g.tasks) {
 		if !t.finished.Load() {

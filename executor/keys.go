@@ -39,11 +39,15 @@ type keyTable struct {
 	peak  int                   // the most keys since byKey was made
 	long  map[*keyLine]struct{} // of byKey's, those with at least longLine tasks
 	lanes map[*keyLine]struct{} // batchers' lines, which have no key
+	spare []*keyLine            // empty, for new keys; so a task that is done must not use its line
 
 	behind int // the tasks of byKey's lines that do not have the turn
 }
 
-const longLine = 16
+const (
+	longLine      = 16
+	maxSpareLines = 1024
+)
 
 func (k *keyTable) find(key string) *keyLine {
 	if key == "" {
@@ -55,7 +59,8 @@ func (k *keyTable) find(key string) *keyLine {
 // join puts t at the end of line or, if that is nil, of a new one for its key.
 func (k *keyTable) join(t *optionTask, line *keyLine) {
 	if line == nil {
-		line = &keyLine{width: 1, lowest: t.priority}
+		line = k.newLine()
+		*line = keyLine{width: 1, lowest: t.priority}
 		put(&k.byKey, t.key, line)
 		k.peak = max(k.peak, len(k.byKey))
 	}
@@ -112,13 +117,26 @@ func (k *keyTable) leave(t *optionTask) (next *optionTask) {
 	case line.length == 0 && t.promised:
 		delete(k.lanes, line)
 	case line.length == 0 && line.brokenAt == 0:
-		k.forget(t.key)
+		k.forget(t.key, line)
 	}
 	return next
 }
 
-func (k *keyTable) forget(key string) {
+func (k *keyTable) newLine() *keyLine {
+	last := len(k.spare) - 1
+	if last < 0 {
+		return new(keyLine)
+	}
+	line := k.spare[last]
+	k.spare = k.spare[:last]
+	return line
+}
+
+func (k *keyTable) forget(key string, line *keyLine) {
 	delete(k.byKey, key)
+	if len(k.spare) < maxSpareLines {
+		k.spare = append(k.spare, line)
+	}
 	if k.peak > 1024 && len(k.byKey) < k.peak/8 { // a map never shrinks by itself
 		k.byKey, k.long, k.peak = maps.Collect(maps.All(k.byKey)), maps.Collect(maps.All(k.long)), len(k.byKey)
 	}
