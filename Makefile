@@ -9,7 +9,7 @@ APIDIFF       := $(BIN)/apidiff-$(EXP_VERSION)
 
 in_each_module = @set -e; for dir in $(MODULES); do echo "== $$dir"; (cd $$dir && $(1)); done
 
-.PHONY: test vet lint tidy apicheck apibaseline soak bench run
+.PHONY: test vet lint tidy apicheck apibaseline soak bench figures run
 
 # Tests that call testproc.Slow run only under SLOW_TESTS=1, which .ci/run sets.
 test:
@@ -53,6 +53,10 @@ soak:
 
 bench:
 	go run -C test ./bench
+
+# Rewrites the tables in README.md and docs/performance.md.
+figures:
+	go run -C test ./bench -runs 3 -publish ..
 
 run:
 	go run ./examples/consumer

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"iter"
 	"strings"
 )
 
@@ -26,67 +27,111 @@ type benchCase struct {
 	targets    []target
 }
 
-// A target bounds the ratio of a subject to the best of some peers.
+// A target bounds the ratio of a subject to the best of some peers. With no peers, it
+// bounds the subject's own figure.
 type target struct {
-	unit, subject string
+	label         string // of its row in the docs
 	limit         float64
+	unit, subject string
 	peers         []string
 }
 
-func atMost(limit float64, unit, subject string, peers ...string) target {
-	return target{unit, subject, limit, peers}
+func atMost(label string, limit float64, unit, subject string, peers ...string) target {
+	return target{label, limit, unit, subject, peers}
 }
 
-func allCases(grid string) ([]benchCase, error) {
-	var cases []benchCase
+// A section is the cases that share a table in the docs.
+type section struct {
+	name  string
+	cases []benchCase
+}
+
+func casesOf(sections []section) iter.Seq[benchCase] {
+	return func(yield func(benchCase) bool) {
+		for _, s := range sections {
+			for _, c := range s.cases {
+				if !yield(c) {
+					return
+				}
+			}
+		}
+	}
+}
+
+const tinySection = "tiny"
+
+// smallAndLarge are the loads of the cases that do not use the whole grid.
+var smallAndLarge = []load{{producers: 1, workers: 2}, {producers: 8, workers: 64}}
+
+func allSections(grid string) ([]section, error) {
+	var tiny []benchCase
 	for cell := range strings.SplitSeq(grid, ",") {
 		var l load
 		if _, err := fmt.Sscanf(cell, "%d:%d", &l.producers, &l.workers); err != nil || min(l.producers, l.workers) < 1 {
 			return nil, fmt.Errorf("-grid has %q: want producers:workers, such as 8:64", cell)
 		}
-		cases = append(cases, tinyCases(cell, l)...)
+		tiny = append(tiny, tinyCases(l)...)
 	}
-	for _, l := range []load{{producers: 1, workers: 2}, {producers: 8, workers: 64}} {
-		cases = append(cases, busyCase(l, 1, 1.12), busyCase(l, 10, 1.03))
-	}
-	cases = append(cases,
-		benchCase{"1 ms sleep", 300_000, []string{ours, ants}, sleepers, []target{
-			atMost(1, ns, ours, ants), atMost(1, peakMB, ours, ants),
-		}},
-		benchCase{"submit then get", 100_000, []string{ours, goroutine, pond}, roundTrips, []target{
-			atMost(1.5, p50, ours, goroutine), atMost(0.6, p50, ours, pond),
-		}},
-		benchCase{"rejection", 1_000_000, []string{ours}, rejections, nil},
-	)
-	cases = append(cases, commandCases()...)
-	cases = append(cases, idleJobsCase())
-	return append(cases, growthCases()...), nil
+	return []section{
+		{tinySection, tiny},
+		{"tasks", taskCases()},
+		{"commands", commandCases()},
+		{"options", append(optionCases(), groupCases()...)},
+		{"growth", append(growthCases(), idleJobsCase())},
+	}, nil
 }
 
-func tinyCases(cell string, l load) []benchCase {
+func tinyCases(l load) []benchCase {
 	const n = 500_000
 	libraries := []string{pond, gopool, ants}
 	tiny := benchCase{
-		name: "tiny " + cell, n: n, measure: l.measure,
-		contenders: []string{ours, untimed, channel, instrumented, pond, gopool, ants, errGroup},
+		"tiny " + l.String(), n, []string{ours, untimed, channel, instrumented, pond, gopool, ants, errGroup}, l.measure,
+		[]target{
+			atMost("To the best library", 0.9, ns, ours, libraries...),
+			atMost("To the bare channel", 1.3, ns, ours, channel),
+		},
 	}
 	if l.producers > 8 {
-		tiny.targets = []target{atMost(1, ns, ours, libraries...)}
 		l.timeWaits = true
-		return []benchCase{tiny, {"waits " + cell, n, []string{ours, channel}, l.measure, []target{atMost(2, worstWait, ours, channel)}}}
+		return []benchCase{tiny, {"waits " + l.String(), n, []string{ours, channel}, l.measure, []target{
+			atMost("Longest wait to submit, to the bare channel", 2, worstWait, ours, channel),
+		}}}
 	}
-	tiny.targets = []target{
-		atMost(0.9, ns, ours, libraries...), atMost(0.5, ns, ours, instrumented),
-		atMost(0.6, ns, untimed, libraries...), atMost(1.2, ns, untimed, channel),
-	}
+	tiny.targets = append(tiny.targets,
+		atMost("To channel and Prometheus", 0.5, ns, ours, instrumented),
+		atMost("Untimed, to the best library", 0.6, ns, untimed, libraries...),
+		atMost("Untimed, to the bare channel", 1.2, ns, untimed, channel),
+	)
 	l.withValues = true
-	return []benchCase{tiny, {"values " + cell, n, append([]string{ours}, libraries...), l.measure, []target{atMost(1, ns, ours, libraries...)}}}
+	return []benchCase{tiny, {"values " + l.String(), n, append([]string{ours}, libraries...), l.measure, []target{
+		atMost("With a request's context, to the best library", 1, ns, ours, libraries...),
+	}}}
+}
+
+func taskCases() (cases []benchCase) {
+	for _, l := range smallAndLarge {
+		cases = append(cases, busyCase(l, 1, 1.12), busyCase(l, 10, 1.03))
+	}
+	return append(cases,
+		benchCase{"1 ms sleep", 300_000, []string{ours, ants}, sleepers, []target{
+			atMost("1 ms sleeps, hand-off, up to 10,000 workers", 1, ns, ours, ants),
+			atMost("The same, peak memory", 1, peakMB, ours, ants),
+		}},
+		benchCase{"real submit then get", 100_000, []string{ours, pond}, roundTrips(realCall), []target{
+			atMost("`Submit` then `Get`, real call", 0.55, p50, ours, pond),
+		}},
+		benchCase{"bare submit then get", 100_000, []string{ours, goroutine, pond}, roundTrips(bareCall), []target{
+			atMost("`Submit` then `Get`, bare call", 0.6, p50, ours, pond),
+			atMost("The same", 1.5, p50, ours, goroutine),
+		}},
+		benchCase{"rejection", 1_000_000, []string{ours}, rejections, nil},
+	)
 }
 
 func busyCase(l load, micros int, limit float64) benchCase {
 	l.spins = micros * *spins
 	return benchCase{
-		fmt.Sprintf("%d µs %d:%d", micros, l.producers, l.workers), 400_000 / micros,
-		[]string{ours, channel, pond, gopool, ants}, l.measure, []target{atMost(limit, ns, ours, channel)},
+		fmt.Sprintf("%d µs %s", micros, l), 400_000 / micros, []string{ours, channel, pond, gopool, ants}, l.measure,
+		[]target{atMost(fmt.Sprintf("%d µs tasks, %s", micros, l), limit, ns, ours, channel)},
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 
 const (
 	thread        = "poolfx thread"
+	queued        = "poolfx queue"
 	semaphore     = "poolfx semaphore"
 	hystrix       = "hystrix-go"
 	failsafeAsync = "failsafe async"
@@ -32,24 +34,38 @@ const (
 	fromFallback
 )
 
+const realCommand = "real command"
+
 func commandCases() []benchCase {
 	return []benchCase{
-		{"command succeeds", 100_000, []string{thread, semaphore, hystrix, failsafeAsync, failsafeSync}, guardedCalls(fromRun), []target{
-			atMost(0.2, ns, thread, hystrix), atMost(0.33, ns, thread, failsafeAsync), atMost(0.25, ns, semaphore, failsafeSync),
+		{realCommand, 100_000, []string{thread, queued, semaphore, hystrix, failsafeAsync, failsafeSync}, guardedCalls(realCall, fromRun), []target{
+			atMost("Real call, `Thread`", 0.4, ns, thread, hystrix),
+			atMost("Real call, `Semaphore`", 0.3, ns, semaphore, failsafeSync),
+			atMost("Real call, `Queue` then `Get`", 0.5, ns, queued, failsafeAsync),
 		}},
-		{"breaker open", 200_000, []string{thread, hystrix, failsafeSync}, guardedCalls(fromFallback), []target{
-			atMost(0.15, ns, thread, failsafeSync),
+		{"bare command", 100_000, []string{thread, semaphore, hystrix, failsafeAsync, failsafeSync}, guardedCalls(bareCall, fromRun), []target{
+			atMost("Bare call, `Thread`", 0.2, ns, thread, hystrix),
+			atMost("The same", 0.33, ns, thread, failsafeAsync),
+			atMost("Bare call, `Semaphore`", 0.25, ns, semaphore, failsafeSync),
+		}},
+		{"breaker open", 200_000, []string{thread, hystrix, failsafeSync}, guardedCalls(bareCall, fromFallback), []target{
+			atMost("Breaker open", 0.15, ns, thread, failsafeSync),
 		}},
 	}
 }
 
 // guardedCalls measures one caller. For fromFallback, it first has the
 // dependency fail until the breaker opens.
-func guardedCalls(want int) func(string, int) figures {
+func guardedCalls(kind callKind, want int) func(string, int) figures {
 	return func(contender string, n int) figures {
 		var outage error
 		runs := 0
-		call, stop := newGuard(contender, func() (int, error) { runs++; return fromRun, outage })
+		ctx, cancel := kind.callerContext()
+		defer cancel()
+		call, stop := newGuard(ctx, contender, func(ctx context.Context) (int, error) {
+			runs++
+			return fromRun, cmp.Or(outage, kind.check(ctx))
+		})
 		defer stop()
 		if want == fromFallback {
 			outage = errors.New("down")
@@ -75,7 +91,7 @@ func guardedCalls(want int) func(string, int) figures {
 
 // newGuard puts run behind a concurrency limit, a timeout, a breaker that stays
 // open once it has opened, and a fallback.
-func newGuard(contender string, run func() (int, error)) (call func() (int, error), stop func()) {
+func newGuard(ctx context.Context, contender string, run func(context.Context) (int, error)) (call func() (int, error), stop func()) {
 	const limit, patience, sleep = 10, 10 * time.Second, time.Hour
 	switch contender {
 	case hystrix:
@@ -85,9 +101,9 @@ func newGuard(contender string, run func() (int, error)) (call func() (int, erro
 			MaxConcurrentRequests: 10_000, // at a low limit it rejects even sequential calls
 		})
 		return func() (result int, _ error) {
-			err := hystrixlib.Do("bench",
-				func() (err error) { result, err = run(); return err },
-				func(error) error { result = fromFallback; return nil })
+			err := hystrixlib.DoC(ctx, "bench",
+				func(ctx context.Context) (err error) { result, err = run(ctx); return err },
+				func(context.Context, error) error { result = fromFallback; return nil })
 			return result, err
 		}, hystrixlib.Flush
 
@@ -98,10 +114,7 @@ func newGuard(contender string, run func() (int, error)) (call func() (int, erro
 			bulkhead.New[int](limit),
 			timeout.New[int](patience),
 		)
-		if contender == failsafeAsync {
-			return func() (int, error) { return guard.GetAsync(run).Get() }, func() {}
-		}
-		return func() (int, error) { return guard.Get(run) }, func() {}
+		return failsafeCall(ctx, guard, contender == failsafeAsync, run), func() {}
 	}
 
 	cfg := command.Config{MaxConcurrent: limit, Timeout: patience, Breaker: command.BreakerConfig{SleepWindow: sleep}}
@@ -113,7 +126,24 @@ func newGuard(contender string, run func() (int, error)) (call func() (int, erro
 		Command *command.Command `name:"bench"`
 	}
 	stop = startScrapedApp(commandMetric, poolfx.Command("bench", cfg), fx.Populate(&in))
-	primary := func(context.Context) (int, error) { return run() }
 	otherwise := func(context.Context, error) (int, error) { return fromFallback, nil }
-	return func() (int, error) { return command.Execute(context.Background(), in.Command, primary, otherwise) }, stop
+	if contender == queued {
+		return func() (int, error) { return command.Queue(ctx, in.Command, run, otherwise).Get(ctx) }, stop
+	}
+	return func() (int, error) { return command.Execute(ctx, in.Command, run, otherwise) }, stop
+}
+
+// failsafeCall gives failsafe-go a context only if the call has one, since that costs it more.
+func failsafeCall(ctx context.Context, guard failsafe.Executor[int], async bool, run func(context.Context) (int, error)) func() (int, error) {
+	bare := func() (int, error) { return run(ctx) }
+	withContext := func(e failsafe.Execution[int]) (int, error) { return run(e.Context()) }
+	switch hasContext := ctx.Done() != nil; {
+	case hasContext && async:
+		return func() (int, error) { return guard.WithContext(ctx).GetAsyncWithExecution(withContext).Get() }
+	case hasContext:
+		return func() (int, error) { return guard.WithContext(ctx).GetWithExecution(withContext) }
+	case async:
+		return func() (int, error) { return guard.GetAsync(bare).Get() }
+	}
+	return func() (int, error) { return guard.Get(bare) }
 }

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	small     = "1x"
-	tenfold   = "10x"
+	small     = "a tenth as many"
+	tenfold   = "tenfold"
 	watched   = "watched"
 	unwatched = "unwatched"
 	scrapeNs  = "ns/pool scraped"
@@ -23,24 +23,30 @@ const (
 // growthCases compare poolfx with itself.
 func growthCases() []benchCase {
 	const flat = 1.5
-	scaled := func(name string, n int, measure func(n int) figures, units ...string) benchCase {
-		c := benchCase{name: name, n: n, contenders: []string{small, tenfold}}
-		c.measure = func(size string, n int) figures {
+	scaled := func(name string, n int, measure func(n int) figures, targets ...target) benchCase {
+		return benchCase{name, n, []string{small, tenfold}, func(size string, n int) figures {
 			if size == tenfold {
 				n *= 10
 			}
 			return measure(n)
-		}
-		for _, unit := range append(units, ns, bytesEach) {
-			c.targets = append(c.targets, atMost(flat, unit, tenfold, small))
-		}
-		return c
+		}, targets}
+	}
+	grows := func(label string, limit float64, unit string) target {
+		return atMost(label, limit, unit, tenfold, small)
 	}
 	return []benchCase{
-		scaled("growth from 10,000 workers", 10_000, func(n int) figures { return pileUp(executor.Cached(), n) }),
-		scaled("growth from 1M queued", 1_000_000, func(n int) figures { return pileUp(executor.Fixed(2), n) }),
-		scaled("growth from 100 pools", 100, manyPools, scrapeNs),
-		{"submit beside 100,000 workers", 100_000, []string{watched, unwatched}, submitWhileWatched, []target{atMost(flat, ns, watched, unwatched)}},
+		scaled("growth from 10,000 workers", 10_000, func(n int) figures { return pileUp(executor.Cached(), n) },
+			grows("100,000 workers, time each", flat, ns), grows("The same, memory", flat, bytesEach)),
+		scaled("growth from 1M queued", 1_000_000, func(n int) figures { return pileUp(executor.Fixed(2), n) },
+			grows("10 million queued tasks, time each", flat, ns), grows("The same, memory", flat, bytesEach)),
+		scaled("growth from 100,000 delayed", 100_000, delayed,
+			grows("A million delayed tasks, time each", flat, ns), atMost("The same, memory", 256, bytesEach, tenfold)),
+		scaled("growth from 100 pools", 100, manyPools,
+			grows("1,000 pools, time a task", 1.2, ns), grows("The same, time to scrape a pool", 1.2, scrapeNs),
+			grows("The same, memory a pool", flat, bytesEach)),
+		{"submit beside 100,000 workers", 100_000, []string{watched, unwatched}, submitWhileWatched, []target{
+			atMost("A submission beside 100,000 busy workers, while watched", flat, ns, watched, unwatched),
+		}},
 		{"idle for a second", 1000, []string{ours}, idle, nil},
 	}
 }

@@ -18,7 +18,9 @@ const (
 )
 
 func idleJobsCase() benchCase {
-	return benchCase{"10,000 idle jobs", 10_000, []string{ours, gocronV2}, idleJobs, []target{atMost(1, bytesEach, ours, gocronV2)}}
+	return benchCase{"10,000 idle jobs", 10_000, []string{ours, gocronV2}, idleJobs, []target{
+		atMost("10,000 idle jobs, memory each", 1, bytesEach, ours, gocronV2),
+	}}
 }
 
 // idleJobs measures n cron jobs that have been started, and wait for their first time.

@@ -6,6 +6,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"log"
@@ -20,6 +21,8 @@ import (
 
 var (
 	rounds  = flag.Int("rounds", 7, "measurements of each contender")
+	runs    = flag.Int("runs", 1, "how many times to go through all the cases")
+	docs    = flag.String("publish", "", "write the figures into the docs under this `directory`, the repository's root")
 	only    = flag.String("only", "", "run the cases that match this `regexp`")
 	grid    = flag.String("grid", "1:2,1:64,8:2,8:64,100:2,100:64", "the producers:workers of the tiny-task cases")
 	spins   = flag.Int("spins", 0, "the busy loop's turns in a microsecond; 0 measures it, once for all contenders")
@@ -31,42 +34,55 @@ var (
 func main() {
 	log.SetFlags(0)
 	flag.Parse()
-	if err := run(); err != nil {
+	if err := bench(); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run() error {
+func bench() error {
 	if *spins == 0 {
 		*spins = spinsPerMicrosecond()
 	}
-	cases, err := allCases(*grid)
+	sections, err := allSections(*grid)
 	if err != nil {
 		return err
 	}
 	if *one != "" {
-		return measureHere(cases, *one)
+		return measureHere(sections, *one)
 	}
 	filter, err := regexp.Compile(*only)
 	if err != nil {
 		return err
 	}
-	printHeader(os.Stdout, *rounds)
-	for _, c := range cases {
-		if !filter.MatchString(c.name) {
-			continue
-		}
-		results, err := compare(c, *rounds, measureInChild)
-		if err != nil {
-			return err
-		}
-		printCase(os.Stdout, c, results)
+	if *docs != "" && (*runs < 3 || *only != "" || *scale != 1) {
+		return errors.New("-publish needs every case at its full size, and -runs 3 or more")
 	}
-	return nil
+
+	all := results{}
+	for i := range *runs {
+		fmt.Printf("Run %d of %d: %s\n", i+1, *runs, setting(*rounds))
+		for c := range casesOf(sections) {
+			if !filter.MatchString(c.name) {
+				continue
+			}
+			r, err := compare(c, *rounds, measureInChild)
+			if err != nil {
+				return err
+			}
+			printRun(os.Stdout, c, r)
+			all[c.name] = append(all[c.name], r)
+		}
+	}
+	if *docs == "" {
+		return nil
+	}
+	pieces := tables(sections, all)
+	pieces["setting"] = fmt.Sprintf("These are from %d runs of %s.\n", *runs, setting(*rounds))
+	return publish(*docs, pieces)
 }
 
 // compare returns each contender's medians.
-func compare(c benchCase, rounds int, measure func(id string) (figures, error)) (map[string]figures, error) {
+func compare(c benchCase, rounds int, measure func(id string) (figures, error)) (run, error) {
 	samples := map[string][]figures{}
 	for range rounds {
 		for _, i := range rand.Perm(len(c.contenders)) {
@@ -78,7 +94,7 @@ func compare(c benchCase, rounds int, measure func(id string) (figures, error)) 
 			samples[name] = append(samples[name], f)
 		}
 	}
-	medians := map[string]figures{}
+	medians := run{}
 	for name, all := range samples {
 		medians[name] = figures{}
 		for unit := range all[0] {
@@ -117,7 +133,8 @@ func measureInChild(id string) (f figures, err error) {
 	return f, json.Unmarshal(out, &f)
 }
 
-func measureHere(cases []benchCase, id string) error {
+func measureHere(sections []section, id string) error {
+	cases := slices.Collect(casesOf(sections))
 	name, contender, _ := strings.Cut(id, "/")
 	i := slices.IndexFunc(cases, func(c benchCase) bool { return c.name == name })
 	if i < 0 || !slices.Contains(cases[i].contenders, contender) {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"time"
 
@@ -29,35 +30,54 @@ const (
 
 const queueCapacity = 1024
 
-// A pool is a contender that is bound to one task. submit blocks while the pool
-// is full.
+// A pool is a contender that is bound to one task. submit is given the task's
+// number, and blocks while the pool is full.
 type pool struct {
-	submit func(context.Context)
+	submit func(ctx context.Context, i int)
 	stop   func()
 }
 
 // newPool sets a contender up. Peers' tasks take no context, so if withValues
 // is set they capture it in a closure, and otherwise they share one function.
 func newPool(contender string, workers int, withValues bool, task executor.Task) pool {
-	if contender == ours || contender == untimed {
-		p, stop := managedPool(executor.Config{
-			CorePoolSize: workers, QueueCapacity: queueCapacity, Rejection: executor.Block, DisableTiming: contender == untimed,
-		})
-		return pool{func(ctx context.Context) { must(p.Execute(ctx, task)) }, stop}
+	if strings.HasPrefix(contender, ours) {
+		return newOurs(contender, workers, task)
+	}
+	if contender == workQueue {
+		return keyedWorkQueue(workers, task)
 	}
 	if contender == errGroup {
 		var g errgroup.Group
 		g.SetLimit(workers)
 		run := func() error { return task(context.Background()) }
-		return pool{func(context.Context) { g.Go(run) }, func() { must(g.Wait()) }}
+		return pool{func(context.Context, int) { g.Go(run) }, func() { must(g.Wait()) }}
 	}
 
 	submit, stop := newPeer(contender, workers)
 	if withValues {
-		return pool{func(ctx context.Context) { submit(func() { _ = task(ctx) }) }, stop}
+		return pool{func(ctx context.Context, _ int) { submit(func() { _ = task(ctx) }) }, stop}
 	}
 	run := func() { _ = task(context.Background()) }
-	return pool{func(context.Context) { submit(run) }, stop}
+	return pool{func(context.Context, int) { submit(run) }, stop}
+}
+
+func newOurs(contender string, workers int, task executor.Task) pool {
+	cfg := executor.Config{CorePoolSize: workers, QueueCapacity: queueCapacity, Rejection: executor.Block}
+	switch contender {
+	case untimed:
+		cfg.DisableTiming = true
+	case expiring:
+		cfg.MaxQueueWait = time.Minute
+	case adaptive:
+		cfg.CorePoolSize, cfg.MaxPoolSize, cfg.KeepAlive, cfg.Adaptive = 0, workers, time.Minute, true
+	}
+	p, stop := managedPool(cfg)
+	if contender == keyed {
+		return pool{func(ctx context.Context, i int) {
+			must(p.ExecuteWith(ctx, executor.TaskOptions{Key: keys[i%len(keys)]}, task))
+		}, stop}
+	}
+	return pool{func(ctx context.Context, _ int) { must(p.Execute(ctx, task)) }, stop}
 }
 
 func newPeer(name string, workers int) (submit func(func()), stop func()) {

@@ -3,12 +3,11 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"runtime"
 	"slices"
 	"sync"
 	"time"
-
-	pondlib "github.com/alitto/pond/v2"
 
 	"github.com/threadpool/threadpool/executor"
 )
@@ -20,6 +19,8 @@ type load struct {
 	withValues         bool // submit with a request's context
 	timeWaits          bool // time each submission
 }
+
+func (l load) String() string { return fmt.Sprintf("%d:%d", l.producers, l.workers) }
 
 // spinsPerMicrosecond measures this machine, by its best of several tries.
 func spinsPerMicrosecond() int {
@@ -44,8 +45,6 @@ func spin(n int) {
 	runtime.KeepAlive(x)
 }
 
-type requestKey struct{}
-
 func (l load) measure(contender string, n int) figures {
 	each := n / l.producers
 	tasks := newTally(each * l.producers)
@@ -65,13 +64,13 @@ func (l load) measure(contender string, n int) figures {
 	}
 	worst := make([]time.Duration, l.producers)
 	produce := func(producer int) {
-		for range each {
+		for i := producer * each; i < (producer+1)*each; i++ {
 			if !l.timeWaits {
-				p.submit(ctx)
+				p.submit(ctx, i)
 				continue
 			}
 			start := time.Now()
-			p.submit(ctx)
+			p.submit(ctx, i)
 			if took := time.Since(start); took > worst[producer] {
 				worst[producer] = took
 			}
@@ -107,56 +106,19 @@ func sleepers(contender string, n int) figures {
 	if contender == ours {
 		// ants also lets a worker go after a second.
 		managed, stop := managedPool(executor.Config{MaxPoolSize: workers, KeepAlive: time.Second, Rejection: executor.Block})
-		p = pool{func(ctx context.Context) { must(managed.Execute(ctx, task)) }, stop}
+		p = pool{func(ctx context.Context, _ int) { must(managed.Execute(ctx, task)) }, stop}
 	} else {
 		p = newPool(contender, workers, false, task)
 	}
 	f := timed(n, func() {
-		for range n {
-			p.submit(context.Background())
+		for i := range n {
+			p.submit(context.Background(), i)
 		}
 		tasks.wait()
 	})
 	f[peakMB] = peakMemory()
 	p.stop()
 	tasks.verify()
-	return f
-}
-
-func roundTrips(contender string, n int) figures {
-	ctx := context.Background()
-	var call func() (int, error)
-	switch contender {
-	case ours:
-		p, stop := managedPool(executor.Config{CorePoolSize: 2, QueueCapacity: queueCapacity})
-		defer stop()
-		call = func() (int, error) {
-			f, err := executor.Submit(ctx, p, func(context.Context) (int, error) { return 1, nil })
-			must(err)
-			return f.Get(ctx)
-		}
-	case pond:
-		p := pondlib.NewResultPool[int](2)
-		defer p.StopAndWait()
-		call = func() (int, error) { return p.Submit(func() int { return 1 }).Wait() }
-	default:
-		call = func() (int, error) {
-			result := make(chan int, 1)
-			go func() { result <- 1 }()
-			return <-result, nil
-		}
-	}
-
-	tasks, took := newTally(n), make([]float64, 0, n)
-	f := repeated(n, func() {
-		start := time.Now()
-		one, err := call()
-		took = append(took, float64(time.Since(start)))
-		must(err)
-		tasks.ran.Add(int64(one))
-	})
-	tasks.verify()
-	f[p50] = median(took)
 	return f
 }
 

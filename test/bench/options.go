@@ -1,0 +1,153 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/threadpool/threadpool/executor"
+)
+
+// Contenders that use one of the pool's features.
+const (
+	keyed     = "poolfx keyed"
+	expiring  = "poolfx expiring"
+	adaptive  = "poolfx adaptive"
+	mapped    = "poolfx Map"
+	streamed  = "poolfx ForEach"
+	workQueue = "workqueue"
+)
+
+func optionCases() (cases []benchCase) {
+	for _, l := range smallAndLarge {
+		cases = append(cases, benchCase{
+			"options " + l.String(), 500_000, []string{ours, keyed, workQueue, expiring, adaptive}, l.measure, []target{
+				atMost("1,000 keys, "+l.String(), 3, ns, keyed, ours),
+				atMost("The same", 1, ns, keyed, workQueue),
+				atMost("`MaxQueueWait`, "+l.String(), 1.3, ns, expiring, ours),
+				atMost("`Adaptive`, "+l.String(), 1.3, ns, adaptive, ours),
+			},
+		})
+	}
+	return cases
+}
+
+// keys are what the keyed cases count through.
+var keys = func() (keys [1000]string) {
+	for i := range keys {
+		keys[i] = fmt.Sprint("customer-", i)
+	}
+	return keys
+}()
+
+// keyedWorkQueue runs tasks in order for each key, on client-go's workqueue. That holds
+// only keys, so each has a list of its tasks beside it. Keys take turns, as in poolfx, but
+// nothing is bounded.
+func keyedWorkQueue(workers int, task executor.Task) pool {
+	queue := workqueue.NewTyped[string]()
+	var mu sync.Mutex
+	waiting := map[string][]executor.Task{}
+	take := func(key string) (next executor.Task, more bool) {
+		mu.Lock()
+		defer mu.Unlock()
+		tasks := waiting[key]
+		switch len(tasks) {
+		case 0: // the key was added again for a task that has run since
+			return nil, false
+		case 1:
+			delete(waiting, key)
+		default:
+			waiting[key] = tasks[1:]
+		}
+		return tasks[0], len(tasks) > 1
+	}
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() {
+			for key, over := queue.Get(); !over; key, over = queue.Get() {
+				next, more := take(key)
+				if next != nil {
+					must(next(context.Background()))
+				}
+				if more {
+					queue.Add(key)
+				}
+				queue.Done(key)
+			}
+		})
+	}
+	submit := func(_ context.Context, i int) {
+		key := keys[i%len(keys)]
+		mu.Lock()
+		waiting[key] = append(waiting[key], task)
+		mu.Unlock()
+		queue.Add(key)
+	}
+	return pool{submit, func() { queue.ShutDown(); running.Wait() }}
+}
+
+func groupCases() (cases []benchCase) {
+	for _, l := range smallAndLarge {
+		cases = append(cases, benchCase{
+			fmt.Sprint("group of ", l.workers), 300_000, []string{mapped, streamed, errGroup}, group(l.workers), []target{
+				atMost(fmt.Sprintf("`Map`, %d workers", l.workers), 0.6, ns, mapped, errGroup),
+				atMost(fmt.Sprintf("`ForEach`, %d workers", l.workers), 0.6, ns, streamed, errGroup),
+			},
+		})
+	}
+	return cases
+}
+
+// group measures one call with n items.
+func group(workers int) func(string, int) figures {
+	return func(contender string, n int) figures {
+		ctx, tasks, items := context.Background(), newTally(n), make([]int, n)
+		defer tasks.verify()
+		fn := func(context.Context, int) error { tasks.count(); return nil }
+		if contender == errGroup {
+			return timed(n, func() {
+				g, ctx := errgroup.WithContext(ctx)
+				g.SetLimit(workers)
+				for _, item := range items {
+					g.Go(func() error { return fn(ctx, item) })
+				}
+				must(g.Wait())
+			})
+		}
+		p, stop := managedPool(executor.Config{CorePoolSize: workers, QueueCapacity: queueCapacity})
+		defer stop()
+		if contender == streamed {
+			return timed(n, func() { must(executor.ForEach(ctx, p, slices.Values(items), fn)) })
+		}
+		return timed(n, func() {
+			_, err := executor.Map(ctx, p, items, func(ctx context.Context, item int) (int, error) { return item, fn(ctx, item) })
+			must(err)
+		})
+	}
+}
+
+// delayed has n tasks wait at once, with delays in no order, and then drops them.
+func delayed(n int) figures {
+	p, stop := managedPool(executor.Fixed(2))
+	defer stop()
+	task := func(context.Context) error { return nil }
+	random := rand.New(rand.NewPCG(1, 2))
+
+	before := memoryInUse()
+	f := repeated(n, func() {
+		delay := time.Hour + time.Duration(random.Int64N(int64(time.Hour)))
+		must(p.ExecuteWith(context.Background(), executor.TaskOptions{Delay: delay}, task))
+	})
+	f[bytesEach] = (memoryInUse() - before) / float64(n)
+	if waiting := p.Stats().Deferred; waiting != n {
+		must(fmt.Errorf("%d tasks wait, of %d", waiting, n))
+	}
+	p.ShutdownNow()
+	return f
+}
