@@ -18,6 +18,8 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/executortest"
+	"github.com/threadpool/threadpool/internal/goid"
+	"github.com/threadpool/threadpool/internal/testproc"
 )
 
 func upTo(n int) []int {
@@ -184,15 +186,54 @@ func TestGroupsRefuseNilArguments(t *testing.T) {
 	assert.Empty(t, results)
 }
 
-func TestForEachHoldsNoMoreForALongerSequence(t *testing.T) {
-	p := executortest.New(t, executor.Fixed(4))
+func TestForEachHoldsNoMoreForALongerSequence(t *testing.T) { streamInConstantMemory(t, 100_000) }
+
+func TestForEachStreamsTenMillionItems(t *testing.T) {
+	testproc.Slow(t)
+	streamInConstantMemory(t, 10_000_000)
+}
+
+// streamInConstantMemory weighs the heap ten times on the way. The queue is unbounded, so
+// only ForEach can keep it short.
+func streamInConstantMemory(t *testing.T, n int64) {
+	p := executortest.New(t, executor.Config{CorePoolSize: 4, QueueCapacity: executor.Unbounded})
 	before := liveHeap()
-	items := func(yield func(int) bool) {
-		for i := 0; i < 100_000 && yield(i); i++ {
+	items := func(yield func(int64) bool) {
+		for i := int64(1); i <= n && yield(i); i++ {
+			if i%(n/10) == 0 {
+				assert.Less(t, liveHeap()-before, int64(512<<10), "after %d items", i)
+			}
 		}
-		assert.Less(t, liveHeap()-before, int64(512<<10))
 	}
-	require.NoError(t, executor.ForEach(bg, p, items, func(context.Context, int) error { return nil }))
+	var sum atomic.Int64
+	require.NoError(t, executor.ForEach(bg, p, items, func(_ context.Context, i int64) error { sum.Add(i); return nil }))
+	assert.Equal(t, n*(n+1)/2, sum.Load())
+}
+
+func TestWhichGoroutineDoesAGroupsWork(t *testing.T) {
+	bubble(t, "an outside caller reads the items, and runs none", func(t *testing.T) {
+		p, caller := executortest.New(t, executor.Config{CorePoolSize: 1, Rejection: executor.CallerRuns}), goid.Current()
+		items := func(yield func(int) bool) {
+			for i := 0; i < 10 && yield(i); i++ {
+				assert.Equal(t, caller, goid.Current())
+			}
+		}
+		require.NoError(t, executor.ForEach(bg, p, items, func(context.Context, int) error {
+			assert.NotEqual(t, caller, goid.Current())
+			time.Sleep(time.Second)
+			return nil
+		}))
+	})
+	bubble(t, "the only worker runs its own group, with no deadline too", func(t *testing.T) {
+		p := executortest.New(t, executor.Single())
+		_, err := submit(t, p, func(context.Context) error {
+			results, err := executor.Map(bg, p, upTo(3), func(_ context.Context, i int) (int, error) { return 2 * i, nil })
+			assert.Equal(t, []int{0, 2, 4}, results)
+			return err
+		}).Get(bg)
+		require.NoError(t, err)
+		requireCounts(t, p, counts{Accepted: 4, Completed: 4})
+	})
 }
 
 // Groups nest three deep on small pools, with a deadline, beside other callers.

@@ -88,6 +88,8 @@ func TestMistakesNameTheBatcherAndTheField(t *testing.T) {
 		"Size is 0":            {Wait: 1},
 		"Wait is 0s":           {Size: 1},
 		"Capacity is 9":        {Size: 10, Wait: 1, Capacity: 9},
+		"Capacity is -1":       {Size: 1, Wait: 1, Capacity: -1},
+		"Retry.Backoff is 2s":  {Size: 1, Wait: 1, Retry: executor.Retry{Backoff: 2 * time.Second, MaxBackoff: time.Second}},
 		"Concurrency is -1":    {Size: 1, Wait: 1, Concurrency: -1},
 		"Retry.Attempts is -1": {Size: 1, Wait: 1, Retry: executor.Retry{Attempts: -1}},
 	} {
@@ -262,6 +264,16 @@ func TestStopping(t *testing.T) {
 		require.NoError(t, p.AwaitTermination(bg))
 		assert.Equal(t, [][]int{{1, 2}, {3}}, s.read())
 		assert.Equal(t, 2*time.Minute, time.Since(start))
+	})
+	bubble(t, "so does removing the pool", func(t *testing.T) {
+		pools, start := executor.NewRegistry(), time.Now()
+		p, err := pools.New("tenant", executor.Single())
+		require.NoError(t, err)
+		var s sink
+		add(t, newBatcher(t, p, patient, &s), 1)
+		require.NoError(t, pools.Remove(bg, "tenant"))
+		assert.Equal(t, [][]int{{1}}, s.read())
+		assert.Zero(t, time.Since(start))
 	})
 	bubble(t, "a batch that fails then is reported, unless it is saved", func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
