@@ -87,7 +87,9 @@ func (h *Handler) dashboardData(w http.ResponseWriter, r *http.Request, item str
 		for _, m := range h.monitor.members(k) {
 			cards = append(cards, m.card(r, slices.Contains(open, m.Name())))
 		}
-		data.add(k.endpoint, cards)
+		if len(cards) > 0 || !k.optional {
+			data.add(k.endpoint, cards)
+		}
 	}
 	reply(w, r, http.StatusOK, h.withConfigFile(data))
 }

@@ -1,4 +1,4 @@
-// Package actuator shows an application's pools, commands and jobs over HTTP,
+// Package actuator shows an application's pools, commands, batchers and jobs over HTTP,
 // and lets an operator retune them. Paths and JSON follow Spring Boot 3, and meter
 // names follow Micrometer.
 //
@@ -11,6 +11,7 @@
 //	GET, POST /actuator/loggers[/ROOT]     the log level
 //	GET, POST /actuator/executors[/{name}] pools: settings, counts and diagnosis
 //	GET, POST /actuator/commands[/{name}]  commands: settings, breaker and outcomes
+//	GET       /actuator/batchers[/{name}]  batchers: pending items, sizes and failures
 //	GET, POST /actuator/scheduledtasks     jobs: times and results; POST to /{name}
 //	GET       /actuator/dashboard          all of it on one live page
 //
@@ -40,7 +41,7 @@
 //
 // # Findings
 //
-// Pools and commands are sampled once a second, and judged over the last 10 s. A queue is
+// Pools, commands and batchers are sampled once a second, and judged over the last 10 s. A queue is
 // full at nine tenths of its capacity, and "most" means at least ten, and at least half.
 // These findings have further thresholds:
 //

@@ -14,10 +14,10 @@ import (
 // commands. The routes, the metrics, the sampling, the log and the dashboard
 // are written once, for any kind.
 type kind struct {
-	endpoint string // also names its files in dashboard/kinds
-	optional bool   // see optional.go
-	noun     string // as in its setting.Table
-	keys     []*setting.Key
+	endpoint string         // also names its files in dashboard/kinds
+	optional bool           // see optional.go
+	noun     string         // as in its setting.Table
+	keys     []*setting.Key // nil if its members take no POST; otherwise each is a changeable
 	meters   []*meter
 	counters any // what the kind's script on the dashboard needs to know of them, for JSON
 
@@ -46,8 +46,11 @@ type member interface {
 
 	// logFindings logs each sort of finding that it has, if due agrees.
 	logFindings(due func(finding string) bool)
+}
 
-	// An embedded tunable has these.
+// A changeable is a member whose settings a POST can change. An embedded tunable makes it one.
+type changeable interface {
+	member
 	section() string
 	change(r *http.Request, name string, ledger *setting.Ledger) (logged []zap.Field, err error)
 }
@@ -60,7 +63,7 @@ type actor interface {
 
 // newKinds returns every kind, in the dashboard's order.
 func (h *Handler) newKinds() []*kind {
-	return []*kind{h.poolKind(), h.commandKind(), h.jobKind()}
+	return []*kind{h.poolKind(), h.commandKind(), h.batcherKind(), h.jobKind()}
 }
 
 // kindRoute serves the list of a kind's members, each member, and changes to it.
@@ -77,7 +80,7 @@ func (h *Handler) kindRoute(k *kind) route {
 		if a, ok := m.(actor); ok && a.act(w, r) {
 			return
 		}
-		if err := h.change(r, k, m); err != nil {
+		if err := h.change(r, k, m.(changeable)); err != nil {
 			fail(w, r, http.StatusBadRequest, err.Error())
 			return
 		}
@@ -88,6 +91,9 @@ func (h *Handler) kindRoute(k *kind) route {
 	}
 	readItem, writeItem := h.byName(k, show), h.byName(k, change)
 	r := route{read: namedInQuery(readItem, list), write: namedInQuery(writeItem, unnamed), readItem: readItem, writeItem: writeItem, item: "name"}
+	if k.keys == nil {
+		r.write, r.writeItem = nil, nil
+	}
 	if k.optional {
 		r.optional = k
 	}

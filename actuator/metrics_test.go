@@ -19,6 +19,7 @@ import (
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/batch"
 	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/executor/schedule"
 	"github.com/threadpool/threadpool/internal/testproc"
@@ -131,6 +132,7 @@ func scrapeOfBusyRig(t *testing.T) (scrape string) {
 	synctest.Test(t, func(t *testing.T) {
 		r := busyRig(t)
 		r.job("sweep", schedule.Config{FixedRate: time.Hour}, func(context.Context) error { return nil })
+		r.batcher("events", batch.Config{Size: 1, Wait: 1}, refuseNegative)
 		scrape = r.get("/prometheus").String()
 	})
 	return scrape

@@ -17,7 +17,7 @@ import (
 
 // change applies a POST to a member, and logs it. The line is a warning, so that
 // an app with no logger of its own has the trail too.
-func (h *Handler) change(r *http.Request, k *kind, m member) error {
+func (h *Handler) change(r *http.Request, k *kind, m changeable) error {
 	h.writing.Lock()
 	defer h.writing.Unlock()
 	changes, err := m.change(r, m.Name(), h.app().Ledger)

@@ -130,8 +130,8 @@ func (h *Handler) index(w http.ResponseWriter, r *http.Request) {
 // path, so that the app's own patterns keep all other requests. If one conflicts
 // with a pattern that mux has, Mount stops there and returns an error.
 //
-// The endpoint scheduledtasks gives way instead. It is mounted only if the registry
-// has a job by now, or Expose names it.
+// The endpoints scheduledtasks and batchers give way instead. Each is mounted only if
+// the registry has a job or a batcher by now, or Expose names it.
 func (h *Handler) Mount(mux *http.ServeMux) error {
 	var err error
 	add := func(method, path string, served bool) {

@@ -1,5 +1,5 @@
-# Prometheus alert rules for pools, commands and jobs. Add this file to rule_files, and
-# tune the thresholds. Check changes with: promtool test rules alerts_test.yml
+# Prometheus alert rules for pools, commands, batchers and jobs. Add this file to rule_files,
+# and tune the thresholds. Check changes with: promtool test rules alerts_test.yml
 groups:
   - name: poolfx
     rules:
@@ -130,6 +130,21 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Callers give up on {{ $value | humanizePercentage }} of the calls of command {{ $labels.name }} on {{ $labels.instance }}."
+
+      # One batch is enough, since its items had been accepted. OnAbandon may have saved them.
+      - alert: BatchesFailing
+        expr: increase(executor_batcher_batches_total{outcome="failure"}[15m]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "Batcher {{ $labels.name }} on {{ $labels.instance }} has given up on a batch."
+
+      # Its flush is too slow, hangs, or is being retried.
+      - alert: BatcherSaturated
+        expr: executor_batcher_blocked_callers > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Batcher {{ $labels.name }} on {{ $labels.instance }} is at its capacity, and callers wait to add items."
 
       # Of a fleet-wide job, only the process that ran it last reports a failure.
       - alert: JobFailing

@@ -260,3 +260,22 @@ tests:
         exp_alerts:
           - exp_labels: {instance: shop, name: hung, severity: critical}
             exp_annotations: {summary: "Job hung on shop was due 15m 0s ago, and has not run."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'executor_batcher_batches_total{instance="shop",name="lately",outcome="failure"}', values: 0+0x24 1+0x5}
+      - {series: 'executor_batcher_batches_total{instance="shop",name="earlier",outcome="failure"}', values: 0+0x4 7+0x25}
+      - {series: 'executor_batcher_batches_total{instance="shop",name="earlier",outcome="success"}', values: 0+60x30}
+      - {series: 'executor_batcher_blocked_callers{instance="shop",name="hung"}', values: 3+0x30}
+      - {series: 'executor_batcher_blocked_callers{instance="shop",name="burst"}', values: 0+0x28 9 9}
+    alert_rule_test:
+      - alertname: BatchesFailing
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: lately, outcome: failure, severity: critical}
+            exp_annotations: {summary: "Batcher lately on shop has given up on a batch."}
+      - alertname: BatcherSaturated
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: hung, severity: warning}
+            exp_annotations: {summary: "Batcher hung on shop is at its capacity, and callers wait to add items."}

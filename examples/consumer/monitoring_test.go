@@ -76,6 +76,8 @@ func TestPrometheusScrapesTheExample(t *testing.T) {
 			assert.Contains(t, fetch(api+"query?query="+url.QueryEscape(query)), `"value":`, query)
 		}, 40*time.Second, 200*time.Millisecond)
 	}
-	assert.Equal(t, 15, strings.Count(fetch(api+"rules"), `"type":"alerting"`))
+	written, err := os.ReadFile(rules)
+	require.NoError(t, err)
+	assert.Equal(t, strings.Count(string(written), "- alert:"), strings.Count(fetch(api+"rules"), `"type":"alerting"`))
 	example.Terminate()
 }

@@ -7,6 +7,9 @@
 //
 // A batch that fails for good is logged with the batcher's name. One that a stop drops, or
 // that fails once the stop has begun, is in the [*executor.DrainError] too.
+//
+// The actuator of the pool's registry shows each batcher under its name, with its pending
+// items, the sizes of its batches and its failures.
 package batch
 
 import (
@@ -14,7 +17,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/threadpool/threadpool/executor"
@@ -30,9 +32,10 @@ type Batcher[T any] struct {
 	lane  access.Lane
 	flush func(context.Context, []T) error
 
-	mu      sync.Mutex    // taken before the pool's locks
+	listing *access.Batcher // only keeps the batcher in the catalog: see list
+
+	*counts
 	filling *batch[T]     // takes the next item; nil if that starts a new batch
-	pending int           // the items of the batches that are not over
 	room    chan struct{} // closed when a batch is over; nil if nobody waits
 }
 
@@ -40,8 +43,12 @@ type Batcher[T any] struct {
 //
 // flush may keep its slice, but must not change it if the batch may be retried or abandoned.
 // Its context is a task's, without the values of those who added the items.
+//
+// The actuator shows the batcher until it is garbage-collected, which pending items prevent,
+// or its pool is removed. Of several with one name it shows the latest. New fails with
+// [executor.ErrShutdown] once the pool's removal has begun.
 func New[T any](pool *executor.Pool, name string, cfg Config, flush func(context.Context, []T) error, opts ...Option[T]) (*Batcher[T], error) {
-	b := &Batcher[T]{name: name, flush: flush}
+	b := &Batcher[T]{name: name, flush: flush, counts: new(counts)}
 	switch {
 	case strings.TrimSpace(name) == "" || !utf8.ValidString(name):
 		return nil, b.wrap(errors.New(`the name must be valid UTF-8 and not blank, such as "events"`))
@@ -63,6 +70,9 @@ func New[T any](pool *executor.Pool, name string, cfg Config, flush func(context
 		if opt != nil {
 			opt(&b.options)
 		}
+	}
+	if err := b.list(pool); err != nil {
+		return nil, b.wrap(err)
 	}
 	return b, nil
 }
@@ -118,24 +128,35 @@ func (b *Batcher[T]) Do(ctx context.Context, item T) error {
 
 // add returns the batch that the item went into.
 func (b *Batcher[T]) add(ctx context.Context, item T) (*batch[T], error) {
-	for {
+	for waited := false; ; waited = true {
 		b.mu.Lock()
-		if b.pending < b.cfg.Capacity {
+		if waited {
+			b.stats.Blocked--
+		}
+		if b.stats.Pending < b.cfg.Capacity {
 			defer b.mu.Unlock()
 			return b.put(ctx, item)
 		}
 		if b.room == nil {
 			b.room = make(chan struct{})
 		}
+		if b.stats.Blocked++; !waited {
+			b.stats.Waits++
+		}
 		room := b.room
 		b.mu.Unlock()
-		if b.lane.IsCaller(ctx) {
-			return nil, b.wrap(errOwnFlush)
-		}
-		if err := b.lane.AwaitRoom(ctx, room); err != nil {
+		if err := b.awaitRoom(ctx, room); err != nil {
+			b.update(func(s *access.BatcherStats) { s.Blocked-- })
 			return nil, err
 		}
 	}
+}
+
+func (b *Batcher[T]) awaitRoom(ctx context.Context, room <-chan struct{}) error {
+	if b.lane.IsCaller(ctx) {
+		return b.wrap(errOwnFlush)
+	}
+	return b.lane.AwaitRoom(ctx, room)
 }
 
 // put adds the item to the batch that is filling, or to a new one. The caller holds mu.
@@ -157,7 +178,7 @@ func (b *Batcher[T]) put(ctx context.Context, item T) (*batch[T], error) {
 		}
 	}
 	its.items = append(its.items, item)
-	b.pending++
+	b.stats.Pending++
 	if len(its.items) == b.cfg.Size {
 		b.filling = nil
 		its.task.EndDelay()
@@ -171,7 +192,7 @@ func (b *Batcher[T]) startBatch(ctx context.Context) (*batch[T], error) {
 	next := &batch[T]{batcher: b, items: make([]T, 0, min(b.cfg.Size, mostUpFront)), over: make(chan struct{})}
 	var abandon func(context.Context, error) error
 	if b.onAbandon != nil {
-		abandon = func(ctx context.Context, reason error) error { return b.onAbandon(ctx, next.seal(), reason) }
+		abandon = next.abandon
 	}
 	var err error
 	if next.task, err = b.lane.Add(ctx, next, b.cfg.Wait, abandon); err != nil {
@@ -186,6 +207,10 @@ type batch[T any] struct {
 	batcher *Batcher[T]
 	task    access.Promised
 	items   []T // guarded by the batcher's mu until sealed
+
+	// These are written by its attempts, which the pool runs one after another.
+	attempts        int
+	failedAnAttempt bool
 
 	over chan struct{}
 	err  error // to be read once over is closed
@@ -202,12 +227,31 @@ func (t *batch[T]) seal() []T {
 	return t.items
 }
 
-func (t *batch[T]) Run(ctx context.Context) error { return t.batcher.flush(ctx, t.seal()) }
+func (t *batch[T]) Run(ctx context.Context) error {
+	succeeded := false
+	defer func() { // also after a panic
+		t.attempts++
+		t.failedAnAttempt = t.failedAnAttempt || !succeeded
+		t.batcher.countAttempt(t.attempts, succeeded)
+	}()
+	err := t.batcher.flush(ctx, t.seal())
+	succeeded = err == nil
+	return err
+}
+
+func (t *batch[T]) abandon(ctx context.Context, reason error) error {
+	items := t.seal()
+	err := t.batcher.onAbandon(ctx, items, reason)
+	if err == nil {
+		t.batcher.update(func(s *access.BatcherStats) { s.SavedItems += uint64(len(items)) })
+	}
+	return err
+}
 
 func (t *batch[T]) Finish(err error) {
 	b, items := t.batcher, len(t.seal())
 	b.mu.Lock()
-	b.pending -= items
+	b.countEnd(items, items == b.cfg.Size, t.failedAnAttempt, err)
 	if b.room != nil {
 		close(b.room)
 		b.room = nil

@@ -2,6 +2,7 @@ package batch_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"strings"
@@ -22,11 +23,8 @@ func Example() {
 	pool, err := executor.New("writes", executor.Fixed(2))
 	check(err)
 	insertAll := func(_ context.Context, events []string) error { fmt.Println(events); return nil }
-	spoolToDisk := func(context.Context, []string, error) error { return nil }
 
-	events, err := batch.New(pool, "events",
-		batch.Config{Size: 500, Wait: time.Second, Retry: executor.Retry{Attempts: 3}},
-		insertAll, batch.OnAbandon(spoolToDisk))
+	events, err := batch.New(pool, "events", batch.Config{Size: 500, Wait: time.Second}, insertAll)
 	check(err)
 	for _, event := range []string{"created", "paid"} {
 		err = events.Add(ctx, event)
@@ -34,6 +32,24 @@ func Example() {
 	}
 	check(pool.Close(ctx)) // flushes the batch, though it is not full
 	// Output: [created paid]
+}
+
+func ExampleOnAbandon() {
+	ctx := context.Background()
+	pool, err := executor.New("writes", executor.Fixed(2))
+	check(err)
+	insertAll := func(context.Context, []string) error { return errors.New("the database is down") }
+	spoolToDisk := func(_ context.Context, events []string, reason error) error {
+		fmt.Println("spooling", events, "because", reason)
+		return nil
+	}
+
+	cfg := batch.Config{Size: 500, Wait: time.Second, Retry: executor.Retry{Attempts: 3}}
+	events, err := batch.New(pool, "events", cfg, insertAll, batch.OnAbandon(spoolToDisk))
+	check(err)
+	check(events.Add(ctx, "created"))
+	check(pool.Close(ctx))
+	// Output: spooling [created] because the database is down
 }
 
 func ExampleBatcher_Do() {

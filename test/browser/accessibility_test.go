@@ -19,6 +19,7 @@ import (
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/batch"
 	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/executor/schedule"
 	"github.com/threadpool/threadpool/internal/testproc"
@@ -82,6 +83,7 @@ func openCrowdedPage(t *testing.T) (*page, *proxy) {
 	}
 	a := startApp(t, opts...)
 	a.job(t, name, schedule.Config{FixedRate: 90 * time.Minute}, func(context.Context) error { return errors.New(name) })
+	a.batcher(t, "pool-0", name, batch.Config{Size: 1_000_000, Wait: time.Hour})
 	front := startProxy(t, a.handler)
 	p := openPage(t, front.dashboard)
 	p.unlock()
@@ -92,9 +94,9 @@ func openCrowdedPage(t *testing.T) (*page, *proxy) {
 	}
 	p.awaitText("#problems", "stuck")
 	p.await("every part", func() bool {
-		eval[bool](p, `document.querySelectorAll("[data-severity='2'], .card details, footer details").forEach((n) => (n.open = true)), true`)
+		eval[bool](p, `document.querySelectorAll("[data-severity='2'], #batchers > *, .card details, footer details").forEach((n) => (n.open = true)), true`)
 		return p.text(".task pre") != "" && p.text("[data-part=keys]") != "" &&
-			p.text("#commands .more .fields") != "" && p.text("#jobs .more .fields") != ""
+			p.text("#commands .more .fields") != "" && p.text("#jobs .more .fields") != "" && p.text("#batchers .settings") != ""
 	})
 	return p, front
 }

@@ -1,0 +1,66 @@
+package actuator
+
+import (
+	"fmt"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+// retryingAfter keeps a failure that a quick retry cures from being a finding.
+const retryingAfter = 5 * time.Second
+
+// recentBatches are a batcher's totals within a window, and its state at the end of that.
+type recentBatches struct {
+	batchTotals
+	window   time.Duration
+	now      *batcherSample
+	capacity int
+}
+
+// findings never quotes an error or an item, because anyone who can read the endpoint sees them.
+func (r recentBatches) findings() findings {
+	found := findings{}
+	found.add("failing", r.failing())
+	found.add("retrying", r.retrying())
+	found.add("saturated", r.saturated())
+	return found
+}
+
+// failing needs only one batch, since its items had been accepted.
+func (r recentBatches) failing() string {
+	if r.Batches.Failed == 0 {
+		return ""
+	}
+	message := fmt.Sprintf("%d of %s failed for good in the last %v, with %s.",
+		r.Batches.Failed, count(r.Batches.Failed+r.Batches.Flushed, "batch", "batches"), r.window, count(r.Items.Failed, "item", "items"))
+	if r.Items.Saved > 0 {
+		message += fmt.Sprintf(" OnAbandon dealt with %s.", count(r.Items.Saved, "item", "items"))
+	}
+	return message
+}
+
+func (r recentBatches) retrying() string {
+	failingFor := r.now.at.Sub(r.now.FailingSince)
+	if r.now.Retrying == 0 || r.now.FailingSince.IsZero() || failingFor < retryingAfter {
+		return ""
+	}
+	return fmt.Sprintf("No flush has succeeded since one failed %v ago. %s being retried, and %s pending.",
+		failingFor.Round(time.Second), count(r.now.Retrying, "batch is", "batches are"), count(r.now.Pending, "item is", "items are"))
+}
+
+func (r recentBatches) saturated() string {
+	if r.now.Blocked == 0 && r.Items.Waited == 0 {
+		return ""
+	}
+	return fmt.Sprintf("The batcher has reached its capacity of %s: %s waiting to add one. In the last %v, %d began to wait and %s flushed.",
+		count(r.capacity, "item", "items"), count(r.now.Blocked, "caller is", "callers are"), r.window, r.Items.Waited, count(r.Items.Flushed, "item was", "items were"))
+}
+
+func (b *watchedBatcher) logFindings(due func(finding string) bool) {
+	for _, f := range b.read().Diagnosis {
+		if due(f.Kind) {
+			b.h.log.Warn("batcher is "+f.Kind, zap.String("batcher", b.Name()), zap.String("diagnosis", f.Message))
+		}
+	}
+}

@@ -1,0 +1,212 @@
+package actuator_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+	"weak"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/threadpool/threadpool/actuator"
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/batch"
+)
+
+// batcher makes one that is kept alive until the test ends, on a pool of its name.
+func (r *rig) batcher(name string, cfg batch.Config, flush func(context.Context, []int) error, opts ...batch.Option[int]) *batch.Batcher[int] {
+	b, err := batch.New(r.pool(name, executor.Single()), name, cfg, flush, opts...)
+	require.NoError(r.t, err)
+	r.t.Cleanup(func() { runtime.KeepAlive(b) })
+	return b
+}
+
+func addItems(t *testing.T, b *batch.Batcher[int], items ...int) {
+	for _, item := range items {
+		assert.NoError(t, b.Add(t.Context(), item))
+	}
+	synctest.Wait()
+}
+
+// refuseNegative fails a batch that begins with a negative item, and panics at -2.
+func refuseNegative(ctx context.Context, items []int) error {
+	switch {
+	case items[0] == -2:
+		panic("boom")
+	case items[0] < 0:
+		return leaking(ctx)
+	}
+	return nil
+}
+
+func (r *rig) batcherFindings(name string) map[string]string {
+	messages := map[string]string{}
+	for _, f := range decoded[[]struct{ Kind, Message string }](r.t, []byte(r.get("/batchers/"+name).at("diagnosis"))) {
+		messages[f.Kind] = f.Message
+	}
+	return messages
+}
+
+func TestBatchersShowTheirItemsSizesAndFailures(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := jobRig(t).start()
+		saveOnlyMinusOne := batch.OnAbandon(func(_ context.Context, items []int, reason error) error {
+			if items[0] == -1 {
+				return nil
+			}
+			return reason
+		})
+		b := r.batcher("events", batch.Config{Size: 3, Wait: time.Second, Retry: executor.Retry{Attempts: 2}}, refuseNegative, saveOnlyMinusOne)
+		addItems(t, b, 1, 2, 3, -1, 0, 0, -2, 0)
+		after(time.Minute)
+		addItems(t, b, 1)
+		after(time.Second)
+		addItems(t, b, 1, 2)
+
+		assert.JSONEq(t, `[{
+			"name": "events", "pending": 2, "blocked": 0,
+			"settings": {"pool": "events", "size": 3, "wait": "1s", "capacity": 30, "concurrency": 1, "attempts": 2},
+			"items": {"flushed": 4, "failed": 5, "saved": 3, "waited": 0},
+			"batches": {"flushed": 2, "failed": 2, "retries": 2, "full": 2, "meanSize": 2.25},
+			"recent": {
+				"windowSeconds": 10,
+				"items": {"flushed": 1, "failed": 0, "saved": 0, "waited": 0},
+				"batches": {"flushed": 1, "failed": 0, "retries": 0, "full": 0, "meanSize": 1}
+			},
+			"diagnosis": [],
+			"origins": {
+				"pool": {"source": "code"}, "size": {"source": "code"}, "wait": {"source": "code"},
+				"capacity": {"source": "code"}, "concurrency": {"source": "code"}, "attempts": {"source": "code"}
+			}
+		}]`, r.get("/batchers").at("batchers"))
+		assert.Subset(t, strings.Split(r.get("/prometheus").String(), "\n"), []string{
+			`executor_batcher_pending_items{name="events"} 2`,
+			`executor_batcher_capacity_items{name="events"} 30`,
+			`executor_batcher_batches_total{name="events",outcome="success"} 2`,
+			`executor_batcher_batches_total{name="events",outcome="failure"} 2`,
+			`executor_batcher_items_total{name="events",outcome="success"} 4`,
+			`executor_batcher_items_total{name="events",outcome="failure"} 5`,
+			`executor_batcher_saved_items_total{name="events"} 3`,
+			`executor_batcher_retries_total{name="events"} 2`,
+			`executor_batcher_batch_size_bucket{name="events",le="1"} 1`,
+			`executor_batcher_batch_size_bucket{name="events",le="2"} 2`,
+			`executor_batcher_batch_size_bucket{name="events",le="5"} 4`,
+			`executor_batcher_batch_size_sum{name="events"} 9`,
+		})
+		assert.JSONEq(t, `[{"statistic": "COUNT", "value": 4}, {"statistic": "TOTAL", "value": 9}]`,
+			r.get("/metrics/executor.batcher.size").at("measurements"))
+		assert.Equal(t, http.StatusMethodNotAllowed, r.post("/batchers/events", `{"size": 1}`).Code)
+		assert.Equal(t, `no batcher is named "orders"`, r.get("/batchers/orders").text("message"))
+	})
+}
+
+func TestBatcherFindings(t *testing.T) {
+	bubble(t, "a database that is down, until the attempts run out", func(t *testing.T) {
+		r := jobRig(t).start()
+		var up atomic.Bool
+		cfg := batch.Config{Size: 2, Wait: time.Second, Capacity: 4, Retry: executor.Retry{Attempts: 21}}
+		b := r.batcher("events", cfg, func(ctx context.Context, _ []int) error {
+			if up.Load() {
+				return nil
+			}
+			return executor.RetryAfter(leaking(ctx), time.Second)
+		})
+		addItems(t, b, 1, 2, 3, 4)
+		after(4 * time.Second)
+		assert.Empty(t, r.batcherFindings("events"))
+
+		go func() { assert.NoError(t, b.Add(t.Context(), 5)) }()
+		after(time.Second)
+		assert.Equal(t, map[string]string{
+			"retrying":  "No flush has succeeded since one failed 5s ago. 1 batch is being retried, and 4 items are pending.",
+			"saturated": "The batcher has reached its capacity of 4 items: 1 caller is waiting to add one. In the last 5s, 1 began to wait and 0 items were flushed.",
+		}, r.batcherFindings("events"))
+		assert.Contains(t, r.get("/prometheus").String(), `executor_batcher_blocked_callers{name="events"} 1`)
+
+		after(15 * time.Second)
+		up.Store(true)
+		after(2 * time.Second)
+		assert.Equal(t, map[string]string{"failing": "1 of 3 batches failed for good in the last 10s, with 2 items."}, r.batcherFindings("events"))
+		after(time.Minute)
+		assert.Empty(t, r.batcherFindings("events"))
+		for _, kind := range []string{"retrying", "saturated", "failing"} {
+			assert.Equal(t, 1, r.logs.FilterMessage("batcher is "+kind).Len(), kind)
+		}
+	})
+	bubble(t, "a batch that a stop drops has failed, and may be saved", func(t *testing.T) {
+		r := jobRig(t)
+		b := r.batcher("events", batch.Config{Size: 5, Wait: time.Hour}, refuseNegative,
+			batch.OnAbandon(func(context.Context, []int, error) error { return nil }))
+		addItems(t, b, 1, 2)
+		pool, _ := r.pools.Get("events")
+		pool.ShutdownNow()
+		synctest.Wait()
+		assert.Equal(t, map[string]string{"failing": "1 of 1 batch failed for good in the last 1s, with 2 items. OnAbandon dealt with 2 items."},
+			r.batcherFindings("events"))
+		assert.Zero(t, r.get("/batchers/events").number("pending"))
+	})
+}
+
+func TestAnAppWithNoBatcherSeesNothingOfThem(t *testing.T) {
+	r := newRig(t, everything)
+	r.pool("orders", executor.Single())
+	paths := []string{"", "/prometheus", "/metrics", "/dashboard/data"}
+	for _, path := range paths {
+		assert.NotContains(t, r.get(path).String(), "batcher", path)
+	}
+	r.batcher("events", batch.Config{Size: 1, Wait: 1}, refuseNegative)
+	for _, path := range paths {
+		assert.Contains(t, r.get(path).String(), "batcher", path)
+	}
+
+	own := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "own") })
+	r = rigOn(t, r.pools, everything, actuator.WithEndpoints(actuator.Endpoint{Name: "batchers", Read: own}))
+	assert.Equal(t, "own", r.get("/batchers").String())
+}
+
+func TestABatcherIsShownForAsLongAsItMatters(t *testing.T) {
+	patient := batch.Config{Size: 2, Wait: time.Hour}
+	t.Run("one that the app has let go of, until its items are flushed", func(t *testing.T) {
+		r := newRig(t, everything).start()
+		pool, flushMay := r.pool("writes", executor.Single()), make(chan struct{})
+		owner := &struct{ batcher *batch.Batcher[int] }{} // its flush leads back to it, as a method's would
+		b, err := batch.New(pool, "events", patient, func(context.Context, []int) error { <-flushMay; runtime.KeepAlive(owner); return nil })
+		require.NoError(t, err)
+		owner.batcher = b
+		require.NoError(t, errors.Join(b.Add(t.Context(), 1), b.Add(t.Context(), 2)))
+		alive := weak.Make(b)
+
+		runtime.GC()
+		runtime.GC()
+		assert.EqualValues(t, 2, r.get("/batchers/events").number("pending"))
+		close(flushMay)
+		require.Eventually(t, func() bool {
+			runtime.GC()
+			return r.get("/batchers/events").Code == http.StatusNotFound
+		}, 30*time.Second, time.Millisecond)
+		assert.Nil(t, alive.Value())
+		assert.NotContains(t, r.get("/prometheus").String(), "batcher")
+	})
+	t.Run("the later of two with one name, until its pool is removed", func(t *testing.T) {
+		r := newRig(t, everything)
+		r.batcher("events", patient, refuseNegative)
+		pool := r.pool("tenant", executor.Single())
+		later, err := batch.New(pool, "events", patient, refuseNegative)
+		require.NoError(t, err)
+		assert.Equal(t, "tenant", r.get("/batchers/events").text("settings/pool"))
+
+		require.NoError(t, r.pools.Remove(t.Context(), "tenant"))
+		assert.Equal(t, "events", r.get("/batchers/events").text("settings/pool"))
+		require.ErrorIs(t, later.Add(t.Context(), 1), executor.ErrShutdown)
+		_, err = batch.New(pool, "events", patient, refuseNegative)
+		require.ErrorIs(t, err, executor.ErrShutdown)
+	})
+}
