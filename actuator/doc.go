@@ -56,6 +56,7 @@
 //     has had a line that now holds 100 tasks or 10 s of work.
 //   - retrying: most attempts led to a backoff, or tasks in backoff have half of a full queue.
 //   - deferred: the queue is full, and half of it waits for something other than workers.
+//   - ceiling: for 5 s an adaptive pool has wanted to grow past its maximum.
 //   - open: a breaker that has tripped is logged only while calls come.
 //
 // # The suggested size
