@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/access"
@@ -20,24 +19,36 @@ func beginFlush(r *Registry, unstopped access.HookID, deadline time.Time) flush 
 	return flush{r}
 }
 
+// Wait keeps no list of the members while it sleeps. A task may make a pool and submit to
+// that, and a list would keep the pools that are removed meanwhile in memory.
 func (f flush) Wait(ctx context.Context) bool {
-	// A task may make a pool and submit to that, so those waited for may not be all.
-	for !f.mayEnd() {
-		if f.registry.members().await(ctx, (*tracker).flushMayEnd, func(*tracker) {}) != nil {
+	for changed := f.watchUnflushed(); changed != nil; changed = f.watchUnflushed() {
+		if ctx.Err() != nil {
 			return false
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
 		}
 	}
 	return true
 }
 
-// mayEnd looks at all the members at one instant, in which no pool can come or go.
-func (f flush) mayEnd() bool {
+// watchUnflushed returns a channel that is closed when a member that holds up the flush
+// changes, or nil if none does. It looks at them all at one instant, in which no pool can
+// come or go.
+func (f flush) watchUnflushed() <-chan struct{} {
 	f.registry.mu.Lock()
 	defer f.registry.mu.Unlock()
 	all := f.registry.membersLocked()
 	all.lock()
 	defer all.unlock()
-	return !slices.ContainsFunc(all, func(t *tracker) bool { return !t.flushMayEnd() })
+	for _, t := range all {
+		if !t.flushMayEnd() {
+			return t.watch()
+		}
+	}
+	return nil
 }
 
 func (f flush) Skip(pool string) {
