@@ -68,7 +68,9 @@ func pileUp(cfg executor.Config, n int) figures {
 
 // manyPools spreads the same tasks over n pools.
 func manyPools(n int) figures {
-	const total = 500_000
+	const burst = 50
+	passes := max(1, 500_000/n/burst)
+	total := passes * n * burst
 	var registry *executor.Registry
 	opts := []fx.Option{fx.Populate(&registry)}
 	for i := range n {
@@ -80,9 +82,9 @@ func manyPools(n int) figures {
 	task := func(context.Context) error { tasks.count(); return nil }
 
 	f := timed(total, func() {
-		for range total / n / 50 {
+		for range passes {
 			for _, p := range registry.Pools() {
-				for range 50 {
+				for range burst {
 					must(p.Execute(context.Background(), task))
 				}
 			}
@@ -90,7 +92,9 @@ func manyPools(n int) figures {
 		tasks.wait()
 	})
 	f[bytesEach] = (memoryInUse() - before) / float64(n)
-	f[scrapeNs] = timed(n, func() { _, err := gatherer.Gather(); must(err) })[ns]
+	// One scrape of few pools would end before the collector had to clear up after it.
+	scrapes := max(1, 5000/n)
+	f[scrapeNs] = repeated(scrapes, func() { _, err := gatherer.Gather(); must(err) })[ns] / float64(n)
 	stop()
 	tasks.verify()
 	return f
