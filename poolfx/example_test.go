@@ -2,6 +2,7 @@ package poolfx_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"time"
@@ -75,6 +76,25 @@ func ExampleIntake() {
 	)
 	// Output:
 	// server stopping
+	// saved by orders-0
+	// database closed
+}
+
+// A real app runs until SIGINT or SIGTERM. This one asks to stop.
+func ExampleRun() {
+	poolfx.Run(fx.New(
+		fx.NopLogger,
+		poolfx.Module,
+		poolfx.Pool("orders", executor.Single()),
+		fx.Provide(NewDB),
+		fx.Invoke(fx.Annotate(
+			func(pool *executor.Pool, db *DB, app fx.Shutdowner) error {
+				return errors.Join(pool.Execute(context.Background(), db.Save), app.Shutdown())
+			},
+			fx.ParamTags(`name:"orders"`),
+		)),
+	))
+	// Output:
 	// saved by orders-0
 	// database closed
 }

@@ -10,6 +10,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/schedule"
 	"github.com/threadpool/threadpool/poolfx"
 	"github.com/threadpool/threadpool/poolfx/natsfx"
 )
@@ -48,6 +49,18 @@ func ExampleFeed() {
 		poolfx.Pool("billing", executor.Config{CorePoolSize: 8, QueueCapacity: 8}),
 		fx.Provide(Connect, NewBilling),
 		natsfx.Feed[*Billing](natsfx.Config{Stream: "ORDERS", Consumer: "billing", Pool: "billing"}),
+	))
+}
+
+// Every replica has the job, and each due time runs in at most one of them. This needs a
+// server with JetStream.
+func ExampleScheduleLock() {
+	poolfx.Run(fx.New(
+		poolfx.Module,
+		fx.Provide(Connect, NewBilling),
+		natsfx.ScheduleLock("billing-jobs"),
+		poolfx.Schedule("invoices", schedule.Config{Cron: "0 0 6 * * *", Zone: "UTC", OncePerFleet: true},
+			func(b *Billing, ctx context.Context) error { return b.chargeOnce(ctx, "subscriptions") }),
 	))
 }
 
