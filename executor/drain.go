@@ -162,7 +162,7 @@ func (all members) close(ctx, grace context.Context, sinceStop bool) error {
 	for _, t := range all {
 		t.mu.Lock()
 		if left, found := t.undrained(before[t]); found {
-			failure.Pools = append(failure.Pools, left)
+			failure.add(left)
 		}
 		t.mu.Unlock()
 	}

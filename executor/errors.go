@@ -54,11 +54,14 @@ func (e *PanicError) Unwrap() error {
 	return err
 }
 
-// A DrainError says what was left when a drain ran out of time.
+// A DrainError says what was left when a drain ran out of time. It also names a pool whose
+// batches failed during the stop, or whose tasks failed for good after the stop had shortened
+// their backoffs. Its text says how many.
 type DrainError struct {
 	Pools []Undrained // only those with work left, by name
 
-	cause error
+	failed map[string]int // by pool
+	cause  error
 }
 
 // Undrained is the work that one pool had left.
@@ -67,7 +70,20 @@ type Undrained struct {
 	Dropped int      // accepted tasks that will never run
 	Queued  int      // tasks still waiting for a worker, in a pool that was not stopped
 	Running []string // the workers whose tasks had not returned
-	Failed  int      // tasks that failed for good after the stop had shortened their backoffs, and batches that failed during it
+}
+
+// A leftover is Undrained with a count that it has no room for: another field would break
+// the programs that write it without field names.
+type leftover struct {
+	Undrained
+	failed int
+}
+
+func (e *DrainError) add(left leftover) {
+	e.Pools = append(e.Pools, left.Undrained)
+	if left.failed > 0 {
+		put(&e.failed, left.Pool, e.failed[left.Pool]+left.failed)
+	}
 }
 
 // Error names the pools and their first few running workers.
@@ -77,8 +93,8 @@ func (e *DrainError) Error() string {
 	fmt.Fprintf(&b, "drain incomplete (%v)", e.cause)
 	for _, p := range e.Pools {
 		fmt.Fprintf(&b, "; executor %q: %d dropped", p.Pool, p.Dropped)
-		if p.Failed > 0 {
-			fmt.Fprintf(&b, ", %d failed during the stop", p.Failed)
+		if n := e.failed[p.Pool]; n > 0 {
+			fmt.Fprintf(&b, ", %d failed during the stop", n)
 		}
 		if p.Queued > 0 {
 			fmt.Fprintf(&b, ", %d still queued", p.Queued)

@@ -24,7 +24,7 @@ import (
 // [*DrainError], and still frees the name. No later drain waits for the tasks that it
 // reports as running. If the app was stopping, its Stop reports the loss too.
 //
-// Remove only returns an error if it is called from one of the pool's own tasks. So it
+// Remove refuses, with an error, if it is called from one of the pool's own tasks. So it
 // does for a pool that an fx app has declared, for applicationTaskExecutor, and for the
 // pool of a declared command or job.
 func (r *Registry) Remove(ctx context.Context, name string) error {
@@ -58,7 +58,7 @@ var errBeingRemoved = errors.New("duplicate name: the pool of that name is being
 type removals struct {
 	refused map[string]string // why, by the name of the pool
 	totals  access.Progress   // of the removed pools, so that no sum over all pools goes down
-	lost    []Undrained       // by pools that were removed while the app was stopping
+	lost    []leftover        // by pools that were removed while the app was stopping
 }
 
 func (a registryAccess) KeepPool(name, reason string) {
@@ -100,7 +100,7 @@ func (r *Registry) takeOut(p *Pool) {
 
 // withLosses adds to the result of closing, which is nil or a *DrainError, what was lost
 // in pools that had been removed by then.
-func withLosses(err error, lost []Undrained) error {
+func withLosses(err error, lost []leftover) error {
 	if len(lost) == 0 {
 		return err
 	}
@@ -108,7 +108,9 @@ func withLosses(err error, lost []Undrained) error {
 	if !ok {
 		failure = &DrainError{cause: ErrStopped}
 	}
-	failure.Pools = slices.Concat(failure.Pools, lost)
+	for _, left := range lost {
+		failure.add(left)
+	}
 	slices.SortStableFunc(failure.Pools, func(a, b Undrained) int { return strings.Compare(a.Pool, b.Pool) })
 	return failure
 }

@@ -160,12 +160,12 @@ func (t *tracker) recordHardStop(dropped int) {
 // undrained returns the losses that are not in since, which is an earlier value of t.lost,
 // and what is still running. It also reports whether there is any of either. The caller
 // holds mu.
-func (t *tracker) undrained(since losses) (Undrained, bool) {
-	left := Undrained{Pool: t.name, Dropped: max(0, t.lost.dropped-since.dropped), Failed: t.lost.failed - since.failed, Running: t.lost.cutOff}
+func (t *tracker) undrained(since losses) (leftover, bool) {
+	left := leftover{Undrained{Pool: t.name, Dropped: max(0, t.lost.dropped-since.dropped), Running: t.lost.cutOff}, t.lost.failed - since.failed}
 	if since.cutOff != nil || left.Running == nil {
 		left.Running = t.runningNames(func(*activity) bool { return true })
 	}
-	return left, left.Dropped+left.Failed+len(left.Running) > 0
+	return left, left.Dropped+left.failed+len(left.Running) > 0
 }
 
 // idle reports whether the member has no work at all. The caller holds mu.

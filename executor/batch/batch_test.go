@@ -282,7 +282,8 @@ func TestStopping(t *testing.T) {
 		add(t, newBatcher(t, p, patient, &sink{fail: alwaysFail}, batch.OnAbandon(saved.save)), 2)
 		var left *executor.DrainError
 		require.ErrorAs(t, p.Close(bg), &left)
-		assert.Equal(t, []executor.Undrained{{Pool: "test", Failed: 1}}, left.Pools)
+		assert.Equal(t, []executor.Undrained{{Pool: "test"}}, left.Pools)
+		assert.ErrorContains(t, left, "0 dropped, 1 failed during the stop")
 		assert.Equal(t, [][]int{{2}}, saved.read())
 	})
 	bubble(t, "even if it failed between Shutdown and Close", func(t *testing.T) {

@@ -26,7 +26,7 @@ import (
 // A Batcher gathers items into batches. Its methods are safe for concurrent use. Make one
 // with [New].
 type Batcher[T any] struct {
-	options[T]
+	opts  options[T]
 	name  string
 	cfg   Config
 	lane  access.Lane
@@ -68,7 +68,7 @@ func New[T any](pool *executor.Pool, name string, cfg Config, flush func(context
 	}
 	for _, opt := range opts {
 		if opt != nil {
-			opt(&b.options)
+			opt(&b.opts)
 		}
 	}
 	if err := b.list(pool); err != nil {
@@ -191,7 +191,7 @@ func (b *Batcher[T]) startBatch(ctx context.Context) (*batch[T], error) {
 	const mostUpFront = 1024 // a large Size is a limit, and is not allocated for
 	next := &batch[T]{batcher: b, items: make([]T, 0, min(b.cfg.Size, mostUpFront)), over: make(chan struct{})}
 	var abandon func(context.Context, error) error
-	if b.onAbandon != nil {
+	if b.opts.onAbandon != nil {
 		abandon = next.abandon
 	}
 	var err error
@@ -241,7 +241,7 @@ func (t *batch[T]) Run(ctx context.Context) error {
 
 func (t *batch[T]) abandon(ctx context.Context, reason error) error {
 	items := t.seal()
-	err := t.batcher.onAbandon(ctx, items, reason)
+	err := t.batcher.opts.onAbandon(ctx, items, reason)
 	if err == nil {
 		t.batcher.update(func(s *access.BatcherStats) { s.SavedItems += uint64(len(items)) })
 	}
