@@ -69,7 +69,7 @@ func (c *counts) countEnd(items int, full, failedAnAttempt bool, err error) {
 // It stays there until b.listing is garbage-collected, with b, or the pool is removed.
 func (b *Batcher[T]) list(pool *executor.Pool) error {
 	b.listing = &access.Batcher{
-		Name: b.name, Pool: pool.Name(), Born: time.Now(), Stats: b.counts.snapshot,
+		Name: b.name, Pool: pool.Name(), Born: time.Now(), Stats: b.snapshot,
 		Size: b.cfg.Size, Wait: b.cfg.Wait, Capacity: b.cfg.Capacity, Concurrency: b.cfg.Concurrency, Attempts: max(b.cfg.Retry.Attempts, 1),
 	}
 	hidden := access.PoolOf(pool)
