@@ -29,6 +29,11 @@ type blockedSubmitters struct {
 	spare sync.Pool // of *waiter
 }
 
+// A newcomer that takes a slot ahead of so many blocked submitters yields its processor.
+// Otherwise a busy one could refill the queue again and again while the one that is waking
+// waits to be scheduled, and the end of the line would wait for each of them to do so.
+const manyBlocked = 16
+
 // A waiter is one blocked submitter.
 type waiter struct {
 	wake                    chan struct{}

@@ -1,6 +1,9 @@
 package executor
 
-import "context"
+import (
+	"context"
+	"runtime"
+)
 
 // Execute submits a task and does not wait for it, unless the pool is full and
 // its [Policy] says so. The task gets ctx's values but not its deadline or
@@ -71,9 +74,12 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 	why := p.admit(e)
 	if why == noObstacle {
 		grew := len(p.workers) > max(size, p.cfg.CorePoolSize, pacedSize)
+		passedMany := p.blocked.line.Len() >= manyBlocked
 		p.unlock()
 		if grew {
 			p.paceGrowth()
+		} else if passedMany {
+			runtime.Gosched()
 		}
 		return nil
 	}
