@@ -31,7 +31,7 @@ func TestAnAdaptivePool(t *testing.T) {
 		feed(t, p, 200, 5*time.Second, query(100))
 		pool := r.get("/executors/hooks")
 		assert.EqualValues(t, 16, pool.number("counts/limit"))
-		assert.Equal(t, "The limit rose from 8 to 16 because tasks were waiting.", pool.text("lastLimitMove/message"))
+		assert.Equal(t, "The limit rose from 12 to 16 because tasks were waiting, and more workers had not slowed them down.", pool.text("lastLimitMove/message"))
 		assert.InDelta(t, 4.5, pool.number("lastLimitMove/ageSeconds"), 0.5)
 		assert.EqualValues(t, 16, r.get("/metrics/executor.pool.limit").number("measurements/0/value"))
 	})

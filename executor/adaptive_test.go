@@ -57,6 +57,24 @@ func TestAdaptiveLimit(t *testing.T) {
 		require.NoError(t, p.Reconfigure(func(c *executor.Config) { assert.Equal(t, executor.Adaptive(500), *c) }))
 		assert.InDelta(t, 32, limitOf(p), 8, "a reconfiguration forgets nothing")
 	})
+	bubble(t, "is switched on and off under load, and loses no task", func(t *testing.T) {
+		cfg := executor.Config{MaxPoolSize: 100, QueueCapacity: executor.Unbounded, KeepAlive: time.Minute, GrowFirst: true}
+		p, call := executortest.New(t, cfg), newDownstream(queues, 10).task(runTime, false)
+		executeAll(t, p, 8000, call)
+		time.Sleep(time.Second)
+
+		require.NoError(t, p.Reconfigure(func(c *executor.Config) { c.Adaptive = true }))
+		assert.Equal(t, 100, limitOf(p), "it starts from what runs")
+		time.Sleep(35 * time.Second)
+		assert.Less(t, limitOf(p), 20)
+		assert.Less(t, p.Stats().PoolSize, 20)
+
+		require.NoError(t, p.Reconfigure(func(c *executor.Config) { c.Adaptive = false }))
+		assert.Equal(t, 100, limitOf(p))
+		assert.Equal(t, 100, p.Stats().Active)
+		require.NoError(t, p.Close(bg))
+		assert.EqualValues(t, 8000, p.Stats().Completed)
+	})
 	bubble(t, "never leaves the bounds, which can change live", func(t *testing.T) {
 		p := executortest.New(t, executor.Adaptive(20))
 		offer(p, sleep(runTime), 1000, 5*time.Second)

@@ -13,7 +13,7 @@ const (
 
 	goodEnough    = 0.12 // the standard error of a cost at which a window may end
 	longestWindow = 4.0  // in run times, if it never gets that precise
-	runsPerBeat   = 5.0  // at least
+	runsPerBeat   = 4.0  // at least
 
 	unlikely       = 0.15 // a probability that is worth risking
 	doubtAfterRest = 0.3  // the probability that the knee moved while nothing could show it
@@ -80,9 +80,10 @@ type Controller struct {
 	atRest     reading       // the average of the windows of this rest; zero if there is none yet
 	usual      typicalRun
 
-	knee     belief
-	failures failureWatch
-	stall    stall
+	knee      belief
+	steepDips int // see watchDip
+	failures  failureWatch
+	stall     stall
 }
 
 // New returns a controller for a pool that has so many tasks running already.
@@ -203,6 +204,7 @@ func (c *Controller) endWindow(s Sample) {
 		c.knee.doubt(doubtAfterRest, float64(c.size))
 		c.atRest = reading{}
 	}
+	c.watchDip(before, now)
 	c.knee.learn(now, w.elapsed)
 
 	low, wanted := c.bracket(now, s.Stopping)
@@ -214,7 +216,9 @@ func (c *Controller) endWindow(s Sample) {
 	case !backlog && w.meanRunning() <= float64(high):
 		c.move(s, c.size, resting, "")
 	case first && c.size < c.ceiling: // one reading says nothing of the knee
-		c.move(s, c.failures.allow(2*c.size, c.clock), climbing, becauseFirstTry)
+		c.move(s, c.failures.allow(c.size+(c.size+1)/2, c.clock), climbing, becauseFirstTry)
+	case first && !s.Stopping: // and at the ceiling the second can only be lower
+		c.move(s, c.size*3/4, climbing, becauseTryFewer)
 	case c.clamp(high) <= c.size:
 		c.alternate(s, min(low, high), high)
 	case c.knee.quantile(unlikely) >= 0.95*tried, high < wanted && c.knee.quantile(0.5) > tried:
@@ -252,12 +256,30 @@ func (c *Controller) goesOnResting(now reading) bool {
 	return true
 }
 
+// watchDip counts the falls in size, in a row, that made tasks faster all the way down. Each
+// says that the knee is lower still, but not how much, so the belief would only creep towards
+// it. The next size is therefore lower than the belief asks for, and more so each time.
+func (c *Controller) watchDip(before, now reading) {
+	fell := math.Log(before.concurrency / now.concurrency)
+	switch {
+	case fell < 0.05:
+	case before.cost-now.cost > 0.85*c.knee.slope()*fell+0.5*math.Sqrt(before.variance+now.variance):
+		c.steepDips++
+	default:
+		c.steepDips = 0
+	}
+}
+
 // bracket returns a size that is likely below the knee, and one that is likely above it.
-// The noisier the readings, the further apart they must be to tell anything.
+// The noisier the readings, the further apart they must be to tell anything. A steep slope
+// shows sooner, and costs more, so it brings them closer.
 func (c *Controller) bracket(now reading, stopping bool) (low, high int) {
 	k, noise := &c.knee, math.Sqrt(now.variance)
-	low = round(k.quantile(0.35) * 0.96 * math.Exp(-min(0.2, 0.3*noise)))
-	high = max(round(k.quantile(0.65)*1.15), int(float64(low)*math.Exp(min(0.7, 1.2*noise))))
+	slope := k.slope()
+	low = round(k.quantile(0.35) * math.Exp(-(0.04+min(0.2, 0.3*noise))/slope))
+	high = max(round(k.quantile(0.65)*math.Exp(0.1/slope)), int(float64(low)*math.Exp(min(0.7, 1.2*noise/slope))))
+
+	low = round(float64(low) * math.Pow(0.8, float64(c.steepDips)))
 
 	// Go no further than twice a size that is surely safe.
 	twiceSafe := int(2 * k.quantile(unlikely))

@@ -16,7 +16,8 @@
 //
 // A window is a stretch of time at one size. Its cost is the logarithm of the time that
 // workers spent for each task that succeeded (window.go). One window is too noisy to act
-// on, so each only updates a belief: how likely each size is to be the knee (knee.go).
+// on, so each only updates a belief: how likely each size is to be the knee, and whether the
+// downstream queues or thrashes past it (knee.go).
 //
 // # Choosing the next size
 //

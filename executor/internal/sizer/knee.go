@@ -2,34 +2,42 @@ package sizer
 
 import "math"
 
-// The knees that a belief considers are 3% apart, from 1 to over a million.
+// The knees that a belief considers are 3% apart, from 1 to over 150,000.
 const (
 	kneeStep = 0.03
-	knees    = 470
+	knees    = 400
 )
 
 // What a belief expects of the world. Sizes and costs are logarithms, so 0.02 is about 2%.
 const (
-	jumpsPerSecond = 0.01 // how often the knee jumps
-	jumpDown       = 0.6  // how far, on average
-	jumpUp         = 1.2
-	blurShare      = 0.37 // how much of a guess goes to its neighbours at each reading
+	jumpsPerSecond    = 0.01 // how often the knee jumps
+	jumpDown          = 0.7  // how far, on average
+	jumpUp            = 1.1
+	blurShare         = 0.3  // how much of a guess goes to its neighbours at each reading
+	mistakesPerSecond = 0.02 // how often all the earlier readings turn out to have misled
+	thrashing         = 0.25 // the share of downstreams that thrash
 
 	baseJumps  = 0.01 // the odds that the base jumps between two readings
 	baseDrift  = 0.02 // how far it moves otherwise
 	leastNoise = 0.02 // of any reading
-	slopeError = 0.3  // how far from 1 the slope past the knee may be
+	slopeError = 0.2  // by what share the true slope may differ from a guess's
 )
 
-// A belief holds a guess for each possible knee. A guess predicts that
+// Past its knee a downstream that queues slows down in proportion to its load. One that
+// thrashes slows down faster, and so serves fewer tasks in all.
+const queues, thrashes = 0, 1
+
+var slopes = [...]float64{queues: 1, thrashes: 2}
+
+// A belief holds a guess for each possible knee and slope. A guess predicts that
 //
-//	cost = base + max(0, ln(concurrency / knee))
+//	cost = base + slope × max(0, ln(concurrency / knee))
 //
 // where base is the cost with no congestion. That is unknown too, so each guess has its own
 // estimate of it. A reading makes the guesses that predicted it more likely, by Bayes's rule,
 // and corrects each one's base, as a Kalman filter does.
 type belief struct {
-	guesses [knees]guess // guess i has the knee exp(i × kneeStep)
+	guesses [len(slopes)][knees]guess // those at index i have the knee exp(i × kneeStep)
 	last    reading
 }
 
@@ -50,41 +58,80 @@ func (g guess) times(f float64) guess { return guess{g.weight * f, g.base * f, g
 // mix replaces a share of g with o.
 func (g guess) mix(o guess, share float64) guess { return g.times(1 - share).plus(o.times(share)) }
 
+// raised returns g with a higher base.
+func (g guess) raised(by float64) guess {
+	return guess{g.weight, g.base + by*g.weight, g.baseSquared + by*(2*g.base+by*g.weight)}
+}
+
+// congestion is what a guess adds to its base, at the logarithm of a concurrency.
+func congestion(kind, knee int, at float64) float64 {
+	return slopes[kind] * max(0, at-float64(knee)*kneeStep)
+}
+
 // reset forgets all but that the knee is somewhere around a size.
 func (b *belief) reset(size float64) {
 	*b = belief{last: reading{concurrency: size}}
-	b.guesses[0] = newGuess(1, 0, 1e4)
+	b.guesses[queues][0] = newGuess(1, 0, 1e4)
 	b.doubt(1, size)
 }
 
-// doubt allows, with the given probability, that the knee has jumped to somewhere around a size.
-func (b *belief) doubt(probability, size float64) {
-	var shape [knees]float64
-	var all guess
-	var total float64
-	for i, g := range &b.guesses {
-		distance := float64(i)*kneeStep - math.Log(size)
-		shape[i] = math.Exp(min(distance/jumpDown, -distance/jumpUp))
-		all, total = all.plus(g), total+shape[i]
+// around returns how likely each knee is, if all that is known is that it is around a size.
+func around(size float64) (odds [knees]float64) {
+	at, total := math.Log(size), 0.0
+	for i := range odds {
+		distance := float64(i)*kneeStep - at
+		odds[i] = math.Exp(min(distance/jumpDown, -distance/jumpUp))
+		total += odds[i]
 	}
-	for i, g := range &b.guesses {
-		b.guesses[i] = g.mix(all.times(shape[i]/total), probability)
+	for i := range odds {
+		odds[i] /= total
+	}
+	return odds
+}
+
+// doubt allows, with the given probability, that the knee has jumped to somewhere around a size.
+func (b *belief) doubt(probability, size float64) { b.scatter(probability, size, 0) }
+
+// reconsider allows, with the given probability, that the knee never was where it seemed.
+// Unlike a jump, that would not change the cost at the latest size. Without it, one unlucky
+// reading could keep the pool alternating around a false knee for minutes.
+func (b *belief) reconsider(probability float64) {
+	b.scatter(probability, b.last.concurrency, math.Log(b.last.concurrency))
+}
+
+// scatter spreads a share of the weight over the knees around a size. What is moved goes on
+// predicting the same cost at the concurrency exp(at).
+func (b *belief) scatter(share, size, at float64) {
+	var all guess
+	for kind := range slopes {
+		for i, g := range &b.guesses[kind] {
+			all = all.plus(g.raised(congestion(kind, i, at)))
+		}
+	}
+	odds := around(size)
+	for kind, prior := range [...]float64{queues: 1 - thrashing, thrashes: thrashing} {
+		for i, g := range &b.guesses[kind] {
+			b.guesses[kind][i] = g.mix(all.raised(-congestion(kind, i, at)).times(prior*odds[i]), share)
+		}
 	}
 }
 
 // blur allows that the knee has moved a little.
 func (b *belief) blur() {
-	g := &b.guesses
-	for i := 1; i < knees; i++ {
-		g[i] = g[i].mix(g[i-1], blurShare)
-	}
-	for i := knees - 2; i >= 0; i-- {
-		g[i] = g[i].mix(g[i+1], blurShare)
+	for kind := range slopes {
+		g := &b.guesses[kind]
+		for i := 1; i < knees; i++ {
+			g[i] = g[i].mix(g[i-1], blurShare)
+		}
+		for i := knees - 2; i >= 0; i-- {
+			g[i] = g[i].mix(g[i+1], blurShare)
+		}
 	}
 }
 
 // learn takes in a reading that was made over so many seconds.
 func (b *belief) learn(r reading, seconds float64) {
+	b.reconsider(min(0.2, mistakesPerSecond*max(seconds, 0.5)))
 	b.doubt(min(0.2, jumpsPerSecond*max(seconds, 0.5)), r.concurrency)
 	b.blur()
 
@@ -94,25 +141,27 @@ func (b *belief) learn(r reading, seconds float64) {
 	}
 	at, before := math.Log(r.concurrency), math.Log(b.last.concurrency)
 	noise, total := r.variance+leastNoise*leastNoise, 0.0
-	for i, g := range &b.guesses {
-		knee := float64(i) * kneeStep
-		congestion, base := max(0, at-knee), g.base/g.weight
-		// Past its knee a real downstream slows down by more or less than in proportion.
-		misfit := slopeError * (congestion - max(0, before-knee))
-		variance := max(0, g.baseSquared/g.weight-base*base) + baseDrift*baseDrift + misfit*misfit
+	for kind := range slopes {
+		for i, g := range &b.guesses[kind] {
+			added, base := congestion(kind, i, at), g.base/g.weight
+			misfit := slopeError * (added - congestion(kind, i, before))
+			variance := max(0, g.baseSquared/g.weight-base*base) + baseDrift*baseDrift + misfit*misfit
 
-		surprise := r.cost - congestion - base
-		corrected := func(prior, variance float64) guess {
-			expected := variance + noise
-			likelihood := math.Exp(-surprise*surprise/(2*expected)) / math.Sqrt(expected)
-			return newGuess(max(prior*likelihood, 1e-100), base+surprise*variance/expected, variance*noise/expected)
+			surprise := r.cost - added - base
+			corrected := func(prior, variance float64) guess {
+				expected := variance + noise
+				likelihood := math.Exp(-surprise*surprise/(2*expected)) / math.Sqrt(expected)
+				return newGuess(max(prior*likelihood, 1e-100), base+surprise*variance/expected, variance*noise/expected)
+			}
+			// Either the base is about what it was, or the tasks have become slower or faster.
+			g = corrected(g.weight, variance).plus(corrected(g.weight*jumps, variance+1))
+			b.guesses[kind][i], total = g, total+g.weight
 		}
-		// Either the base is about what it was, or the tasks have become slower or faster.
-		b.guesses[i] = corrected(g.weight, variance).plus(corrected(g.weight*jumps, variance+1))
-		total += b.guesses[i].weight
 	}
-	for i, g := range &b.guesses {
-		b.guesses[i] = g.times(1 / total)
+	for kind := range slopes {
+		for i, g := range &b.guesses[kind] {
+			b.guesses[kind][i] = g.times(1 / total)
+		}
 	}
 	b.last = r
 }
@@ -121,11 +170,21 @@ func (b *belief) learn(r reading, seconds float64) {
 func (b *belief) quantile(probability float64) float64 {
 	i := 0
 	for ; i < knees-1; i++ {
-		if probability -= b.guesses[i].weight; probability <= 0 {
+		if probability -= b.guesses[queues][i].weight + b.guesses[thrashes][i].weight; probability <= 0 {
 			break
 		}
 	}
 	return math.Exp(float64(i) * kneeStep)
+}
+
+// slope returns the slope to expect past the knee.
+func (b *belief) slope() (mean float64) {
+	for kind, slope := range slopes {
+		for _, g := range &b.guesses[kind] {
+			mean += slope * g.weight
+		}
+	}
+	return mean
 }
 
 // found reports whether the readings have shown a knee, and not only sizes that are below it.
