@@ -49,7 +49,8 @@ $(APIDIFF):
 # The randomized tests, with new seeds, for SOAK each.
 SOAK ?= 1m
 soak:
-	go test -race -timeout 0 -run 'Model|Stress|Targets' ./executor -soak $(SOAK)
+	go test -race -timeout 0 -run 'Model|Stress' ./executor -soak $(SOAK)
+	go test -v -timeout 0 -run Targets ./executor -soak $(SOAK)
 
 bench:
 	go run -C test ./bench
