@@ -71,6 +71,25 @@ func TestPullsFollowALiveResize(t *testing.T) {
 	r.requireDeliveriesStopAt(6)
 }
 
+func TestPullsFollowAnAdaptiveLimit(t *testing.T) {
+	r := newRig(t)
+	g := newGate()
+	r.publish(400)
+	a := r.start(executor.Adaptive(500), config(), func(ctx context.Context, msg natsfx.Message) error {
+		defer time.Sleep(100 * time.Millisecond)
+		return g.Handle(ctx, msg)
+	})
+	r.until(g.has(8))
+	r.until(func() bool { return r.deliveries() >= 16 })
+	assert.LessOrEqual(t, r.deliveries(), 2*a.pool().Stats().Limit)
+	stalledAt := a.pool().Stats().Limit
+
+	g.open()
+	r.awaitSettled()
+	assert.Greater(t, a.pool().Stats().LargestPoolSize, stalledAt+4, "the pool grows for a backlog that is in the broker")
+	assert.Zero(t, a.pool().Stats().Rejected)
+}
+
 func TestAMessageWhoseRoomWasTakenWaitsForMore(t *testing.T) {
 	r := newRig(t)
 	cfg, other := config(), newGate()
