@@ -30,7 +30,7 @@ func TestAnAdaptivePoolChartsItsLimitAndAsksForAHigherMaximum(t *testing.T) {
 	p := openPage(t, a.dashboard)
 	p.unlock()
 	p.awaitText("[data-part=workers]", `^\d+ busy of 20$`)
-	p.awaitText("[data-part=limitChart] .legend", `limit 20\s+busy \d+`)
+	p.awaitText("[data-part=limitChart] .legend", `busy \d+\s+limit 20`)
 	p.awaitText("[data-part=lastMove]", `^The limit (rose|fell) from \d+ to \d+ (because|to see) .*\. .* ago\.$`)
 	p.awaitText("#problems", `orders\s+ceiling\s+The pool would grow past its maximum of 20`)
 	p.snap("adaptive")

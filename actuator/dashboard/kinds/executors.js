@@ -60,8 +60,8 @@ function prepareBody(body) {
   ];
   body.parts.charts.append(...body.charts);
   body.limitChart = chart("Adaptive limit", whole, 2, [
-    { label: "limit", tone: "other", read: (p) => p.limit },
     { label: "busy", tone: "accent", filled: true, read: (p) => p.active ?? 0 },
+    { label: "limit", tone: "other", read: (p) => p.limit },
   ]);
   body.parts.limitChart.append(body.limitChart);
 }
