@@ -9,7 +9,7 @@ APIDIFF       := $(BIN)/apidiff-$(EXP_VERSION)
 
 in_each_module = @set -e; for dir in $(MODULES); do echo "== $$dir"; (cd $$dir && $(1)); done
 
-.PHONY: test vet lint tidy apicheck apibaseline soak bench figures run
+.PHONY: test vet lint tidy apicheck apibaseline soak bench figures sizingbench run
 
 # Tests that call testproc.Slow run only under SLOW_TESTS=1, which .ci/run sets.
 test:
@@ -58,6 +58,10 @@ bench:
 # Rewrites the tables in README.md and docs/performance.md.
 figures:
 	go run -C test ./bench -runs 3 -publish ..
+
+# Rewrites the table in docs/sizing.md, and its chart. Needs PostgreSQL.
+sizingbench:
+	go run -C test ./sizingbench -docs ../docs
 
 run:
 	go run ./examples/consumer
