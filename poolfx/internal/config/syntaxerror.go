@@ -15,6 +15,9 @@ const notKeyEqualsValue = `the file must be YAML or JSON: write "key: value", no
 // keyEqualsValue matches a line of a .properties, .env, INI or TOML file.
 var keyEqualsValue = regexp.MustCompile(`^(export )?[\w.\[\]-]+[ \t]*=`)
 
+// noBreakSpace matches a line that has one where YAML needs a space, as text from a web page may.
+var noBreakSpace = regexp.MustCompile(`^ *([\w.-]+:)?\x{a0}`)
+
 // explainSyntax returns the line and the cause of the parser's error. It quotes
 // nothing from the file, which may hold the token.
 func explainSyntax(text string, err error) (line int, message string) {
@@ -29,6 +32,9 @@ func explainSyntax(text string, err error) (line int, message string) {
 	case yaml.ComposerStage: // its message quotes the alias
 		return line, "not valid YAML: an alias has no anchor: if the value starts with *, put it in quotes"
 	case yaml.ScannerStage: // it may notice only lines later that a key or a quote never ended
+		if strings.Contains(message, "tab character that violates indentation") {
+			return line, "not valid YAML: indent with spaces, not tabs"
+		}
 		if began := load.ContextMark.Line; began > 0 && began < line {
 			line, message = began, fmt.Sprintf("%s, between here and line %d", message, line)
 		}
@@ -41,6 +47,9 @@ func explainSyntax(text string, err error) (line int, message string) {
 	for content := range strings.Lines(text) {
 		number++
 		if number == line || runsOn && (number == line-1 || number == 1) {
+			if noBreakSpace.MatchString(content) {
+				return number, "not valid YAML: replace the no-break space (U+00A0) with a space"
+			}
 			remedy = cmp.Or(remedy, remedyFor(content, message))
 			content = strings.TrimSpace(content)
 		}
@@ -58,12 +67,14 @@ func remedyFor(line, message string) string {
 		return "; a comment starts with #"
 	case strings.Contains(message, "flow") && strings.Contains(text, "${"):
 		return `; inside {...} or [...], put "${NAME}" in quotes`
+	case strings.Contains(message, "while scanning an alias"):
+		return "; put a value that starts with * in quotes"
 	case !strings.Contains(message, "cannot start any token"):
 		return ""
 	case strings.Contains(line[:len(line)-len(text)], "\t"):
 		return "; indent with spaces, not tabs"
 	case strings.HasPrefix(text, "```"):
-		return "; remove the ``` lines around the file"
+		return "; remove the ``` lines of the code fence"
 	}
 	return "; put quotes around a value that starts with @, % or `"
 }
