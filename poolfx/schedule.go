@@ -66,6 +66,7 @@ type declaredJobs = declared[*schedule.Job, schedule.Config]
 func jobSection(d declaredJobs) config.AnySection {
 	s := d.section(jobKind.Settings())
 	s.Pool = jobKind.Pool
+	s.FileOnly = len(s.Members) == 0 // in an app with no job, POOLFX_ZONE or POOLFX_BACKUP_CRON is its own
 	return s
 }
 

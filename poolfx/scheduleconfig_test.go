@@ -60,6 +60,21 @@ func TestJobKeys(t *testing.T) {
 	}
 }
 
+func TestVariablesThatLookLikeAJobsAreMistakesOnlyInAnAppWithJobs(t *testing.T) {
+	for _, name := range []string{"POOLFX_SCHEDULES_ENABLED", "POOLFX_SCHEDULE", "POOLFX_BACKUP_CRON", "POOLFX_ZONE"} {
+		t.Run(name, func(t *testing.T) {
+			t.Setenv(name, "1")
+			c := newConfigured(t, orderPool("core-size: 3"))
+			require.NoError(t, c.Err())
+			assert.Equal(t, []string{"ignoring an environment variable that names no setting"}, c.warned())
+
+			c, _ = configuredJob(t, "paused: true")
+			assert.ErrorContains(t, c.Err(), name)
+		})
+	}
+	assert.ErrorContains(t, newConfigured(t, sweepKeys("paused: true")).Err(), `no job named "sweep"`, "in the file it always is")
+}
+
 func TestJobReload(t *testing.T) {
 	bubble(t, "a new timing applies, a bad one does not, and the code's returns", func(t *testing.T) {
 		c, job := configuredJob(t, "timeout: 1s")
