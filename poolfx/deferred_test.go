@@ -29,6 +29,10 @@ type outbox struct {
 	saved           int
 }
 
+// undeliverable events fail every attempt. All are one customer's, and the first five are
+// accepted before the pool can fill. Their backoffs keep the fifth waiting until the stop.
+func undeliverable(event int) bool { return event%100 == 0 }
+
 func (o *outbox) note(list map[string][]int, customer string, event int) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -56,7 +60,7 @@ func (o *outbox) send(p *executor.Pool, customer string, event int) {
 			return ctx.Err()
 		}
 		o.mu.Lock()
-		fails := o.downstream.IntN(5) == 0
+		fails := o.downstream.IntN(5) == 0 || undeliverable(event)
 		o.mu.Unlock()
 		if fails {
 			return assert.AnError
@@ -83,10 +87,13 @@ func TestEveryEventIsDeliveredInOrderOrSavedBeforeTheDatabaseCloses(t *testing.T
 						shop{lc: lc}.serve(5*time.Millisecond, func() { event++; o.send(a.Pool, fmt.Sprint(event%10), event) })
 					}, closeDatabaseFromInvoke))
 				time.Sleep(5 * time.Second)
+				o.mu.Lock()
+				o.saved = 0
+				o.mu.Unlock()
 				_, err := app.stop()
 
 				assert.Equal(t, o.accepted, o.ended)
-				assert.Positive(t, o.saved)
+				assert.Positive(t, o.saved, "during the stop")
 				assert.Empty(t, app.orderWarnings())
 				var left *executor.DrainError
 				if c.fits || !errors.As(err, &left) {
