@@ -147,6 +147,7 @@ func (p *Pool) tick(a *adaptation) {
 		p.findWorkers()
 		p.dismissIdle()
 		p.blocked.wakeFirst()
+		p.resizeGroups()
 	}
 
 	if a.ticking = false; s.Running > 0 || s.Ended.Count > 0 {

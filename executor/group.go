@@ -1,6 +1,7 @@
 package executor
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"iter"
@@ -63,7 +64,7 @@ func ForEach[T any](ctx context.Context, p *Pool, items iter.Seq[T], fn func(con
 			break
 		}
 	}
-	g.awaitFewerThan(1, 0)
+	g.awaitAll()
 	return nil
 }
 
@@ -81,11 +82,13 @@ type group struct {
 
 	inFlight atomic.Int64
 	wakeAt   atomic.Int64 // the caller wants to know when inFlight is down to this
+	resized  atomic.Bool  // the pool's bounds have changed since the caller read them
 	wake     chan struct{}
 
 	// Only the caller uses these.
-	tasks    []*groupTask // those in flight, and some that have finished
-	most     int64        // in flight at once
+	tasks    []*groupTask  // those in flight, and some that have finished
+	most     int64         // in flight at once
+	place    *list.Element // in Pool.heldBack, or nil
 	isWorker func() bool
 }
 
@@ -136,42 +139,58 @@ func (g *group) remember(t *groupTask) {
 // awaitTurn waits until another task may be submitted. The tasks beyond the pool's size
 // keep its workers busy meanwhile, so the caller can sleep until those are used up.
 func (g *group) awaitTurn() {
-	for g.ctx.Err() == nil {
-		workers, adaptive := g.readLimit()
-		if g.inFlight.Load() < g.most {
-			return
-		}
-		if g.awaitFewerThan(g.most, min(workers, g.most-1)); !adaptive { // an adaptive limit may have fallen meanwhile
-			return
+	g.readLimit()
+	for g.inFlight.Load() >= g.most && g.ctx.Err() == nil {
+		if g.helpOrSleep(); g.resized.Load() {
+			g.readLimit()
 		}
 	}
 }
 
-// readLimit sets how many tasks may be in flight, and returns how many of them can run.
-func (g *group) readLimit() (workers int64, adaptive bool) {
+// readLimit sets how many tasks may be in flight, and how few must be left to wake the caller.
+func (g *group) readLimit() {
 	p := g.pool
 	p.putMu.Lock()
 	defer p.putMu.Unlock()
-	workers = min(int64(p.limit), 1<<31)
+	workers := min(int64(p.limit), 1<<31)
 	spare := workers
 	if p.cfg.QueueCapacity != Unbounded {
 		spare = min(workers, int64(p.cfg.QueueCapacity/2))
 	}
 	g.most = workers + spare
-	if p.adaptive != nil && g.inFlight.Load() >= g.most {
+	g.resized.Store(false)
+	g.wakeAt.Store(min(workers, g.most-1))
+	if g.inFlight.Load() < g.most {
+		return
+	}
+	if g.place == nil {
+		g.place = p.heldBack.PushBack(g)
+	}
+	if p.adaptive != nil {
 		p.adaptive.turnedAway = true // the pool cannot see the items that the group holds back
 	}
-	return workers, p.cfg.Adaptive
 }
 
-// awaitFewerThan returns once fewer than n tasks are in flight, or the group has failed. If
-// it has to sleep, it does so until wakeAt are left.
-func (g *group) awaitFewerThan(n, wakeAt int64) {
-	g.wakeAt.Store(wakeAt)
-	for g.inFlight.Load() >= n && g.ctx.Err() == nil {
-		if g.isWorker() && slices.ContainsFunc(g.tasks, (*groupTask).runUnlessStarted) {
-			continue
-		}
+// resizeGroups has the groups that hold items back read the pool's bounds again. With slow
+// items it may be long before one ends and wakes them. The caller holds putMu.
+func (p *Pool) resizeGroups() {
+	for at := p.heldBack.Front(); at != nil; at = at.Next() {
+		g := at.Value.(*group)
+		g.resized.Store(true)
+		signal(g.wake)
+	}
+}
+
+// awaitAll returns once no task is in flight, or the group has failed.
+func (g *group) awaitAll() {
+	for g.wakeAt.Store(0); g.inFlight.Load() > 0 && g.ctx.Err() == nil; {
+		g.helpOrSleep()
+	}
+}
+
+// helpOrSleep runs an item that needs the calling worker, or else waits for a signal.
+func (g *group) helpOrSleep() {
+	if !g.isWorker() || !slices.ContainsFunc(g.tasks, (*groupTask).runUnlessStarted) {
 		<-g.wake
 	}
 }
@@ -180,6 +199,11 @@ func (g *group) awaitFewerThan(n, wakeAt int64) {
 func (g *group) end() error {
 	g.unwatch()
 	g.unwake()
+	if g.place != nil {
+		g.pool.putMu.Lock()
+		g.pool.heldBack.Remove(g.place)
+		g.pool.putMu.Unlock()
+	}
 	g.fail(g.caller.Err())
 	for _, t := range slices.Backward(g.tasks) {
 		if !t.finished.Load() {

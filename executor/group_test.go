@@ -84,6 +84,29 @@ func TestAGroupKeepsThePoolBusyAndReadsLittleAhead(t *testing.T) {
 	}
 }
 
+func TestAGroupOfSlowItemsFollowsTheLimitUp(t *testing.T) {
+	// mapSlowly starts a group whose items outlast the test's checks.
+	mapSlowly := func(t *testing.T, cfg executor.Config) *executor.Pool {
+		p := executortest.New(t, cfg)
+		mapped := async(func() error {
+			return executor.ForEach(bg, p, slices.Values(upTo(50)), func(ctx context.Context, _ int) error { return sleep(time.Hour)(ctx) })
+		})
+		t.Cleanup(func() { assert.NoError(t, <-mapped) })
+		return p
+	}
+	bubble(t, "after a resize", func(t *testing.T) {
+		p := mapSlowly(t, executor.Fixed(1))
+		require.NoError(t, p.Reconfigure(func(c *executor.Config) { c.CorePoolSize, c.MaxPoolSize = 16, 16 }))
+		synctest.Wait()
+		assert.Equal(t, 16, p.Stats().Active)
+	})
+	bubble(t, "in an adaptive pool", func(t *testing.T) {
+		p := mapSlowly(t, executor.Adaptive(32))
+		time.Sleep(30 * time.Minute)
+		assert.Equal(t, 32, p.Stats().Active, "as many as if each item had been given to Execute")
+	})
+}
+
 func TestAGroupEnds(t *testing.T) {
 	var out bytes.Buffer
 	defer slog.SetDefault(slog.Default())

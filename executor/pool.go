@@ -65,6 +65,7 @@
 package executor
 
 import (
+	"container/list"
 	"context"
 	"fmt"
 	"strings"
@@ -134,6 +135,7 @@ type Pool struct {
 	unpacedUntil  atomic.Int64 // on the pool's clock; see paceGrowth
 	failures      failureLog
 	removal       removal
+	heldBack      list.List // of *group: those that have had to wait for their turn; putMu guards it
 }
 
 // New returns a running pool. It starts no goroutine until it has a task, and

@@ -69,6 +69,7 @@ func (p *Pool) Reconfigure(edit func(*Config)) error {
 	}
 	p.dismissIdle()
 	p.blocked.wakeFirst()
+	p.resizeGroups()
 	return nil
 }
 
