@@ -4,6 +4,8 @@ import (
 	"context"
 	"iter"
 	"slices"
+
+	"github.com/threadpool/threadpool/internal/goid"
 )
 
 // poolMember is a pool as its drain sees it. It implements [member].
@@ -51,6 +53,9 @@ func (p poolMember) hardStop() func(context.Context) {
 }
 
 func (p poolMember) awaitTermination(ctx context.Context) error {
+	if id := p.tidier.Load(); id != 0 && id == goid.Current() {
+		return nil // a Terminated hook is removing or closing its pool, and would wait for itself
+	}
 	p.withoutWaitingForHooks(p.tryTerminate)
 	return awaitSignal(ctx, p.terminated)
 }

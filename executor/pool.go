@@ -131,8 +131,9 @@ type Pool struct {
 	largest  int // the most workers there have been
 	spawned  int // how many workers there have been, to number the next
 
-	reconfiguring sync.Mutex   // held around Reconfigure's edit
-	unpacedUntil  atomic.Int64 // on the pool's clock; see paceGrowth
+	reconfiguring sync.Mutex    // held around Reconfigure's edit
+	unpacedUntil  atomic.Int64  // on the pool's clock; see paceGrowth
+	tidier        atomic.Uint64 // the goroutine that runs the Terminated hooks, or 0
 	failures      failureLog
 	removal       removal
 	heldBack      list.List // of *group: those that have had to wait for their turn; putMu guards it

@@ -53,6 +53,24 @@ func TestRemove(t *testing.T) {
 		require.NoError(t, err)
 		assert.NoError(t, errors.Join(again.Execute(bg, noop), other.Execute(bg, noop)))
 	})
+	for name, end := range map[string]func(*executor.Registry, *executor.Pool) error{
+		"Shutdown":       func(_ *executor.Registry, p *executor.Pool) error { p.Shutdown(); return nil },
+		"Remove":         func(r *executor.Registry, _ *executor.Pool) error { return r.Remove(bg, "tenant") },
+		"Registry.Close": func(r *executor.Registry, _ *executor.Pool) error { return r.Close(bg) },
+	} {
+		bubble(t, "works from the pool's Terminated hook, after "+name, func(t *testing.T) {
+			r, removed := executor.NewRegistry(), make(chan error, 1)
+			tenant, err := r.New("tenant", executor.Single(), executor.WithHooks(executor.Hooks{
+				Terminated: func() { removed <- r.Remove(bg, "tenant") },
+			}))
+			require.NoError(t, err)
+			require.NoError(t, tenant.Execute(bg, noop))
+			require.NoError(t, outcome(t, async(func() error { return end(r, tenant) })))
+			require.NoError(t, outcome(t, removed))
+			assert.Equal(t, executor.Terminated, tenant.Stats().State)
+			assert.Empty(t, r.Pools())
+		})
+	}
 	bubble(t, "accepts follow-up work only from the pool's own tasks", func(t *testing.T) {
 		r, tenant, other := withTenant(t, executor.Single())
 		var ran atomic.Int32

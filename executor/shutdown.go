@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/threadpool/threadpool/internal/goid"
 )
 
 // State is where a pool is in its life. It only advances.
@@ -147,6 +149,7 @@ func (p *Pool) tryTerminate() {
 	}()
 	for _, h := range p.opts.hooks {
 		if h.Terminated != nil {
+			p.tidier.Store(goid.Current())
 			p.callHook("Terminated", "", h.Terminated)
 		}
 	}
