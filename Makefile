@@ -11,7 +11,11 @@ in_each_module = @set -e; for dir in $(MODULES); do echo "== $$dir"; (cd $$dir &
 
 .PHONY: test vet lint tidy apicheck apibaseline soak bench figures sizingbench run
 
-# Tests that call testproc.Slow run only under SLOW_TESTS=1, which .ci/run sets.
+# Only SLOW_TESTS=1, which .ci/run sets, runs the tests that call testproc.Slow, and those
+# of the modules that take a minute to compile.
+ifndef SLOW_TESTS
+test: MODULES := $(filter-out ./test/recipes/ ./examples/webhooks/,$(MODULES))
+endif
 test:
 	$(call in_each_module,go test -race ./...)
 
