@@ -16,7 +16,7 @@ func query(connections int) executor.Task {
 	inUse := make(chan struct{}, connections)
 	return func(context.Context) error {
 		inUse <- struct{}{}
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(50*time.Millisecond + time.Microsecond) // or it could end at the instant of a tick, on either side
 		<-inUse
 		return nil
 	}
@@ -28,7 +28,7 @@ func TestAnAdaptivePool(t *testing.T) {
 		assert.NotContains(t, r.get("/executors/hooks").String(), "lastLimitMove")
 		assert.Contains(t, r.get("/prometheus").String(), "\n"+`executor_pool_limit_threads{name="hooks"} 8`+"\n")
 
-		feed(t, p, 200, 5*time.Second, query(100))
+		feed(t, p, 223, 5*time.Second, query(100)) // at a round rate, tasks would arrive at the instant of a tick
 		pool := r.get("/executors/hooks")
 		assert.EqualValues(t, 16, pool.number("counts/limit"))
 		assert.Equal(t, "The limit rose from 12 to 16 because tasks were waiting, and more workers had not slowed them down.", pool.text("lastLimitMove/message"))
