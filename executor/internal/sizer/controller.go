@@ -11,7 +11,8 @@ const Interval = 100 * time.Millisecond
 const (
 	firstSize = 8
 
-	goodEnough    = 0.12 // the standard error of a cost at which a window may end
+	goodEnough    = 0.16 // the standard error of a cost at which a window may end
+	enoughRuns    = 16   // before that error can be trusted
 	longestWindow = 4.0  // in run times, if it never gets that precise
 	runsPerBeat   = 4.0  // at least
 
@@ -160,7 +161,7 @@ func (c *Controller) Observe(s Sample) {
 func (c *Controller) move(s Sample, size int, next phase, why Reason) {
 	if size = c.clamp(size); size != c.size {
 		c.size, c.reason = size, why
-		c.skip = c.usual.lag() * float64(max(s.Running, min(size, s.Running+s.Waiting)))
+		c.skip = float64(max(s.Running, min(size, s.Running+s.Waiting)))
 	}
 	c.phase, c.window = next, window{}
 }
@@ -175,14 +176,14 @@ func (c *Controller) windowIsOver(s Sample) bool {
 	case c.phase == resting && w.elapsed < 1 && s.Waiting <= s.Running:
 		return false
 	}
-	precise := w.Count >= 8 && w.read(c.usual).variance <= goodEnough*goodEnough
-	return precise || w.elapsed >= max(1, longestWindow*c.usual.lag()*w.mean())
+	precise := w.Count >= enoughRuns && w.read(c.usual).variance <= goodEnough*goodEnough
+	return precise || w.elapsed >= max(1, longestWindow*w.mean())
 }
 
 // beat is how long each size lasts while alternating. It is a power of two, so that
 // replicas whose run times are alike choose the same.
 func (c *Controller) beat() time.Duration {
-	return duration(math.Exp2(math.Ceil(math.Log2(max(0.5, runsPerBeat*c.usual.settling())))))
+	return duration(math.Exp2(math.Ceil(math.Log2(max(0.5, runsPerBeat*c.usual.mean)))))
 }
 
 // endWindow learns from the window, and chooses the next size.
@@ -277,7 +278,7 @@ func (c *Controller) bracket(now reading, stopping bool) (low, high int) {
 	k, noise := &c.knee, math.Sqrt(now.variance)
 	slope := k.slope()
 	low = round(k.quantile(0.35) * math.Exp(-(0.04+min(0.2, 0.3*noise))/slope))
-	high = max(round(k.quantile(0.65)*math.Exp(0.1/slope)), int(float64(low)*math.Exp(min(0.7, 1.2*noise/slope))))
+	high = max(round(k.quantile(0.65)*math.Exp(0.05/slope)), int(float64(low)*math.Exp(min(0.7, 1.2*noise/slope))))
 
 	low = round(float64(low) * math.Pow(0.8, float64(c.steepDips)))
 

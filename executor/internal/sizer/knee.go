@@ -10,17 +10,18 @@ const (
 
 // What a belief expects of the world. Sizes and costs are logarithms, so 0.02 is about 2%.
 const (
-	jumpsPerSecond    = 0.01 // how often the knee jumps
-	jumpDown          = 0.7  // how far, on average
-	jumpUp            = 1.1
+	jumpsPerSecond    = 0.008 // how often the knee jumps
+	jumpDown          = 0.7   // how far, on average
+	jumpUp            = 0.8
+	firstUp           = 2.6  // how far above the first size it is, on average: that size is a low guess
 	blurShare         = 0.3  // how much of a guess goes to its neighbours at each reading
 	mistakesPerSecond = 0.02 // how often all the earlier readings turn out to have misled
 	thrashing         = 0.25 // the share of downstreams that thrash
 
-	baseJumps  = 0.01 // the odds that the base jumps between two readings
-	baseDrift  = 0.02 // how far it moves otherwise
-	leastNoise = 0.02 // of any reading
-	slopeError = 0.2  // by what share the true slope may differ from a guess's
+	baseJumps  = 0.01  // the odds that the base jumps between two readings
+	baseDrift  = 0.014 // how far it moves otherwise
+	leastNoise = 0.02  // of any reading
+	slopeError = 0.4   // by what share the true slope may differ from a guess's, as when replicas move too
 )
 
 // Past its knee a downstream that queues slows down in proportion to its load. One that
@@ -68,19 +69,21 @@ func congestion(kind, knee int, at float64) float64 {
 	return slopes[kind] * max(0, at-float64(knee)*kneeStep)
 }
 
-// reset forgets all but that the knee is somewhere around a size.
+// reset forgets all but that the knee is around a size, or far above it. A belief that expected
+// it nearby would find it in the noise of the first few tasks, and keep the pool small.
 func (b *belief) reset(size float64) {
 	*b = belief{last: reading{concurrency: size}}
 	b.guesses[queues][0] = newGuess(1, 0, 1e4)
-	b.doubt(1, size)
+	b.scatter(1, around(size, firstUp), 0)
 }
 
 // around returns how likely each knee is, if all that is known is that it is around a size.
-func around(size float64) (odds [knees]float64) {
+// If it is above, up says how far on average.
+func around(size, up float64) (odds [knees]float64) {
 	at, total := math.Log(size), 0.0
 	for i := range odds {
 		distance := float64(i)*kneeStep - at
-		odds[i] = math.Exp(min(distance/jumpDown, -distance/jumpUp))
+		odds[i] = math.Exp(min(distance/jumpDown, -distance/up))
 		total += odds[i]
 	}
 	for i := range odds {
@@ -90,25 +93,24 @@ func around(size float64) (odds [knees]float64) {
 }
 
 // doubt allows, with the given probability, that the knee has jumped to somewhere around a size.
-func (b *belief) doubt(probability, size float64) { b.scatter(probability, size, 0) }
+func (b *belief) doubt(probability, size float64) { b.scatter(probability, around(size, jumpUp), 0) }
 
 // reconsider allows, with the given probability, that the knee never was where it seemed.
 // Unlike a jump, that would not change the cost at the latest size. Without it, one unlucky
 // reading could keep the pool alternating around a false knee for minutes.
 func (b *belief) reconsider(probability float64) {
-	b.scatter(probability, b.last.concurrency, math.Log(b.last.concurrency))
+	b.scatter(probability, around(b.last.concurrency, jumpUp), math.Log(b.last.concurrency))
 }
 
-// scatter spreads a share of the weight over the knees around a size. What is moved goes on
+// scatter spreads a share of the weight over the knees, by their odds. What is moved goes on
 // predicting the same cost at the concurrency exp(at).
-func (b *belief) scatter(share, size, at float64) {
+func (b *belief) scatter(share float64, odds [knees]float64, at float64) {
 	var all guess
 	for kind := range slopes {
 		for i, g := range &b.guesses[kind] {
 			all = all.plus(g.raised(congestion(kind, i, at)))
 		}
 	}
-	odds := around(size)
 	for kind, prior := range [...]float64{queues: 1 - thrashing, thrashes: thrashing} {
 		for i, g := range &b.guesses[kind] {
 			b.guesses[kind][i] = g.mix(all.raised(-congestion(kind, i, at)).times(prior*odds[i]), share)

@@ -16,7 +16,7 @@ type stall struct {
 }
 
 // Patience is how long it takes for no task to end before that is a stall.
-func (c *Controller) Patience() time.Duration { return duration(max(1, 10*c.usual.settling())) }
+func (c *Controller) Patience() time.Duration { return duration(max(1, 10*c.usual.underWay())) }
 
 // Stalled reports whether there is a stall, and whether to ignore the tasks that are running.
 // Their run times would say how long a hang lasted. Two stalls within a minute mean instead

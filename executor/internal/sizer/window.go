@@ -92,11 +92,13 @@ func (w *window) read(usual typicalRun) reading {
 	// Tasks that queue downstream are delayed together, so they vary less among themselves
 	// than their mean does from one window to the next.
 	spread = max(spread, 0.05, 0.6*math.Sqrt(spread))
+
+	// A window in which much of the work is unfinished says little. A hang begins like that.
 	return reading{
 		concurrency: max(1, w.crowding/max(w.running, 1e-9)),
 		spread:      spread,
 		cost:        math.Log(max(seconds, w.seconds/4)/w.succeeded() + 1e-9),
-		variance:    (spread+w.Failed/w.succeeded())/w.Count + min(1, unfinished*unfinished/6)*max(0, 1-spread),
+		variance:    (spread+w.Failed/w.succeeded())/w.Count + min(1, unfinished*unfinished/6),
 	}
 }
 
@@ -120,12 +122,9 @@ func (t *typicalRun) learnMean(r *Runs) {
 	t.mean += (r.mean() - t.mean) * r.Count / t.count
 }
 
-// lag is how many mean run times it takes for a change of size to show. Where a few
-// tasks are very long, most workers are busy with one of those.
-func (t typicalRun) lag() float64 { return max(1, (1+t.recent.spread())/2) }
-
-// settling is that time in seconds.
-func (t typicalRun) settling() float64 { return t.mean * t.lag() }
+// underWay is the mean age of a running task, or the mean run time if that is more. Where
+// a few tasks are very long, most workers are busy with one of those.
+func (t typicalRun) underWay() float64 { return t.mean * max(1, (1+t.recent.spread())/2) }
 
 func duration(seconds float64) time.Duration {
 	return time.Duration(min(seconds, 1e8) * float64(time.Second))
