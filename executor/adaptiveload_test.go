@@ -59,6 +59,7 @@ type load struct {
 	demand [3]float64
 	// These change the downstream when the first and the second third end.
 	changes [2]func(*downstream)
+	hangs   bool // one of them makes it hang
 
 	pools  int
 	blocks bool // instead of arrivals, there is one producer that waits for room

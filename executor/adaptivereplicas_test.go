@@ -18,9 +18,9 @@ func TestAdaptiveReplicas(t *testing.T) {
 	const slots = 100
 	medianSlowdown := func(t *testing.T, pools, ceiling int) float64 {
 		var all []float64
-		for seed := range uint64(3) {
+		for seed := range uint64(7) {
 			l := load{
-				seed: seed, lasts: 2 * time.Minute, slots: slots, work: 200 * time.Millisecond,
+				seed: 100 + seed, lasts: 2 * time.Minute, slots: slots, work: 200 * time.Millisecond,
 				shape: logNormal(0.25), demand: [3]float64{2, 2, 2}, pools: pools,
 			}
 			seen := l.run(t, executor.Adaptive(ceiling))
@@ -28,8 +28,8 @@ func TestAdaptiveReplicas(t *testing.T) {
 			all = append(all, seen.slowdown())
 		}
 		slices.Sort(all)
-		t.Logf("run time against uncongested: %.1f (%.1f–%.1f)", all[1], all[0], all[2])
-		return all[1]
+		t.Logf("run time against uncongested: %.1f (%.1f–%.1f)", all[3], all[0], all[6])
+		return all[3]
 	}
 	for _, pools := range []int{1, 4, 8, 16, 32} {
 		t.Run(fmt.Sprint(pools, " with a high ceiling"), func(t *testing.T) {
