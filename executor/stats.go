@@ -83,12 +83,14 @@ func (p *Pool) inFlight() (active, queued int) {
 
 // endings counts the tasks that are over. takeMu guards it.
 type endings struct {
+	// Every task writes these. They come first to share cache lines with takeMu.
 	completed   results
-	dropped     uint64
-	expired     uint64 // part of dropped
-	evicted     uint64 // likewise
-	retried     uint64
-	waits, runs histogram.Histogram
+	runs, waits histogram.Histogram
+
+	dropped uint64
+	expired uint64 // part of dropped
+	evicted uint64 // likewise
+	retried uint64
 
 	// The drain judges a stop by these too.
 	excused     results // part of completed: loops, and failures that OnAbandon dealt with

@@ -42,10 +42,12 @@ var firstBucket = func() (first [65]uint8) {
 // snapshot.
 type Histogram struct {
 	sum    float64 // nanoseconds; an int64 overflows within days under a long queue
+	counts [buckets]uint64
+
+	// These seldom change. They come last, so that sum can share a cache line with counts.
 	max    time.Duration
 	minute time.Duration    // when recent[0] ends, on the owner's clock
 	recent [3]time.Duration // the maximum of this minute and the two before
-	counts [buckets]uint64
 }
 
 // Record adds d, which must not be negative. now is a reading of any monotonic
