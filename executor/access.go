@@ -25,6 +25,7 @@ func (a poolAccess) Offer(ctx context.Context, work access.Work, timeout time.Du
 	if timeout < 0 {
 		e.flags |= noDefaultTimeout
 	}
+	a.p.prepare(ctx, &e)
 	if err := a.p.submit(ctx, &e, false); err != nil {
 		return nil, err
 	}

@@ -26,16 +26,21 @@ type activity struct {
 
 	// Guarded by the tracker's lock. The activity's own goroutine may read
 	// running, serial, options, bare and wait without it.
+	currentWork
+	serial uint32        // counts tasks, to tell whether a taskContext is the current one's
+	wait   time.Duration // the task's time in the queue
+	place  *list.Element // in tracker.workerless, unless it is a worker's
+}
+
+// currentWork is the part of an activity that is cleared when its task or hold ends.
+type currentWork struct {
 	drainTag
 	running   bool
-	serial    uint32         // counts tasks, to tell whether a taskContext is the current one's
+	longLived bool           // the task called UntilDrain
+	outlasted bool           // a flush gave up on the task, so later ones do not wait for it
 	options   *optionTask    // the task's, if it has any
 	bare      *bareContext   // the task's context, if it is of that kind
 	watcher   linked.Watcher // to be told of a hard stop; may be nil
-	wait      time.Duration  // the task's time in the queue
-	longLived bool           // the task called UntilDrain
-	outlasted bool           // a flush gave up on the task, so later ones do not wait for it
-	place     *list.Element  // in tracker.workerless, unless it is a worker's
 }
 
 // begin records that work with the given tag has started. The caller holds the
@@ -53,8 +58,7 @@ func (a *activity) end() {
 	if a.mark != unmarked {
 		a.countMark(-1)
 	}
-	a.drainTag, a.options, a.bare, a.watcher = drainTag{}, nil, nil, nil
-	a.running, a.longLived, a.outlasted = false, false, false
+	a.currentWork = currentWork{}
 }
 
 // label names the activity in a DrainError.

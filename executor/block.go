@@ -19,6 +19,7 @@ import (
 type blockedSubmitters struct {
 	line   list.List // of *waiter, the longest blocked first, like the others
 	waking *waiter   // woken from line, and has yet to retry
+	passed uint      // see countPass
 
 	aside       int                   // how many wait in the lines below
 	forKey      map[string]*list.List // for a task to leave that key
@@ -29,10 +30,18 @@ type blockedSubmitters struct {
 	spare sync.Pool // of *waiter
 }
 
-// A newcomer that takes a slot ahead of so many blocked submitters yields its processor.
-// Otherwise a busy one could refill the queue again and again while the one that is waking
-// waits to be scheduled, and the end of the line would wait for each of them to do so.
-const manyBlocked = 16
+// countPass is for a newcomer that has taken a slot, and reports whether it should yield its
+// processor. Otherwise a busy one could refill the queue again and again while the submitter
+// that is waking waits to be scheduled, and the end of a long line would wait for each of them
+// to do so. A yield at every pass makes tiny tasks up to a third slower.
+func (b *blockedSubmitters) countPass() (yield bool) {
+	const longLine, passesPerYield = 16, 2
+	if b.line.Len() < longLine {
+		return false
+	}
+	b.passed++
+	return b.passed%passesPerYield == 0
+}
 
 // A waiter is one blocked submitter.
 type waiter struct {

@@ -31,7 +31,9 @@ func submitCall[T any](ctx context.Context, p *Pool, c *call[T]) (*Future[T], er
 	c.ticket = ticket{pool: p, work: c}
 	c.future.ticket = &c.ticket
 	c.future.promise().Init(c)
-	if err := p.submit(ctx, &entry{ticket: &c.ticket}, true); err != nil {
+	e := entry{ticket: &c.ticket}
+	p.prepare(ctx, &e)
+	if err := p.submit(ctx, &e, true); err != nil {
 		return nil, err
 	}
 	return &c.future, nil

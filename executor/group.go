@@ -122,7 +122,7 @@ func (g *group) submit(t *groupTask, work access.Work) bool {
 	g.remember(t)
 	e := entry{ticket: &t.ticket, flags: groupItem}
 	g.pool.prepare(g.caller, &e)
-	if err := g.pool.submitPrepared(g.ctx, &e, true); err != nil {
+	if err := g.pool.submit(g.ctx, &e, true); err != nil {
 		t.Finish(err)
 	}
 	return g.ctx.Err() == nil

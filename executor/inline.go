@@ -6,7 +6,8 @@ package executor
 func (p *Pool) runInline(e *entry, accepted bool) {
 	r := &runner{pool: p, task: *e}
 	p.tracker.add(&r.activity, "", e.tag())
-	r.beginTask(p.ifTimed(p.stamp()))
+	r.applyOptions()
+	r.startClock(p.ifTimed(p.stamp()))
 	p.terminationRefs++
 	if accepted {
 		p.inline++

@@ -33,15 +33,16 @@ func (h *runningHook) isCaller() bool {
 
 // currentOwner returns the hook that owns what the calling goroutine submits now, or 0.
 func (d *drain) currentOwner() access.HookID {
-	if h := d.hook.Load(); h != nil {
-		return d.ownerUnder(h)
+	if d.hook.Load() == nil {
+		return 0
 	}
-	return 0
+	return d.ownerUnderHook()
 }
 
-// ownerUnder returns who owns what the calling goroutine submits while h runs.
-func (d *drain) ownerUnder(h *runningHook) access.HookID {
-	if h.Stopping {
+// ownerUnderHook is the rest of currentOwner, apart so that the usual case is inlined.
+func (d *drain) ownerUnderHook() access.HookID {
+	h := d.hook.Load()
+	if h == nil || h.Stopping {
 		return 0
 	}
 	if h.isCaller() {

@@ -29,8 +29,9 @@ type runner struct {
 	derived []context.Context // what each hook's BeforeExecute returned, or nil
 }
 
-// beginTask prepares to run r.task, whose activity has begun. The caller holds takeMu.
-func (r *runner) beginTask(now time.Duration) {
+// applyOptions begins an attempt of r.task if it has options, and gives it its time limit.
+// Its activity has begun, and the caller holds takeMu.
+func (r *runner) applyOptions() {
 	if t := r.task.options(); t != nil {
 		r.options = t
 		r.pool.beginAttempt(t)
@@ -38,6 +39,10 @@ func (r *runner) beginTask(now time.Duration) {
 	if r.options != nil || r.pool.cfg.TaskTimeout > 0 {
 		r.chooseTimeLimit()
 	}
+}
+
+// startClock ends r.task's wait, and begins its run time. The caller holds takeMu.
+func (r *runner) startClock(now time.Duration) {
 	r.started, r.wait = now, 0
 	if r.task.queuedAt != 0 && now != 0 {
 		// now may have been read just before the task was accepted.

@@ -15,7 +15,9 @@ func (p *Pool) Execute(ctx context.Context, task Task) error {
 	if p == nil || ctx == nil || task == nil {
 		return badSubmission(ctx, p)
 	}
-	return p.submit(ctx, &entry{task: task}, true)
+	e := entry{task: task}
+	p.prepare(ctx, &e)
+	return p.submit(ctx, &e, true)
 }
 
 // badSubmission explains which of a submission's arguments is nil.
@@ -35,15 +37,9 @@ func (p *Pool) prepare(ctx context.Context, e *entry) {
 	e.values, e.owner, e.queuedAt = valuesOf(ctx), p.tracker.drain.currentOwner(), p.queueStamp()
 }
 
-// submit takes a task that has no options. Without usePolicy, a full pool gives
-// ErrSaturated whatever its policy.
+// submit takes a prepared task that has no options. Its fast path queues e if there is
+// credit. Without usePolicy, a full pool gives ErrSaturated whatever its policy.
 func (p *Pool) submit(ctx context.Context, e *entry, usePolicy bool) error {
-	p.prepare(ctx, e)
-	return p.submitPrepared(ctx, e, usePolicy)
-}
-
-// submitPrepared is the fast path: it queues e if there is credit.
-func (p *Pool) submitPrepared(ctx context.Context, e *entry, usePolicy bool) error {
 	p.putMu.Lock()
 	if p.credit == 0 {
 		p.putMu.Unlock()
@@ -74,11 +70,11 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 	why := p.admit(e)
 	if why == noObstacle {
 		grew := len(p.workers) > max(size, p.cfg.CorePoolSize, pacedSize)
-		passedMany := p.blocked.line.Len() >= manyBlocked
+		yield := p.blocked.countPass()
 		p.unlock()
 		if grew {
 			p.paceGrowth()
-		} else if passedMany {
+		} else if yield {
 			runtime.Gosched()
 		}
 		return nil

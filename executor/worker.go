@@ -93,19 +93,27 @@ func (w *worker) next() bool {
 	p, work, err := w.pool, w.workToFinish(), w.err
 	now := p.stamp() // one task's end is the next one's start
 
-	var found bool
-	if w.options == nil {
-		p.takeMu.Lock()
-		p.ended.record(&w.runner, now)
-		found = w.endAndClaim(now)
-		p.takeMu.Unlock()
-	} else {
-		p.lock()
-		p.ended.record(&w.runner, now)
+	hadOptions := w.options != nil // its retry, or the next task of its key, may join the queue
+	if hadOptions {
+		p.putMu.Lock()
+	}
+	p.takeMu.Lock()
+	p.ended.record(&w.runner, now)
+	if hadOptions {
 		p.endAttempt(&w.runner, now)
-		found = w.endAndClaim(now)
+	}
+	if p.adaptive != nil {
+		p.sampleTask(w, now)
+	}
+	w.end()
+	p.busy--
+	p.blocked.wakeFirst()
+	found := w.claim(now)
+	if hadOptions {
 		p.findWorkers()
 		p.unlock()
+	} else {
+		p.takeMu.Unlock()
 	}
 
 	w.err = nil
@@ -121,18 +129,6 @@ func (w *worker) next() bool {
 	return w.awaitTask()
 }
 
-// endAndClaim frees the worker, and then claims. The caller holds takeMu.
-func (w *worker) endAndClaim(now time.Duration) bool {
-	if w.pool.adaptive != nil {
-		w.pool.sampleTask(w, now)
-	}
-	w.end()
-	w.task = entry{}
-	w.pool.busy--
-	w.pool.blocked.wakeFirst()
-	return w.claim(now)
-}
-
 // claim starts the next queued task, if there is one and the pool is within its
 // limit. The caller holds takeMu.
 func (w *worker) claim(now time.Duration) bool {
@@ -140,6 +136,8 @@ func (w *worker) claim(now time.Duration) bool {
 	found := len(p.workers) <= p.limit && p.dequeue(&w.task)
 	if found {
 		w.start(now)
+	} else {
+		w.task = entry{}
 	}
 	p.tracker.notify()
 	return found
@@ -155,7 +153,10 @@ func (w *worker) start(now time.Duration) {
 		w.bare = w.contexts.next(&w.activity)
 	}
 	w.begin(w.task.tag())
-	w.beginTask(now)
+	if w.task.ticket != nil || w.pool.cfg.TaskTimeout > 0 {
+		w.applyOptions()
+	}
+	w.startClock(now)
 }
 
 // awaitTask parks until it has claimed a task, or returns false once the worker
