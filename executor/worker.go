@@ -153,6 +153,7 @@ func (w *worker) start(now time.Duration) {
 		w.bare = w.contexts.next(&w.activity)
 	}
 	w.begin(w.task.tag())
+	// applyOptions checks this too, but is too large to inline. A plain task skips the call.
 	if w.task.ticket != nil || w.pool.cfg.TaskTimeout > 0 {
 		w.applyOptions()
 	}
