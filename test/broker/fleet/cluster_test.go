@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -41,13 +42,18 @@ func newCluster(t *testing.T) *cluster {
 	return c
 }
 
-// freePorts is needed because each node must know the others' ports when it starts.
+var lastPort atomic.Int32
+
+// freePorts is needed because each node must know the others' ports when it starts. They are below
+// those that the system hands out, or any connection could take one while its node is down.
 func freePorts(t *testing.T, n int) (ports []string) {
-	for range n {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		require.NoError(t, err)
-		defer listener.Close()
-		ports = append(ports, strconv.Itoa(listener.Addr().(*net.TCPAddr).Port))
+	for len(ports) < n {
+		port := 20_000 + int(lastPort.Add(1))
+		require.Less(t, port, 30_000, "no port is free")
+		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
+			require.NoError(t, listener.Close())
+			ports = append(ports, strconv.Itoa(port))
+		}
 	}
 	return ports
 }
