@@ -32,18 +32,17 @@ $(GOLANGCI_LINT):
 tidy:
 	$(call in_each_module,go mod tidy)
 
-# The baseline is the released API, as apidiff's export data. apidiff exits with
-# 0 whatever it finds, so any output is a failure.
+# The baseline is the API as last recorded, in apidiff's export data.
 BASELINE := .ci/api.baseline
-api_changes = @changes=$$($(APIDIFF) -m $(1) $(BASELINE) $$(go list -m) 2>$(BIN)/apidiff.log) || \
-	{ cat $(BIN)/apidiff.log; exit 1; }; \
-	test -z "$$changes" || { echo "$$changes"; echo $(2); exit 1; }
+api_diff = $(APIDIFF) -m $(1) $(BASELINE) $$(go list -m) 2>$(BIN)/apidiff.log || { cat $(BIN)/apidiff.log >&2; exit 1; }
 
+# apidiff exits with 0 whatever it finds, so any output is a failure.
 apicheck: $(APIDIFF)
-	$(call api_changes,,"The API differs from the baseline. Record additions with make apibaseline.")
+	@changes=$$($(call api_diff)) && { test -z "$$changes" || \
+		{ echo "$$changes"; echo "The API differs from the baseline. Record it with make apibaseline."; exit 1; }; }
 
 apibaseline: $(APIDIFF)
-	$(call api_changes,-incompatible,"A released API can only grow.")
+	@echo "Each break needs its upgrade step in CHANGELOG.md:"; $(call api_diff,-incompatible)
 	GOFLAGS=-trimpath $(APIDIFF) -m -w $(BASELINE) $$(go list -m)
 
 $(APIDIFF):
@@ -54,6 +53,7 @@ $(APIDIFF):
 SOAK ?= 1m
 soak:
 	go test -race -timeout 0 -run 'Model|Stress' ./executor -soak $(SOAK)
+	go test -race -timeout 0 -run Stress ./poolfx -soak $(SOAK)
 	go test -v -timeout 0 -run Targets ./executor -soak $(SOAK)
 
 bench:
