@@ -33,11 +33,11 @@ func (s Service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id := r.FormValue("id")
 	err := s.Pool.Execute(r.Context(), func(ctx context.Context) error { return s.DB.Save(ctx, id) })
 	if err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable) // The pool is full.
+		http.Error(w, err.Error(), http.StatusServiceUnavailable) // The pool is full, or the app is stopping.
 	}
 }
 
-func Serve(lc poolfx.Intake, s Service, listener net.Listener) { // Intake hooks stop first.
+func Serve(lc fx.Lifecycle, s Service, listener net.Listener) {
 	server := &http.Server{Handler: s}
 	serve := func() { _ = server.Serve(listener) } // It returns at Shutdown.
 	lc.Append(fx.StartStopHook(func() { go serve() }, server.Shutdown))

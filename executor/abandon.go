@@ -1,57 +1,44 @@
 package executor
 
 import (
+	"container/list"
 	"context"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/access"
 )
 
-// abandons counts the OnAbandon calls that a stop should wait for. takeMu guards it.
-type abandons struct {
-	running int       // tasks on a runner that have an OnAbandon
-	calling int       // those of them that are in it, and drops that have some to call
-	changed broadcast // when either falls
-
-	stopped int // tasks that a stop has dropped, and whose OnAbandon has yet to return
+// A save is a call of OnAbandon that a task is owed, apart from one that its worker makes straight
+// after its last attempt. A pool runs as many at once as it may have workers.
+//
+// The saves of a key are made in the order accepted, whatever ends their tasks. So each keyed task
+// that has an OnAbandon is in its line's save order from when it is accepted until it has succeeded or
+// been saved, and only the first there may be saved.
+type save struct {
+	activity
+	entry     entry
+	number    uint64 // see Pool.number
+	reason    error
+	loss      loss // if OnAbandon fails
+	expired   bool
+	takesRoom bool // in the pool, so that submitters cannot get ahead of slow saves
+	allowed   bool // it has been announced
+	wanted    bool // when the save began, its task had not been cancelled
 }
 
-func (a *abandons) attemptEnded(called bool) {
-	a.running--
-	if called {
-		a.calling--
-	}
-	a.changed.wakeAll()
+// saves are a pool's. takeMu guards them.
+type saves struct {
+	ready    taskHeap  // those that only lack a goroutine
+	pending  int       // that have not ended
+	running  int       // that have begun
+	calling  int       // OnAbandon calls in progress: those, and the ones on runners
+	attempts int       // tasks on a runner that have an OnAbandon
+	changed  broadcast // when any of those falls
 }
 
-// addDropActivity makes the drain wait for the OnAbandon calls of dropped tasks, until
-// removeDropActivity. The caller of each holds takeMu.
-func (p *Pool) addDropActivity(m mark) *activity {
-	a := &activity{isDrop: true}
-	p.tracker.add(a, "OnAbandon", drainTag{mark: m})
-	p.abandons.calling++
-	return a
-}
-
-func (p *Pool) removeDropActivity(a *activity) {
-	p.abandons.calling--
-	p.abandons.changed.wakeAll()
-	p.tracker.remove(a)
-}
-
-// awaitAbandons waits until done holds, or ctx ends.
-func (p *Pool) awaitAbandons(ctx context.Context, done func(*abandons) bool) {
-	for a := &p.abandons; ctx.Err() == nil; {
-		p.takeMu.Lock()
-		if done(a) {
-			p.takeMu.Unlock()
-			return
-		}
-		changed := a.changed.next()
-		p.takeMu.Unlock()
-		_ = awaitSignal(ctx, changed)
-	}
-}
+// mostPendingSaves bounds the saves that would pile up behind a stuck task. Beyond it DiscardOldest
+// evicts no more, and each task that expires keeps its room in the pool.
+const mostPendingSaves = 10_000
 
 // wantsAbandon reports whether OnAbandon is to be called for a task that is given up.
 func (e *entry) wantsAbandon() bool {
@@ -59,93 +46,117 @@ func (e *entry) wantsAbandon() bool {
 	return t.canAbandon() && !t.cancelled.Load()
 }
 
-// beginAbandoning returns the activity that keeps the drain waiting for the OnAbandon
-// calls of a drop, or nil if it has none. The caller holds both locks.
-func (p *Pool) beginAbandoning(reason error, tasks []entry) *activity {
-	calls, m := 0, unmarked
-	for _, e := range tasks {
-		if e.options().canAbandon() {
-			calls++
-			if e.mark == awaited {
-				m = awaited
-			}
-		}
-	}
-	switch {
-	case calls == 0:
+// pendingSave returns nil unless the task has been given a save. t may be nil.
+func (t *optionTask) pendingSave() *save {
+	if !t.canAbandon() {
 		return nil
-	case reason == ErrExpired:
-		p.deferred.expiring += calls
-		p.credit = 0
-	case reason == ErrStopped:
-		p.abandons.stopped += calls
 	}
-	return p.addDropActivity(m)
+	return t.extras.save
 }
 
-// abandon calls the OnAbandon of each dropped task, and logs those that expired.
-func (d *drop) abandon() {
-	if d.abandoning == nil && d.reason != ErrExpired {
+func (t *optionTask) joinSaveOrder() {
+	if line := t.line; t.canAbandon() && line != nil && line.width == 1 {
+		if line.saveOrder == nil {
+			line.saveOrder = list.New()
+		}
+		t.extras.savePlace = line.saveOrder.PushBack(t)
+	}
+}
+
+func (t *optionTask) isNextToSave() bool {
+	return t.extras.savePlace == nil || t.extras.savePlace.Prev() == nil
+}
+
+// leaveSaveOrderLocked does nothing if t, which may be nil, is in none.
+func (p *Pool) leaveSaveOrderLocked(t *optionTask) {
+	if !t.canAbandon() || t.extras.savePlace == nil {
 		return
 	}
-	if a, p := d.abandoning, d.pool; a != nil {
-		goroutines := &p.tracker.drain.goroutines
-		goroutines.bind(a)
-		defer func() {
-			goroutines.unbind(a)
-			p.takeMu.Lock()
-			defer p.takeMu.Unlock()
-			p.removeDropActivity(a)
-		}()
-	}
-	d.abandonEach(d.tasks)
-}
-
-func (d *drop) abandonEach(tasks []entry) {
-	defer func() {
-		if len(tasks) > 0 { // an OnAbandon called runtime.Goexit
-			d.abandonEach(tasks)
+	line, wasFirst := t.line, t.isNextToSave()
+	line.saveOrder.Remove(t.extras.savePlace)
+	t.extras.savePlace = nil
+	switch next := line.saveOrder.Front(); {
+	case next == nil:
+		line.saveOrder = nil
+		p.deferred.keys.forgetIfUnused(t, line)
+	case wasFirst:
+		if s := next.Value.(*optionTask).pendingSave(); s != nil && s.allowed {
+			p.allowSaveLocked(next.Value.(*optionTask))
+			p.startSavesLocked()
 		}
+	}
+}
+
+// addSaveLocked gives a task a save. It needs both locks.
+func (p *Pool) addSaveLocked(e *entry, reason error, kind loss, expired bool) {
+	t, s := e.options(), &save{entry: *e, number: p.number(e), reason: reason, loss: kind, expired: expired}
+	t.extras.save = s
+	p.saves.pending++
+	if s.takesRoom = expired && (t.isNextToSave() || p.saves.pending > mostPendingSaves); s.takesRoom {
+		p.deferred.expiring++
+		p.credit = 0
+	}
+}
+
+// allowSaveLocked lets t's save start in its turn. The caller then calls startSavesLocked.
+func (p *Pool) allowSaveLocked(t *optionTask) {
+	if t.extras.save.allowed = true; t.isNextToSave() {
+		p.saves.ready.add(heapSlot{tie: t.extras.save.number, task: t})
+	}
+}
+
+func (p *Pool) startSavesLocked() {
+	for s := &p.saves; s.ready.len() > 0 && s.running < p.cfg.MaxPoolSize; {
+		t := s.ready.top().task
+		s.ready.remove(t)
+		p.beginSaveLocked(t)
+		go p.save(t)
+	}
+}
+
+// beginSaveLocked must be followed by save.
+func (p *Pool) beginSaveLocked(t *optionTask) {
+	s := t.extras.save
+	s.isSave, s.wanted = true, s.entry.wantsAbandon()
+	p.tracker.addLocked(&s.activity, "OnAbandon", &s.entry)
+	s.inAbandon = true
+	p.saves.running++
+	p.saves.calling++
+	p.terminationRefs++
+}
+
+func (p *Pool) save(t *optionTask) {
+	s, goroutines := t.extras.save, &p.tracker.drain.goroutines
+	err := s.reason
+	goroutines.bind(&s.activity)
+	defer func() { // also if OnAbandon calls runtime.Goexit
+		goroutines.unbind(&s.activity)
+		p.lock()
+		p.endSaveLocked(t, err)
+		p.unlock()
+		p.unref()
 	}()
-	for len(tasks) > 0 {
-		e := &tasks[0]
-		tasks = tasks[1:]
-		d.abandonOne(e)
+	if s.wanted && p.callOnAbandon(&s.activity, &s.entry, s.reason) {
+		err = nil
+	} else if s.expired && !s.entry.hasWork() {
+		p.logExpiry()
 	}
 }
 
-func (d *drop) abandonOne(e *entry) {
-	p, dealtWith := d.pool, false
-	if e.options().canAbandon() {
-		defer func() { d.countAbandoned(e, dealtWith) }()
-	}
-	if e.wantsAbandon() {
-		dealtWith = p.callOnAbandon(d.abandoning, e, d.reasonFor(e))
-	}
-	if d.reason == ErrExpired && !dealtWith && !e.hasWork() {
-		p.log(access.Failure{Message: "task expired", Err: ErrExpired})
-	}
-}
-
-// countAbandoned records that the OnAbandon of a dropped task is over.
-func (d *drop) countAbandoned(e *entry, dealtWith bool) {
-	p := d.pool
-	p.takeMu.Lock()
-	defer p.takeMu.Unlock()
-	switch d.reason {
-	case ErrExpired:
+func (p *Pool) endSaveLocked(t *optionTask, err error) {
+	s := t.extras.save
+	p.tracker.removeLocked(&s.activity)
+	p.finishLocked(&s.entry, s.loss, err)
+	p.saves.pending--
+	p.saves.running--
+	p.saves.calling--
+	p.saves.changed.wakeAll()
+	if s.takesRoom {
 		p.deferred.expiring--
 		p.blocked.wakeFirst()
-	case ErrStopped:
-		p.abandons.stopped--
-		if dealtWith && e.flags&notReported == 0 {
-			p.tracker.lost.dropped--
-		}
 	}
-	evicted := d.reason == ErrDiscarded && e.options().state != unaccepted
-	if !dealtWith && (evicted || d.reason == ErrExpired) {
-		p.ended.shed++
-	}
+	p.leaveSaveOrderLocked(t)
+	p.startSavesLocked()
 }
 
 // callOnAbandon reports whether the task's OnAbandon dealt with it. a is the activity
@@ -161,25 +172,63 @@ func (p *Pool) callOnAbandon(a *activity, e *entry, reason error) (dealtWith boo
 	return dealtWith
 }
 
-// announceHardStop is announce for the tasks that Close has dropped at its deadline.
-// It also waits for the OnAbandon of the running tasks that Close has cancelled, so that
-// they are saved before Close's caller closes the place where they are saved. A running
-// task is ahead of the dropped ones on its key, so it gets a moment to be saved first.
-func (d *drop) announceHardStop(grace context.Context) {
-	const timeToNotice = 100 * time.Millisecond // a task that takes longer may never return
-	p, own := d.pool, 0
-	if d.abandoning != nil {
-		own = 1
-	}
-	defer func() {
-		d.abandon()
-		if _, bounded := grace.Deadline(); bounded {
-			p.awaitAbandons(grace, func(a *abandons) bool { return a.running+a.calling == 0 })
+// A hard stop cancels a running task and drops those behind it on its key. Their saves wait for it to
+// end. But it may ignore its context, and saving them out of order is better than losing them.
+const (
+	timeToNotice = 100 * time.Millisecond // how long a caller that is out of time waits for it
+	timeToEnd    = 5 * time.Second        // how long the saves wait after ShutdownNow
+)
+
+// awaitSavesAtDeadline is for a Close that has stopped the pool hard. It returns once the tasks are
+// saved, so that its caller does not first close the place where they are saved.
+func (p *Pool) awaitSavesAtDeadline(grace context.Context) {
+	p.awaitSavesBriefly(grace, func() bool { return p.saves.attempts == 0 })
+	p.saveAheadOfRunning()
+	_, bounded := grace.Deadline()
+	p.awaitSaves(grace, func() bool {
+		return p.saves.calling == 0 && !p.drops.announcing && (!bounded || p.saves.attempts == 0)
+	})
+}
+
+// awaitSavesOfShutdownNow waits for the saves that no running task holds back for long.
+func (p *Pool) awaitSavesOfShutdownNow() {
+	for a := p.tracker.drain.goroutines.current(); a != nil; a = a.outer {
+		if a.tracker == &p.tracker && a.inAbandon {
+			time.AfterFunc(timeToEnd, p.saveAheadOfRunning)
+			return // it would wait for itself
 		}
-	}()
-	d.runHooks()
-	briefly, cancel := context.WithTimeout(grace, timeToNotice)
+	}
+	allSaved := func() bool { return p.saves.pending == 0 }
+	if !p.awaitSavesBriefly(context.Background(), allSaved) {
+		time.AfterFunc(timeToEnd, p.saveAheadOfRunning)
+		p.awaitSaves(context.Background(), func() bool { return allSaved() || p.saves.calling == 0 })
+	}
+}
+
+func (p *Pool) saveAheadOfRunning() {
+	p.lock()
+	defer p.unlock()
+	for a := range (poolMember{p}).running() {
+		if !a.inAbandon {
+			p.leaveSaveOrderLocked(a.options)
+		}
+	}
+}
+
+func (p *Pool) awaitSavesBriefly(ctx context.Context, done func() bool) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeToNotice)
 	defer cancel()
-	p.awaitAbandons(briefly, func(a *abandons) bool { return a.running == 0 })
-	p.awaitAbandons(grace, func(a *abandons) bool { return a.calling <= own })
+	return p.awaitSaves(ctx, done)
+}
+
+// awaitSaves waits until done holds under takeMu, and reports false if ctx ends first.
+func (p *Pool) awaitSaves(ctx context.Context, done func() bool) bool {
+	for {
+		p.takeMu.Lock()
+		over, changed := done(), p.saves.changed.next()
+		p.takeMu.Unlock()
+		if over || awaitSignal(ctx, changed) != nil {
+			return over
+		}
+	}
 }

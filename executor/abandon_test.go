@@ -156,7 +156,7 @@ func TestDeferredTasksAtAStop(t *testing.T) {
 		var times []time.Time
 		f := submitWith(t, p, opts{Retry: slow}, func(context.Context) error { times = append(times, time.Now()); return assert.AnError })
 		took, err := closeWithin(p, 12*time.Second)
-		assert.Equal(t, 3*time.Second, took)
+		assert.Equal(t, 9*time.Second, took)
 		assert.Len(t, times, 5)
 		requireUndrained(t, err, executor.Undrained{})
 		require.ErrorContains(t, err, "0 dropped, 1 failed during the stop")
@@ -200,7 +200,7 @@ func TestDeferredTasksAtAStop(t *testing.T) {
 		_, err := closeWithin(p, 12*time.Second)
 		require.NoError(t, err)
 		assert.Equal(t, []string{
-			"saved long, stopped true", "saved behind it, stopped true", "retried unsavable after 750ms", "retried short after 3s",
+			"saved long, stopped true", "saved behind it, stopped true", "retried unsavable after 2.25s", "retried short after 3s",
 		}, j.read())
 		require.ErrorIs(t, errOf(t, long), assert.AnError)
 	})
@@ -243,7 +243,7 @@ func TestDeferredTasksAtAStop(t *testing.T) {
 		}
 		_, err := closeWithin(p, 12*time.Second)
 		require.NoError(t, err)
-		assert.Equal(t, []string{"saved 2, stopped true", "saved 3, stopped true", "saved 0, stopped true", "saved 1, stopped true"}, j.read())
+		assert.Equal(t, []string{"saved 0, stopped true", "saved 1, stopped true", "saved 2, stopped true", "saved 3, stopped true"}, j.read())
 	})
 	bubble(t, "at the deadline, a cancelled task is saved before those behind it, and before Close returns", func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
@@ -287,5 +287,74 @@ func TestDeferredTasksAtAStop(t *testing.T) {
 		assert.Equal(t, 1100*time.Millisecond, took)
 		synctest.Wait()
 		assert.Equal(t, []string{"saved 2, stopped true"}, j.read())
+	})
+}
+
+func TestABackoffIsShortenedOnlyAsFarAsTheStopDemands(t *testing.T) {
+	downFor := func(d time.Duration) executor.Task {
+		back := time.Now().Add(d)
+		return func(context.Context) error {
+			if time.Sleep(10 * time.Millisecond); time.Now().Before(back) {
+				return assert.AnError
+			}
+			return nil
+		}
+	}
+	for name, c := range map[string]struct {
+		tasks int
+		opts  opts
+		down  time.Duration
+	}{
+		"100 tasks on a key": {100, opts{Key: "k", Retry: executor.Retry{Attempts: 5}}, 500 * time.Millisecond},
+		"1,000 on a key":     {1000, opts{Key: "k", Retry: executor.Retry{Attempts: 5}}, 500 * time.Millisecond},
+		"one long backoff":   {1, opts{Retry: executor.Retry{Attempts: 2, Backoff: time.Minute}}, 8 * time.Second},
+	} {
+		bubble(t, name, func(t *testing.T) {
+			p, task := executortest.New(t, executor.Fixed(4)), downFor(c.down)
+			for range c.tasks {
+				require.NoError(t, p.ExecuteWith(bg, c.opts, task))
+			}
+			_, err := closeWithin(p, 12*time.Second)
+			require.NoError(t, err)
+			assert.Zero(t, p.Stats().Failed)
+		})
+	}
+	bubble(t, "but far enough for all the retries to fit", func(t *testing.T) {
+		p, task := executortest.New(t, executor.Single()), downFor(6*time.Second)
+		for range 500 {
+			require.NoError(t, p.ExecuteWith(bg, opts{Retry: executor.Retry{Attempts: 2, Backoff: time.Hour}}, task))
+		}
+		time.Sleep(6 * time.Second)
+		_, err := closeWithin(p, 12*time.Second)
+		require.NoError(t, err)
+	})
+}
+
+func TestAnAdaptivePoolCountsTheWorkBehindKeysAtAStop(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := executortest.New(t, executor.Adaptive(500))
+		for i := range 32 * 4 {
+			require.NoError(t, p.ExecuteWith(bg, opts{Key: strconv.Itoa(i % 32)}, func(context.Context) error { time.Sleep(2 * time.Second); return nil }))
+		}
+		_, err := closeWithin(p, 12*time.Second)
+		time.Sleep(time.Minute)
+		require.NoError(t, err)
+	})
+}
+
+func TestABlockedTaskThatAStopDropsAtOncePassesItsTurnOn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pools := executor.NewRegistry()
+		full, _ := pools.New("full", executor.Config{CorePoolSize: 1, QueueCapacity: 1, Rejection: executor.Block})
+		others, _ := pools.New("others", executor.Fixed(2))
+		slow := func(context.Context) error { time.Sleep(time.Second); return nil }
+		require.NoError(t, errors.Join(full.Execute(bg, slow), full.Execute(bg, slow)))
+		for _, o := range []opts{{Delay: time.Hour, OnAbandon: new(journal).saver("late")}, {}} {
+			require.NoError(t, others.Execute(bg, func(ctx context.Context) error { return full.ExecuteWith(ctx, o, noop) }))
+			synctest.Wait()
+		}
+		ctx, cancel := context.WithTimeout(bg, time.Minute)
+		defer cancel()
+		require.NoError(t, pools.Close(ctx))
 	})
 }

@@ -13,42 +13,42 @@ type poolAccess struct{ p *Pool }
 
 func (a poolAccess) Offer(ctx context.Context, work access.Work, timeout time.Duration) (access.Ticket, error) {
 	if timeout > 0 {
-		t := new(optionTask)
-		t.init(a.p, &TaskOptions{MaxWait: -1, Timeout: timeout}, work)
-		if err := a.p.submitWithOptions(ctx, t, false); err != nil {
-			return nil, err
-		}
-		return &t.ticket, nil
+		return a.offerWithOptions(ctx, work, timeout, neverWaits)
 	}
 	t := &ticket{pool: a.p, work: work}
-	e := entry{ticket: t, flags: neverExpires}
+	e := entry{ticket: t, values: valuesOf(ctx), queuedAt: a.p.queueStamp(), flags: neverExpires | neverWaits}
 	if timeout < 0 {
 		e.flags |= noDefaultTimeout
 	}
-	a.p.prepare(ctx, &e)
 	if err := a.p.submit(ctx, &e, false); err != nil {
 		return nil, err
 	}
 	return t, nil
 }
 
+func (a poolAccess) offerWithOptions(ctx context.Context, work access.Work, timeout time.Duration, flags entryFlags) (access.Ticket, error) {
+	t := new(optionTask)
+	t.init(a.p, &TaskOptions{MaxWait: -1, Timeout: timeout}, work)
+	t.entry.flags = flags
+	if err := a.p.submitWithOptions(ctx, t, false); err != nil {
+		return nil, err
+	}
+	return &t.ticket, nil
+}
+
 func (a poolAccess) Room() (tasks, workers int) {
 	p := a.p
 	p.lock()
 	defer p.unlock()
-	if p.state != Running || p.tracker.closing {
+	if p.state != Running || p.tracker.closing.Load() {
 		return 0, 0
 	}
-	lacking := func(size int) int { return max(0, min(size, math.MaxInt32)-len(p.workers)) }
-	tasks = max(0, p.queueRoom()) + lacking(p.limit)
+	lacking := max(0, min(p.limit, math.MaxInt32)-len(p.workers))
+	tasks = max(0, p.queueRoom()) + lacking
 	if p.deferred.room() > 0 {
-		tasks = max(0, p.queueRoom()+lacking(p.limit))
+		tasks = max(0, p.queueRoom()+lacking)
 	}
-	eager := p.eagerSize()
-	if p.cfg.QueueCapacity == 0 {
-		eager = p.limit
-	}
-	return tasks, min(tasks, max(0, -p.backlog())+lacking(eager))
+	return tasks, min(tasks, p.idleWorkersLocked())
 }
 
 func (a poolAccess) Catalog() *access.Catalog { return &a.p.tracker.drain.catalog }
@@ -88,18 +88,24 @@ func (a registryAccess) Report(f access.Failure)              { a.r.failures.wri
 func (a registryAccess) Stopping() context.Context            { return a.r.stopping }
 func (a registryAccess) Catalog() *access.Catalog             { return &a.r.drain.catalog }
 func (a registryAccess) EnterHook(h access.Hook) func()       { return a.r.drain.enterHook(h) }
-func (a registryAccess) Progress() map[string]access.Progress { return a.r.progress() }
+func (a registryAccess) BeginStop(cutoff time.Time)           { a.r.beginAppStop(cutoff) }
+func (a registryAccess) LimitDelays(d time.Duration)          { a.r.drain.longestDelay.Store(int64(d)) }
+func (a registryAccess) TasksEnded() uint64                   { return a.r.drain.app.Load().tasksEnded.Load() }
+func (a registryAccess) Shed() map[string]int                 { return a.r.drain.app.Load().shedSoFar() }
+func (a registryAccess) Adopt(p access.Pool) error            { return a.r.adopt(p.(poolAccess).p) }
 
-func (a registryAccess) BeginStop(cutoff time.Time) {
-	a.r.beginStop()
-	a.r.members().beginStop(func(t *tracker) { t.lostBeforeStop, t.deadlines.cutoff = t.lost, cutoff })
+func (a registryAccess) Cutoff() (time.Time, bool) {
+	if app := a.r.drain.app.Load(); app != nil {
+		return app.cutoff, true
+	}
+	return time.Time{}, false
+}
+
+func (a registryAccess) Flush(ctx context.Context, unstopped access.HookID) bool {
+	return a.r.flush(ctx, unstopped)
 }
 
 func (a registryAccess) Close(ctx, grace context.Context) error { return a.r.close(ctx, grace, true) }
-
-func (a registryAccess) BeginFlush(unstopped access.HookID, deadline time.Time) access.Flush {
-	return beginFlush(a.r, unstopped, deadline)
-}
 
 func (a registryAccess) Hold(ctx context.Context, name string) (access.Hold, error) {
 	h := a.r.holds.take(ctx, name)

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/goid"
 	"github.com/threadpool/threadpool/internal/linked"
 )
@@ -18,47 +19,104 @@ type activity struct {
 	name     string          // of the worker or the hold; empty on a submitter that is neither
 	scope    context.Context // the hard stop's cancellation and, on a worker, its pprof labels
 	isWorker bool
-	isDrop   bool // it is no task, but stands for the OnAbandon calls of dropped ones
+	isSave   bool // it is no task, but the OnAbandon of one
 
 	outer     *activity // what its goroutine was already running; only that goroutine uses it
 	goroutine atomic.Uint64
-	markCopy  atomic.Uint32 // see peekMark
 
 	// Guarded by the tracker's lock. The activity's own goroutine may read
-	// running, serial, options, bare and wait without it.
+	// running, serial, options, bare, inAbandon and wait without it.
 	currentWork
 	serial uint32        // counts tasks, to tell whether a taskContext is the current one's
 	wait   time.Duration // the task's time in the queue
 	place  *list.Element // in tracker.workerless, unless it is a worker's
+
+	// If the task has an owner: when it started, on its pool's clock, and how long it had queued.
+	ownedSince, queuedFor time.Duration
 }
 
 // currentWork is the part of an activity that is cleared when its task or hold ends.
 type currentWork struct {
-	drainTag
-	running   bool
-	longLived bool           // the task called UntilDrain
-	outlasted bool           // a flush gave up on the task, so later ones do not wait for it
-	options   *optionTask    // the task's, if it has any
-	bare      *bareContext   // the task's context, if it is of that kind
-	watcher   linked.Watcher // to be told of a hard stop; may be nil
+	owner          access.HookID // see drain_loops.go
+	running        bool
+	unacknowledged bool // flushes do not wait for it: see drain.go
+	isLoop         bool // it has an owner, and has been found to be a loop
+	longLived      bool // the task called UntilDrain
+	awaitsBatch    bool // it can add to no batch until one has been flushed
+	inAbandon      bool // it is calling an OnAbandon
+
+	receipt *receipt       // the task's, which its follow-up work joins; may be nil
+	options *optionTask    // the task's, if it has any
+	bare    *bareContext   // the task's context, if it is of that kind
+	watcher linked.Watcher // to be told of a hard stop; may be nil
 }
 
-// begin records that work with the given tag has started. The caller holds the
-// tracker's lock.
-func (a *activity) begin(tag drainTag) {
-	a.running, a.drainTag = true, tag
+// begin records that e has started. The caller holds the tracker's lock.
+func (a *activity) begin(e *entry) {
+	a.running, a.owner = true, e.owner
 	a.serial++
-	if a.mark != unmarked {
-		a.countMark(+1)
+	if a.tracker.stopping.Load() {
+		a.beginDuringStop(e)
+	}
+}
+
+func (a *activity) beginDuringStop(e *entry) {
+	t := a.tracker
+	a.unacknowledged = e.flags&unacknowledged != 0
+	t.counts.countRunning(a, +1)
+	t.waiters.taskMoved(!a.unacknowledged)
+	if e.ticket != nil && e.ticket.receipt != nil {
+		a.receipt = e.ticket.receipt
+		a.receipt.begin(!a.isSave)
+	}
+	if a.owner != 0 && t.hookTasks.timer != nil {
+		t.hookTasks.timer.Reset(0)
 	}
 }
 
 // end records that the work is over. The caller holds the tracker's lock.
 func (a *activity) end() {
-	if a.mark != unmarked {
-		a.countMark(-1)
+	if a.tracker.stopping.Load() {
+		a.endDuringStop()
 	}
 	a.currentWork = currentWork{}
+}
+
+func (a *activity) endDuringStop() {
+	a.tracker.counts.countRunning(a, -1)
+	a.tracker.waiters.taskMoved(!a.unacknowledged)
+}
+
+// change calls edit, and keeps the tracker's counts in step. The caller holds the tracker's lock.
+func (a *activity) change(edit func()) {
+	a.tracker.counts.countRunning(a, -1)
+	edit()
+	a.tracker.counts.countRunning(a, +1)
+}
+
+// awaitBatch is for the activity's own goroutine, which is about to wait for work that may be a
+// batch. It calls over when that wait is. a may be nil.
+func (a *activity) awaitBatch() (over func()) {
+	set := func(awaits bool) {
+		if a != nil {
+			a.tracker.mu.Lock()
+			defer a.tracker.mu.Unlock()
+			a.change(func() { a.awaitsBatch = awaits })
+			a.tracker.publishLocked()
+		}
+	}
+	set(true)
+	return func() { set(false) }
+}
+
+// isWorkerOf reports whether the activity's goroutine is one of p's workers. a may be nil.
+func (a *activity) isWorkerOf(p *Pool) bool {
+	for ; a != nil; a = a.outer {
+		if a.tracker == &p.tracker && a.isWorker {
+			return true
+		}
+	}
+	return false
 }
 
 // label names the activity in a DrainError.

@@ -160,12 +160,12 @@ func (p *Pool) takeSample(now time.Duration) sizer.Sample {
 	a := p.adaptive
 	s := sizer.Sample{
 		Wall: time.Duration(time.Now().UnixNano()), Elapsed: now - a.since, Ended: a.ended, Ignored: a.ignored,
-		Waiting: max(0, p.backlog()), Stopping: p.isStopping(),
+		Waiting: max(0, p.backlog()), Behind: p.deferred.keys.behind, Stopping: p.isStopping(),
 	}
 	// Feeds and groups submit only what fits, so a short queue hides how much more they have.
 	capacity := p.cfg.QueueCapacity
 	s.Full = a.turnedAway || p.busy >= p.limit && capacity != Unbounded && s.Waiting >= capacity/2
-	if deadline, _ := p.tracker.deadline(); !deadline.IsZero() {
+	if deadline, _ := p.tracker.deadlineLocked(); !deadline.IsZero() {
 		s.TimeLeft = time.Until(deadline)
 	}
 	a.ended, a.ignored, a.turnedAway, a.alarm = sizer.Runs{}, 0, false, leastAlarm+2*a.ended.Failed

@@ -125,6 +125,15 @@ func (p *Pool) eagerSize() int {
 	return max(p.cfg.CorePoolSize, 1)
 }
 
+// idleWorkersLocked counts the tasks that could each have a worker at once, without filling the queue first.
+func (p *Pool) idleWorkersLocked() int {
+	size := p.eagerSize()
+	if p.cfg.QueueCapacity == 0 {
+		size = p.limit
+	}
+	return max(0, -p.backlog()) + max(0, min(size, math.MaxInt32)-len(p.workers))
+}
+
 // newCredit counts the tasks that can be queued without starting a worker. The caller
 // holds both locks.
 func (p *Pool) newCredit() int {

@@ -60,8 +60,8 @@ type verdict struct {
 	pause pause // before the retry
 
 	blamesStop bool // the task failed for good, and a stop had hurried or cancelled it
-	abandoned  bool // OnAbandon was called
-	dealtWith  bool // and returned nil
+	dealtWith  bool // OnAbandon was called, and returned nil
+	saveLater  bool // OnAbandon must wait for those of earlier tasks on the key
 }
 
 // judgeFailure decides whether a task with options is run again.
@@ -85,9 +85,13 @@ func (r *runner) judgeFailure() {
 // failure unless that deals with it.
 func (r *runner) abandonFailed(panicked bool) {
 	r.pool.takeMu.Lock()
-	r.pool.abandons.calling++
+	if r.inAbandon = r.options.isNextToSave(); r.inAbandon {
+		r.pool.saves.calling++
+	}
 	r.pool.takeMu.Unlock()
-	r.verdict.abandoned = true
+	if r.verdict.saveLater = !r.inAbandon; r.verdict.saveLater {
+		return
+	}
 	if r.verdict.dealtWith = r.pool.callOnAbandon(&r.activity, &r.task, r.err); !r.verdict.dealtWith {
 		r.logFailure(panicked)
 	}

@@ -45,16 +45,7 @@ func (c *bareContext) of() *activity {
 
 func (c *bareContext) current() bool { return c.of().bare == c }
 
-func (c *bareContext) info() Info {
-	a := c.of()
-	a.tracker.mu.Lock()
-	defer a.tracker.mu.Unlock()
-	info := Info{Pool: a.tracker.name, Worker: a.name, Attempt: 1}
-	if c.current() {
-		info.QueueWait = a.wait
-	}
-	return info
-}
+func (c *bareContext) info() Info { return firstAttemptInfo(c) }
 
 func (c *bareContext) Deadline() (time.Time, bool) { return time.Time{}, false }
 func (c *bareContext) Done() <-chan struct{}       { return c.of().scope.Done() }

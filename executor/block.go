@@ -2,7 +2,6 @@ package executor
 
 import (
 	"container/list"
-	"context"
 	"runtime"
 	"sync"
 )
@@ -17,9 +16,9 @@ import (
 // Those that only their key or the limit on deferred tasks keeps out wait aside, in
 // lines of their own, so that they hold up nobody else.
 type blockedSubmitters struct {
-	line   list.List // of *waiter, the longest blocked first, like the others
-	waking *waiter   // woken from line, and has yet to retry
-	passed uint      // see countPass
+	line   list.List         // of *blockedSubmitter, the longest blocked first, like the others
+	waking *blockedSubmitter // woken from line, and has yet to retry
+	passed uint              // see countPass
 
 	aside       int                   // how many wait in the lines below
 	forKey      map[string]*list.List // for a task to leave that key
@@ -27,7 +26,7 @@ type blockedSubmitters struct {
 
 	adders broadcast // those that wait for room in a batcher, and not in the pool
 
-	spare sync.Pool // of *waiter
+	spare sync.Pool // of *blockedSubmitter
 }
 
 // countPass is for a newcomer that has taken a slot, and reports whether it should yield its
@@ -43,8 +42,8 @@ func (b *blockedSubmitters) countPass() (yield bool) {
 	return b.passed%passesPerYield == 0
 }
 
-// A waiter is one blocked submitter.
-type waiter struct {
+// A blockedSubmitter is one blocked submitter.
+type blockedSubmitter struct {
 	wake                    chan struct{}
 	place                   *list.Element // in line, or nil
 	keyPlace, deferredPlace *list.Element // in the lines aside, or nil
@@ -58,10 +57,10 @@ func signal(c chan struct{}) {
 	}
 }
 
-// wakeAt has the waiter at a place, which may be nil, retry.
+// wakeAt has the submitter at a place, which may be nil, retry.
 func wakeAt(place *list.Element) {
 	if place != nil {
-		signal(place.Value.(*waiter).wake)
+		signal(place.Value.(*blockedSubmitter).wake)
 	}
 }
 
@@ -70,7 +69,7 @@ func (b *blockedSubmitters) count() int { return b.line.Len() + b.aside }
 // wakeFirst has the longest blocked submitter retry. Whatever may make room calls it.
 func (b *blockedSubmitters) wakeFirst() {
 	if b.waking == nil && b.line.Len() > 0 {
-		b.waking = b.line.Front().Value.(*waiter)
+		b.waking = b.line.Front().Value.(*blockedSubmitter)
 		signal(b.waking.wake)
 	}
 }
@@ -98,11 +97,11 @@ func (b *blockedSubmitters) wakeAll() {
 }
 
 // block submits e once there is room.
-func (p *Pool) block(ctx context.Context, e *entry) error {
-	b := &p.blocked
-	w, _ := b.spare.Get().(*waiter)
+func (p *Pool) block(a *admission, e *entry) error {
+	b, ctx := &p.blocked, a.ctx
+	w, _ := b.spare.Get().(*blockedSubmitter)
 	if w == nil {
-		w = &waiter{wake: make(chan struct{}, 1)}
+		w = &blockedSubmitter{wake: make(chan struct{}, 1)}
 	}
 	defer b.spare.Put(w)
 	key, isGroupItem := "", e.flags&groupItem != 0
@@ -114,9 +113,15 @@ func (p *Pool) block(ctx context.Context, e *entry) error {
 	for {
 		err := ctx.Err()
 		e.queuedAt = p.queueStamp()
-		open := p.lockFor(ctx, e)
+		refusal := a.lock(e)
+		open := refusal == nil
 		if b.waking == w {
 			b.waking = nil
+		}
+		if open && err == nil && a.waiter.staysOutsideLocked() {
+			p.stopWaiting(w, key)
+			a.waiter.awaitTurnAndUnlock(ctx)
+			continue
 		}
 		why := poolFull
 		if open && err == nil && (w.place == nil || w.place == b.line.Front()) {
@@ -128,7 +133,7 @@ func (p *Pool) block(ctx context.Context, e *entry) error {
 			p.unlock()
 			return nil
 		case !open:
-			err = p.errShut
+			err = refusal
 		case err != nil:
 		case ownWorker && isGroupItem:
 			p.countAccepted(e)
@@ -175,7 +180,7 @@ func (p *Pool) block(ctx context.Context, e *entry) error {
 
 // waitFor puts w in the lines for its obstacle, and takes it out of the others. The
 // caller holds both locks.
-func (p *Pool) waitFor(w *waiter, why obstacle, key string) {
+func (p *Pool) waitFor(w *blockedSubmitter, why obstacle, key string) {
 	b := &p.blocked
 	if why == poolFull {
 		if b.leaveAside(w, key); w.place == nil {
@@ -206,24 +211,26 @@ func (p *Pool) waitFor(w *waiter, why obstacle, key string) {
 }
 
 // stopWaiting takes w out of all lines, and passes its turn on. The caller holds both locks.
-func (p *Pool) stopWaiting(w *waiter, key string) {
+func (p *Pool) stopWaiting(w *blockedSubmitter, key string) {
 	p.leaveLine(w)
 	p.blocked.leaveAside(w, key)
 }
 
-func (p *Pool) leaveLine(w *waiter) {
+func (p *Pool) leaveLine(w *blockedSubmitter) {
 	if w.place == nil {
 		return
 	}
 	p.blocked.line.Remove(w.place)
-	w.place = nil
+	if w.place = nil; p.blocked.waking == w { // its own task was dropped as it was accepted, which made room
+		p.blocked.waking = nil
+	}
 	if p.blocked.line.Len() > 0 && (p.queueRoom() > 0 || len(p.workers) < p.limit) {
 		p.credit = 0 // it included the slot that is now reserved
 		p.blocked.wakeFirst()
 	}
 }
 
-func (b *blockedSubmitters) leaveAside(w *waiter, key string) {
+func (b *blockedSubmitters) leaveAside(w *blockedSubmitter, key string) {
 	if w.keyPlace == nil && w.deferredPlace == nil {
 		return
 	}
@@ -239,7 +246,7 @@ func (b *blockedSubmitters) leaveAside(w *waiter, key string) {
 	}
 }
 
-func (b *blockedSubmitters) leaveForDeferred(w *waiter) {
+func (b *blockedSubmitters) leaveForDeferred(w *blockedSubmitter) {
 	if w.deferredPlace != nil {
 		b.forDeferred.Remove(w.deferredPlace)
 		w.deferredPlace = nil

@@ -53,7 +53,7 @@ func UntilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
 	loop.Context, loop.cancel = context.WithCancelCause(ctx)
 	t.mu.Lock()
 	if c.current() {
-		a.endsWithDrain()
+		a.endsWithDrainLocked()
 	}
 	put(&t.loops, loop, struct{}{})
 	t.mu.Unlock()

@@ -1,64 +1,104 @@
+// How the drain works
+//
+// The drain brings work to an end without losing any. The pools of a registry share one, and
+// a pool from New has one to itself. Each pool is a member of its drain, and so is the set of a
+// registry's holds: promised work that takes no worker, such as a command's fallback.
+//
+// Work that a running task submits is follow-up work, to whichever member it goes. The drain
+// tells it by the submitter's context or goroutine. That takes microseconds, so it is done only
+// during a stop, and the pools' fast path is then off.
+//
+// # Close
+//
+// Close refuses all but follow-up work, and waits until the members have no work. If its deadline
+// comes first, it stops them hard: it drops the waiting tasks, and cancels the running ones
+// (drain_close.go).
+//
+// # The stop of an app
+//
+// An fx app has stop hooks, and one of them closes what the tasks use. Nobody knows which, so the
+// pools stay open until the last has run:
+//
+//	|-- Intake hooks --|-- flush --|hook|-- flush --|hook|-- flush --|-- Close --|  the cutoff
+//
+// A task is acknowledged if its submitter has been told that it will be done, and so is its follow-up
+// work. Until the first flush, every task is. A flush waits for the acknowledged tasks, so that no hook
+// can take away what they need (drain_flush.go). It leaves out loops, which are tasks that run until
+// their own hook stops them (drain_loops.go).
+//
+// From the first flush on, work from outside is not acknowledged: its submitter waits until it is
+// done (drain_confirm.go). So a busy server cannot keep a flush from ending, and a hook that
+// closes the database can cost only tasks whose submitters then get an error.
+//
+// # Bookkeeping
+//
+// Each member has a tracker, with the drain's counts for it (drain_tracker.go). Whenever the member is
+// unlocked, the tracker reports to those who wait, through a watch (drain_watch.go). So nobody polls, and
+// an idle pool costs a flush nothing. What a stop loses is counted where that happens (drain_losses.go).
+//
+// Locks are taken in this order: the registry's, a member's, and then any one of the small ones in
+// appStop, watch and receipt. Only Close ever locks several members, in the order of Registry.members.
+
 package executor
 
 import (
-	"cmp"
 	"context"
 	"iter"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/threadpool/threadpool/internal/access"
 )
 
-// A drain brings the work of several members to an end together. The pools of a
-// registry share one, and a pool made by New has one to itself. What a running
-// task of any member submits is follow-up work to all of them.
+// A drain is what its members share.
 type drain struct {
-	report      func(access.Failure)        // where failures are logged; nil for log/slog
-	hook        atomic.Pointer[runningHook] // nil between hooks
-	lastStopped atomic.Uint32               // the access.HookID of the latest hook to begin stopping, or 0
-	_           [cacheLine]byte
+	report       func(access.Failure)        // where failures are logged; nil for log/slog
+	hook         atomic.Pointer[runningHook] // nil between hooks
+	app          atomic.Pointer[appStop]     // nil until an app begins to stop
+	longestDelay atomic.Int64                // the time.Duration that an app's drain may take, or 0
+	shared       bool                        // it is a registry's
+	_            [cacheLine]byte
 
 	goroutines goroutineTable
+	starters   sync.Map       // by goroutine, the access.HookID that it was starting; see enterHook
 	catalog    access.Catalog // here because it is shared as the drain is
 }
 
 // A member is all that the drain needs of a pool, or of a registry's holds.
 type member interface {
 	lock()
-	unlock()
+	unlock() // also calls the tracker's publishLocked
 
 	// The tracker's lock is enough for these.
 	running() iter.Seq[*activity]
-	empty() bool   // no task is waiting or on a worker
-	stalled() bool // no queued task can start until a lifecycle hook has stopped
+	state() memberState
 
 	// These are called while the member is locked.
-	waiting() iter.Seq[*entry]
-	stopBegan() // the tracker's stopping or closing has been set
-	shutDown()  // refuse all work from now on
+	stopAdvanced() // a stop has begun, or gone on to its first flush or to Close
+	flushBegan()
+	flushEnded()
+	flushBatches() // start those that are still filling
+	shutDown()     // refuse all work from now on
 
 	// These are called while it is not.
 	hardStop() (announce func(grace context.Context)) // announce runs the hooks of what was dropped
 	awaitTermination(ctx context.Context) error
 }
 
-// origin returns the running task that a submission comes from, or nil. Its
-// context or its goroutine can tell. If the two differ, as when a task uses the
-// context of the loop that submitted it, the one that a flush waits for counts.
-func (d *drain) origin(ctx context.Context) *activity {
-	var named *activity
-	if c, a := taskOf(ctx); c != nil && a.tracker.drain == d {
-		a.tracker.mu.Lock()
-		if c.current() {
-			named = a
-		}
-		a.tracker.mu.Unlock()
+// members are what one stop covers, in the order in which to lock them.
+type members []*tracker
+
+// beginStop has each member report to w, and calls prepare on it. It then ends their
+// UntilDrain contexts.
+func (all members) beginStop(w *watch, prepare func(*tracker)) {
+	for _, t := range all {
+		t.beginStop(w, prepare)
 	}
-	if named != nil && named.peekMark() == awaited {
-		return named
+	w.start()
+	for _, t := range all {
+		t.endLoops()
 	}
-	return cmp.Or(d.goroutines.current(), named)
 }
 
 // refuseOwnTask returns an error if the calling goroutine is running a task of
@@ -70,122 +110,6 @@ func (d *drain) refuseOwnTask(all members) error {
 		}
 	}
 	return nil
-}
-
-// members are what one flush or Close covers, in the order in which to lock them.
-type members []*tracker
-
-func (all members) lock() {
-	for _, t := range all {
-		t.member.lock()
-	}
-}
-
-func (all members) unlock() {
-	for _, t := range all {
-		t.member.unlock()
-	}
-}
-
-// beginStop calls prepare on all the members at one instant, and then ends their
-// UntilDrain contexts.
-func (all members) beginStop(prepare func(*tracker)) {
-	all.lock()
-	for _, t := range all {
-		t.stopping.Store(true)
-		prepare(t)
-		t.member.stopBegan()
-	}
-	all.unlock()
-	for _, t := range all {
-		t.endLoops()
-	}
-}
-
-// await waits until done holds for all the members at one instant, and calls
-// then on each before that instant is over. Looking at one member at a time
-// would miss a task that hops between them.
-func (all members) await(ctx context.Context, done func(*tracker) bool, then func(*tracker)) error {
-	for {
-		all.lock()
-		busy := slices.IndexFunc(all, func(t *tracker) bool { return !done(t) })
-		if busy < 0 {
-			for _, t := range all {
-				then(t)
-			}
-			all.unlock()
-			return nil
-		}
-		changed := all[busy].watch()
-		all.unlock()
-
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// close waits for the members' tasks until ctx ends. It then stops them hard,
-// and waits for their Dropped hooks until grace ends. It reports what was lost
-// during this call or, with sinceStop, since the app began to stop.
-func (all members) close(ctx, grace context.Context, sinceStop bool) error {
-	deadline, _ := ctx.Deadline()
-	before := make(map[*tracker]losses) // not this call's to report
-	all.beginStop(func(t *tracker) {
-		known := t.lost
-		switch {
-		case sinceStop:
-			known = t.lostBeforeStop
-		case !t.closing:
-			known.failed = 0 // batches may have failed since a Shutdown, which reports nothing
-		}
-		before[t] = known
-		t.closing, t.deadlines.close = true, earlier(t.deadlines.close, deadline)
-	})
-
-	timedOut := all.await(ctx, (*tracker).idle, func(t *tracker) { t.member.shutDown() }) != nil
-	if !timedOut {
-		for _, t := range all {
-			timedOut = t.member.awaitTermination(ctx) != nil || timedOut
-		}
-	}
-
-	failure := &DrainError{cause: ErrStopped}
-	if timedOut {
-		failure.cause = ctx.Err()
-		all.hardStop(grace)
-	}
-	for _, t := range all {
-		t.mu.Lock()
-		if left, found := t.undrained(before[t]); found {
-			failure.add(left)
-		}
-		t.mu.Unlock()
-	}
-	return failure.orNil()
-}
-
-// hardStop stops all the members before it runs any hook, and runs their hooks
-// side by side. If grace ends first, the hooks carry on.
-func (all members) hardStop(grace context.Context) {
-	var announcements []func(context.Context)
-	for _, t := range all {
-		announcements = append(announcements, t.member.hardStop())
-	}
-	announced := make(chan struct{}, len(all))
-	for _, announce := range announcements {
-		go func() {
-			defer func() { announced <- struct{}{} }()
-			announce(grace)
-		}()
-	}
-	for range all {
-		_ = awaitSignal(grace, announced)
-	}
 }
 
 // awaitSignal waits to receive from done, which wins if ctx has ended too.

@@ -3,17 +3,32 @@ package executor
 import (
 	"cmp"
 	"slices"
+
+	"github.com/threadpool/threadpool/internal/access"
 )
 
-// A drop is a group of tasks that will never run again, on their way to being told
-// so. It begins under the pool's locks, and is announced outside them. The pool does
-// not terminate in between.
+// A dropped task will never run again. It is dropped under the pool's locks, and is told so outside them:
+//
+//	dropped ──> announced: the Dropped hooks and its future ──> saved, if it has an OnAbandon ──> finished
+//
+// Whoever drops a task announces it, except a stop, which may be in no position to run user code.
+// Saves have goroutines of their own (abandon.go), because an OnAbandon may wait for something that is
+// dropped later, such as the batch that it adds to.
+
+// drops counts the dropped tasks that are on that way. takeMu guards it.
+type drops struct {
+	unfinished  int
+	unannounced int
+
+	byStop     []entry // for announceStopDrops
+	announcing bool    // that is running
+}
+
+// A drop is a group of tasks to announce. The pool does not terminate until that is done.
 type drop struct {
 	pool   *Pool
 	reason error
 	tasks  []entry // in the order accepted
-
-	abandoning *activity // stands for the OnAbandon calls in the drain; nil if there are none
 }
 
 // dropWaiting takes a queued or deferred task out of the pool, and counts it as dropped.
@@ -43,55 +58,151 @@ func (p *Pool) dropAndUnlock(reason error, tasks ...entry) {
 
 // beginDrop is the part that needs both locks. The caller must announce the result.
 func (p *Pool) beginDrop(reason error, tasks []entry) drop {
-	d := drop{pool: p, reason: reason, tasks: tasks}
+	for i := range tasks {
+		p.countDropLocked(&tasks[i], reason)
+	}
 	p.terminationRefs++
 	if slices.ContainsFunc(tasks, func(e entry) bool { return e.options() != nil }) {
-		d.abandoning = p.beginAbandoning(reason, tasks)
 		p.findWorkers() // for those that were behind them on their keys
 	}
-	p.tracker.notify()
-	return d
+	return drop{pool: p, reason: reason, tasks: tasks}
 }
 
-// announce runs the Dropped hooks, completes the futures, and calls each OnAbandon.
-func (d *drop) announce() {
-	defer d.pool.unref()
-	defer d.abandon() // also if a hook calls runtime.Goexit
+// dropForStop drops a waiting task with ErrStopped, and has it announced in the background. The
+// caller holds both locks, and calls findWorkers before it lets go.
+func (p *Pool) dropForStop(at *entry) {
+	e, s := p.dropWaiting(at), &p.drops
+	if p.state >= Stop {
+		e.flags |= notReported // the hard stop has reported it as running
+	}
+	p.countDropLocked(&e, ErrStopped)
+	if s.byStop = append(s.byStop, e); !s.announcing {
+		s.announcing = true
+		p.terminationRefs++
+		go p.announceStopDrops()
+	}
+}
+
+func (p *Pool) announceStopDrops() {
+	s := &p.drops
+	p.lock()
+	d := drop{pool: p, reason: ErrStopped, tasks: s.byStop}
+	p.sortByAcceptance(d.tasks)
+	s.byStop, s.announcing = nil, len(d.tasks) > 0
+	p.saves.changed.wakeAll()
+	p.unlock()
+	if len(d.tasks) == 0 {
+		p.unref()
+		return
+	}
+	defer func() { go p.announceStopDrops() }() // also if a hook calls runtime.Goexit
 	d.runHooks()
 }
 
+func (p *Pool) countDropLocked(e *entry, reason error) {
+	kind := lossByDrop(e, reason)
+	p.drops.unannounced++
+	p.beginUnfinishedLocked(e, kind)
+	if e.wantsAbandon() {
+		p.addSaveLocked(e, reasonFor(e, reason), kind, reason == ErrExpired)
+	} else {
+		p.leaveSaveOrderLocked(e.options())
+	}
+}
+
+// beginUnfinishedLocked has the drain wait for a task that is over but for its hooks or its OnAbandon.
+func (p *Pool) beginUnfinishedLocked(e *entry, kind loss) {
+	p.drops.unfinished++
+	p.tracker.counts.countWaiting(e, +1)
+	if kind == lostDropped {
+		p.tracker.lost.dropping++
+	}
+}
+
+// finishLocked undoes that. err is why the task was not done, or nil if it was saved.
+func (p *Pool) finishLocked(e *entry, kind loss, err error) {
+	p.drops.unfinished--
+	p.tracker.counts.countWaiting(e, -1)
+	if kind == lostDropped {
+		p.tracker.lost.dropping--
+	}
+	f := e.ticket.failure(err)
+	if err != nil {
+		p.tracker.recordLossLocked(kind, f)
+	}
+	if t := e.ticket; t != nil && t.receipt != nil {
+		t.receipt.end(t, f)
+	}
+}
+
+// announce runs the Dropped hooks, completes the futures, and starts the saves.
+func (d *drop) announce() {
+	defer d.pool.unref()
+	d.runHooks()
+}
+
+// runHooks is announce for a caller that keeps the pool from terminating.
 func (d *drop) runHooks() {
 	p, announced := d.pool, 0
 	defer func() { // a hook that calls runtime.Goexit must not leave futures hanging
 		for _, e := range d.tasks[announced:] {
-			e.finish(d.reasonFor(&e))
+			d.complete(&e)
 		}
+		d.endAnnouncement()
 	}()
 	for _, e := range d.tasks {
-		reason := d.reasonFor(&e)
 		for _, h := range p.opts.hooks {
 			if h.Dropped != nil {
-				p.callHook("Dropped", "", func() { h.Dropped(detach(e.values), reason) })
+				p.callHook("Dropped", "", func() { h.Dropped(detach(e.values), reasonFor(&e, d.reason)) })
 			}
 		}
 		announced++
-		e.finish(reason)
+		d.complete(&e)
 	}
 }
 
-// reasonFor adds to the drop's reason the last error of a task that was in a backoff.
-func (d *drop) reasonFor(e *entry) error {
-	if t := e.options(); t != nil && t.extras != nil && t.extras.lastErr != nil {
-		return &bothErrors{d.reason, t.extras.lastErr}
+func (d *drop) complete(e *entry) {
+	switch {
+	case e.hasWork():
+		e.ticket.work.Finish(reasonFor(e, d.reason))
+	case d.reason == ErrExpired && e.options().pendingSave() == nil:
+		d.pool.logExpiry()
 	}
-	return d.reason
+}
+
+func (p *Pool) logExpiry() { p.log(access.Failure{Message: "task expired", Err: ErrExpired}) }
+
+func (d *drop) endAnnouncement() {
+	p := d.pool
+	var ours *optionTask // the submitter saves what its own task has pushed out, which slows it down
+	p.lock()
+	p.drops.unannounced -= len(d.tasks)
+	for i := range d.tasks {
+		e := &d.tasks[i]
+		switch t := e.options(); {
+		case t.pendingSave() == nil:
+			p.finishLocked(e, lossByDrop(e, d.reason), reasonFor(e, d.reason))
+		case d.reason == ErrDiscarded && t.isNextToSave():
+			ours = t
+			p.beginSaveLocked(t)
+		default:
+			p.allowSaveLocked(t)
+		}
+	}
+	p.startSavesLocked()
+	p.unlock()
+	if ours != nil {
+		p.save(ours)
+	}
+}
+
+// reasonFor adds to the reason for a drop the last error of a task that was in a backoff.
+func reasonFor(e *entry, reason error) error {
+	if t := e.options(); t != nil && t.extras != nil && t.extras.lastErr != nil {
+		return &bothErrors{reason, t.extras.lastErr}
+	}
+	return reason
 }
 
 // hasWork reports whether the task is one that wants to know how it ended.
 func (e *entry) hasWork() bool { return e.ticket != nil && e.ticket.work != nil }
-
-func (e *entry) finish(err error) {
-	if e.hasWork() {
-		e.ticket.work.Finish(err)
-	}
-}

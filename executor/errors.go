@@ -11,8 +11,13 @@ var (
 	// ErrSaturated refuses a task because the pool has no room for it.
 	ErrSaturated = errors.New("workers and queue are full")
 
-	// ErrShutdown refuses a task because the pool is closing or shut down.
+	// ErrShutdown refuses a task because the pool is closing or shut down. While an app stops,
+	// it also says that a task which its submitter waited for was not done: see [Pool.Execute].
 	ErrShutdown = errors.New("pool is shut down")
+
+	// ErrUnconfirmed says that the task had started when its submitter got an error, so it
+	// may have had its effect. Treat it like a timeout: try again only if that does no harm.
+	ErrUnconfirmed = errors.New("the task had started, so it may have had its effect")
 
 	// ErrDiscarded says that the rejection policy dropped a task.
 	ErrDiscarded = errors.New("task discarded because the pool was full")
@@ -39,6 +44,28 @@ var (
 
 func poolError(pool string, err error) error { return fmt.Errorf("executor %q: %w", pool, err) }
 
+// A notDoneError is the answer to a waiter.
+type notDoneError struct {
+	pool    string
+	cause   error
+	started bool
+}
+
+func (e *notDoneError) Error() string {
+	text := fmt.Sprintf("executor %q: the app is stopping, and the task was not done: %v", e.pool, e.cause)
+	if e.started {
+		return text + " (" + ErrUnconfirmed.Error() + ")"
+	}
+	return text
+}
+
+func (e *notDoneError) Unwrap() []error {
+	if e.started {
+		return []error{ErrShutdown, e.cause, ErrUnconfirmed}
+	}
+	return []error{ErrShutdown, e.cause}
+}
+
 // A PanicError is the result of a task that panicked or called [runtime.Goexit].
 type PanicError struct {
 	Value any    // what was passed to panic
@@ -54,35 +81,36 @@ func (e *PanicError) Unwrap() error {
 	return err
 }
 
-// A DrainError says what was left when a drain ran out of time. It also names a pool whose
-// batches failed during the stop, or whose tasks failed for good after the stop had shortened
-// their backoffs. Its text says how many.
+// A DrainError says what a stop has cost: the work that was left when it ran out of time, batches
+// that failed during it, and tasks that failed for good after it had shortened their backoffs. An app's
+// stop adds the tasks that failed after a stop hook had begun, and the submitters that gave up
+// waiting. Its text says how many.
 type DrainError struct {
 	Pools []Undrained // only those with work left, by name
 
-	failed map[string]int // by pool
-	cause  error
+	left  []leftover // the same, with all their counts
+	cause error
 }
 
 // Undrained is the work that one pool had left.
 type Undrained struct {
 	Pool    string
 	Dropped int      // accepted tasks that will never run
-	Queued  int      // tasks still waiting for a worker, in a pool that was not stopped
+	Queued  int      // tasks that waited behind loops while a stop hook ran
 	Running []string // the workers whose tasks had not returned
 }
 
-// A leftover is Undrained with a count that it has no room for: another field would break
-// the programs that write it without field names.
+// A leftover is Undrained with the counts that only the error's text has.
 type leftover struct {
 	Undrained
-	failed int
+	failed, turnedAway int
 }
 
+func (l leftover) isEmpty() bool { return l.Dropped+l.Queued+len(l.Running)+l.failed+l.turnedAway == 0 }
+
 func (e *DrainError) add(left leftover) {
-	e.Pools = append(e.Pools, left.Undrained)
-	if left.failed > 0 {
-		put(&e.failed, left.Pool, e.failed[left.Pool]+left.failed)
+	if !left.isEmpty() {
+		e.Pools, e.left = append(e.Pools, left.Undrained), append(e.left, left)
 	}
 }
 
@@ -91,13 +119,16 @@ func (e *DrainError) Error() string {
 	const named = 10
 	var b strings.Builder
 	fmt.Fprintf(&b, "drain incomplete (%v)", e.cause)
-	for _, p := range e.Pools {
+	for i, p := range e.Pools {
 		fmt.Fprintf(&b, "; executor %q: %d dropped", p.Pool, p.Dropped)
-		if n := e.failed[p.Pool]; n > 0 {
-			fmt.Fprintf(&b, ", %d failed during the stop", n)
+		if i < len(e.left) && e.left[i].failed > 0 {
+			fmt.Fprintf(&b, ", %d failed during the stop", e.left[i].failed)
+		}
+		if i < len(e.left) && e.left[i].turnedAway > 0 {
+			fmt.Fprintf(&b, ", %d submitters gave up waiting", e.left[i].turnedAway)
 		}
 		if p.Queued > 0 {
-			fmt.Fprintf(&b, ", %d still queued", p.Queued)
+			fmt.Fprintf(&b, ", %d left behind loops that held every worker", p.Queued)
 		}
 		if n := len(p.Running); n > 0 {
 			fmt.Fprintf(&b, ", %d still running on %s", n, strings.Join(p.Running[:min(n, named)], ", "))

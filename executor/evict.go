@@ -6,20 +6,25 @@ package executor
 // locks, which replaceOldest releases.
 func (p *Pool) replaceOldest(e *entry, why obstacle) {
 	victim := p.findVictim(e, why)
-	if victim == nil || e.priority() < victim.priority() {
-		p.rejected++
-		p.dropAndUnlock(ErrDiscarded, *e)
+	if victim == nil || e.priority() < victim.priority() || p.saves.pending >= mostPendingSaves {
+		p.discardAndUnlock(e)
 		return
 	}
 	evicted := p.dropWaiting(victim)
 	p.ended.evicted++
-	p.ended.countShed(evicted)
 	if t := e.options(); t != nil {
 		p.acceptWithOptions(t, p.deferred.keys.find(t.key), inQueue)
 	} else {
 		p.acceptPlain(e)
 	}
 	p.dropAndUnlock(ErrDiscarded, evicted)
+}
+
+// discardAndUnlock drops a task that was not accepted.
+func (p *Pool) discardAndUnlock(e *entry) {
+	p.rejected++
+	e.flags |= notReported
+	p.dropAndUnlock(ErrDiscarded, *e)
 }
 
 func (e *entry) priority() int {

@@ -2,6 +2,7 @@ package executor
 
 import (
 	"context"
+	"sync/atomic"
 
 	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/promise"
@@ -19,19 +20,22 @@ type Future[T any] struct {
 
 // Submit is [Pool.Execute] for a task with a result. The task's error goes to
 // the future and is not logged. If Submit returns an error there is no future,
-// and the task will not run.
+// and the task will not run, unless the error matches [ErrUnconfirmed].
 func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, error)) (*Future[T], error) {
-	return submitCall(ctx, p, &call[T]{fn: fn})
+	return submitCall(ctx, p, &call[T]{fn: fn}, 0)
 }
 
-func submitCall[T any](ctx context.Context, p *Pool, c *call[T]) (*Future[T], error) {
+func submitCall[T any](ctx context.Context, p *Pool, c *call[T], flags entryFlags) (*Future[T], error) {
 	if p == nil || ctx == nil || c.fn == nil {
 		return nil, badSubmission(ctx, p)
 	}
 	c.ticket = ticket{pool: p, work: c}
 	c.future.ticket = &c.ticket
 	c.future.promise().Init(c)
-	e := entry{ticket: &c.ticket}
+	if flags&neverWaits != 0 {
+		c.errorRead().Store(true) // its group answers for it
+	}
+	e := entry{ticket: &c.ticket, flags: flags}
 	p.prepare(ctx, &e)
 	if err := p.submit(ctx, &e, true); err != nil {
 		return nil, err
@@ -96,6 +100,8 @@ func (c *call[T]) Finish(err error) {
 		c.ended(c.value, err)
 	}
 }
+
+func (c *call[T]) errorRead() *atomic.Bool { return c.future.promise().ErrorRead() }
 
 // Cancel implements [promise.Source].
 func (c *call[T]) Cancel() {

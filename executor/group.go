@@ -120,7 +120,7 @@ func (g *group) submit(t *groupTask, work access.Work) bool {
 	t.group, t.pool, t.work = g, g.pool, work
 	g.inFlight.Add(1)
 	g.remember(t)
-	e := entry{ticket: &t.ticket, flags: groupItem}
+	e := entry{ticket: &t.ticket, flags: groupItem | neverWaits}
 	g.pool.prepare(g.caller, &e)
 	if err := g.pool.submit(g.ctx, &e, true); err != nil {
 		t.Finish(err)

@@ -55,9 +55,14 @@ func (t *optionTask) helpIfWorker(ctx context.Context) error {
 	if p.callerRuns(func(own *optionTask) bool { return own.helpTopic() == t.helpTopic() }) {
 		return poolError(p.name, errOwnKey)
 	}
+	t.help(ctx)
+	return nil
+}
+
+// help is for one of the pool's workers, and returns once t is done or ctx has ended.
+func (t *optionTask) help(ctx context.Context) {
 	for ctx.Err() == nil && t.helpOnce(ctx) {
 	}
-	return nil
 }
 
 // helpOnce runs one attempt, or waits until there may be one to run. It returns false once

@@ -7,16 +7,16 @@ import (
 	"time"
 )
 
-// A stop that has a deadline cannot let delays and backoffs run their course. It gives
-// each task that is asleep a quarter of the time that is left:
+// A stop that has a deadline cannot let every delay and backoff run its course:
 //
-//	now          a quarter                                     deadline
-//	 |---------------|--------------------------------------------|
-//	  delays that end here are waited for; later ones are dropped
-//	  backoffs are shortened until all that remain fit here
+//	now         a quarter                      three quarters      deadline
+//	 |--------------|--------------------------------|----------------|
+//	 |<------------>|  a task that can be saved is waited for if it is due here, and so is a batch that is filling
+//	 |<--------------------------------------------->|  backoffs end here, or sooner if much work waits for them
+//	 |<-------------------------------------------------------------->|  any other delayed task is waited for
 //
-// The rest is for running the tasks, and for those behind them. A backoff that RetryAfter
-// asked for counts as a delay if the task can be saved: whoever asked would only refuse again.
+// A delayed task that is not waited for is dropped at once. A backoff that RetryAfter asked for counts as
+// a delay if the task can be saved: whoever asked would only refuse again.
 
 const shortestBackoff = 10 * time.Millisecond
 
@@ -40,42 +40,32 @@ func (p *Pool) fitToStop(t *optionTask, now time.Duration) {
 	if !p.isStopping() {
 		return
 	}
-	deadline, waitedFor := p.tracker.deadline()
+	deadline, waitedFor := p.tracker.deadlineLocked()
 	left, wakeAt := time.Until(deadline), time.Duration(p.timer.tasks.keyOf(t))
-	switch {
-	case t.promised && t.attempts == 0: // a batch that is still filling
+	switch isFilling := t.promised && t.attempts == 0; {
+	case isFilling && p.state != Running: // nothing more can be added
 		p.wake(t, now)
 	case deadline.IsZero():
+	case isFilling: // the watch starts it sooner, unless some task runs all that time
+		p.sleep(t, min(wakeAt, now+max(left, 0)/4))
 	case t.attempts > 0 && (!t.extras.pauseAsked || !t.canAbandon()):
-		p.hurry(t, now, wakeAt, left)
-	case waitedFor && wakeAt-now > left/4 && !p.leftToItsHook(t):
+		p.hurry(t, now, wakeAt, max(left, 0))
+	case waitedFor && (wakeAt-now >= left || t.canAbandon() && wakeAt-now > left/4):
 		p.breakKey(t)
-		p.dropForStop(t)
+		p.dropForStop(&t.entry)
 	}
-}
-
-// leftToItsHook reports whether a flush keeps a delayed task that is due too late, because
-// the hook that submitted it has yet to stop and may cancel it. It does not if the task can
-// be saved, which that hook may make impossible, or if others wait behind it on its key.
-func (p *Pool) leftToItsHook(t *optionTask) bool {
-	return t.entry.mark == owned && !p.tracker.closing && !t.canAbandon() && t.next == nil
 }
 
 // isStopping reports whether any kind of stop has begun. The caller holds takeMu.
 func (p *Pool) isStopping() bool { return p.state != Running || p.tracker.stopping.Load() }
 
-// hurry shortens t's backoff, which ends at wakeAt, unless it fits as it is. All of t's
-// remaining backoffs must be over within a quarter of the time left, or within a smaller
-// share if tasks wait behind it on its key.
+// hurry shortens t's backoff, which ends at wakeAt, unless it fits as it is.
 func (p *Pool) hurry(t *optionTask, now, wakeAt, left time.Duration) {
-	x, shares := t.extras, time.Duration(4)
-	if t.line != nil {
-		shares += 2 * time.Duration(t.line.length-1) // each of those may need backoffs too
-	}
-	if by := now + max(left, 0)/shares; x.finishBy == 0 || by < x.finishBy {
-		x.finishBy = by
-	}
+	x := t.extras
 	backoffs := time.Duration(min(x.retry.Attempts-int(t.attempts), 1<<30)) // this one included
+	if x.finishBy == 0 || x.finishBy > now+left {
+		x.finishBy = now + p.timeForBackoffs(t, int(backoffs), left)
+	}
 	if wakeAt <= x.finishBy-(backoffs-1)*shortestBackoff {
 		return
 	}
@@ -83,6 +73,21 @@ func (p *Pool) hurry(t *optionTask, now, wakeAt, left time.Duration) {
 		x.hurried = true
 		p.sleep(t, sooner)
 	}
+}
+
+// timeForBackoffs returns how much of the time left t may spend before its last attempt. It keeps back
+// what the pool needs for the retries of all its tasks, and what the tasks behind t on its key need.
+func (p *Pool) timeForBackoffs(t *optionTask, attempts int, left time.Duration) time.Duration {
+	run, least := float64(p.meanRunLocked()), left/4
+	needed := run * float64(attempts) * max(1, float64(p.deferred.inBackoff)/float64(p.limit))
+	if line := t.line; line != nil {
+		needed += float64(line.length-1) * (run + float64(shortestBackoff))
+		if line.hurried { // the first of a long key gets its chance, but they cannot all have a quarter
+			least = 0
+		}
+		line.hurried = true
+	}
+	return time.Duration(max(float64(least), float64(left)*3/4-needed))
 }
 
 // breakKey is for a task that the stop has cost. If its OnAbandon saves it for after a
@@ -93,12 +98,13 @@ func (p *Pool) breakKey(t *optionTask) {
 	if line == nil || line.width > 1 {
 		return
 	}
-	handledFrom := cmp.Or(line.brokenAt, math.MaxUint64) // an earlier call saw to those from here on
-	line.brokenAt = min(handledFrom, p.number(&t.entry))
-	for later := t.next; later != nil && p.number(&later.entry) < handledFrom; {
+	// If a later task broke the key before, that dropped all from there on.
+	droppedFrom := cmp.Or(line.brokenAt, math.MaxUint64)
+	line.brokenAt = min(droppedFrom, p.number(&t.entry))
+	for later := t.next; later != nil && p.number(&later.entry) < droppedFrom; {
 		next := later.next
 		if later.canAbandon() {
-			p.dropForStop(later)
+			p.dropForStop(&later.entry)
 		}
 		later = next
 	}

@@ -5,7 +5,7 @@ package executor
 // under CallerRuns, does not count as completed.
 func (p *Pool) runInline(e *entry, accepted bool) {
 	r := &runner{pool: p, task: *e}
-	p.tracker.add(&r.activity, "", e.tag())
+	p.tracker.addLocked(&r.activity, "", e)
 	r.applyOptions()
 	r.startClock(p.ifTimed(p.stamp()))
 	p.terminationRefs++
@@ -31,7 +31,7 @@ func (p *Pool) runInline(e *entry, accepted bool) {
 }
 
 func (r *runner) endInline(accepted bool) {
-	p, work := r.pool, r.workToFinish()
+	p, ticket := r.pool, r.ticketToFinish()
 	p.tracker.drain.goroutines.unbind(&r.activity)
 	now := p.stamp()
 	p.lock()
@@ -41,26 +41,18 @@ func (r *runner) endInline(accepted bool) {
 	} else if !r.verdict.dealtWith {
 		p.ended.bySubmitter.add(r.err)
 	}
-	if r.options != nil {
-		p.endAttempt(r, now)
+	if r.settleLocked(now); r.options != nil {
 		p.findWorkers()
 	}
 	r.task = entry{}
-	p.tracker.remove(&r.activity)
+	p.tracker.removeLocked(&r.activity)
 	p.unlock()
-	if work != nil {
-		work.Finish(r.err)
+	if ticket != nil {
+		ticket.finish(r.err)
 	}
 	p.unref()
 }
 
 // calledByWorker reports whether the calling goroutine is one of the pool's
 // workers. It costs microseconds.
-func (p *Pool) calledByWorker() bool {
-	for a := p.tracker.drain.goroutines.current(); a != nil; a = a.outer {
-		if a.tracker == &p.tracker && a.isWorker {
-			return true
-		}
-	}
-	return false
-}
+func (p *Pool) calledByWorker() bool { return p.tracker.drain.goroutines.current().isWorkerOf(p) }

@@ -25,7 +25,7 @@ func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		}
 		c := &call[T]{fn: task}
 		var err error
-		c.endingWith(ctx, func() { _, err = submitCall(ctx, p, c) })
+		c.endingWith(ctx, func() { _, err = submitCall(ctx, p, c, neverWaits) })
 		if err != nil {
 			return futures, err
 		}
@@ -83,7 +83,7 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		}
 		c := &call[T]{fn: task, ended: ended}
 		defer context.AfterFunc(race, c.ctx.abort)()
-		f, err := submitCall(race, p, c)
+		f, err := submitCall(race, p, c, neverWaits)
 		if err == nil {
 			futures = append(futures, f)
 		} else if race.Err() == nil {

@@ -17,13 +17,5 @@ func (a poolAccess) OfferRun(ctx context.Context, run access.Work, timeout time.
 	if timeout == 0 {
 		timeout = -1 // not Config.TaskTimeout either
 	}
-	t := new(optionTask)
-	t.init(a.p, &TaskOptions{MaxWait: -1, Timeout: timeout}, run)
-	a.p.prepare(ctx, &t.entry)
-	t.entry.owner = 0
-	t.entry.flags |= refusedAtStop
-	if err := a.p.submitSlowly(ctx, &t.entry, false); err != nil {
-		return nil, err
-	}
-	return &t.ticket, nil
+	return a.offerWithOptions(ctx, run, timeout, neverWaits|refusedAtStop)
 }

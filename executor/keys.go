@@ -2,6 +2,7 @@ package executor
 
 import (
 	"cmp"
+	"container/list"
 	"iter"
 	"maps"
 	"slices"
@@ -18,9 +19,12 @@ type keyLine struct {
 	width       int // how many have the turn at once
 	lowest      int // no task that waits behind the first has a lower priority
 
-	// brokenAt is the number of the earliest task that a stop has cost the key, or 0.
-	// See breakKey.
+	saveOrder *list.List // of *optionTask, or nil: see save
+
+	// brokenAt is the number of the first task of this key that a stop dropped, or 0. Later
+	// ones must be saved too, to keep the order.
 	brokenAt uint64
+	hurried  bool // a stop has had to fit the backoffs of one of its tasks
 }
 
 // firstReady returns the first of the line's tasks that is in the queue, or nil.
@@ -71,6 +75,7 @@ func (k *keyTable) join(t *optionTask, line *keyLine) {
 	}
 	line.last, line.lowest = t, min(line.lowest, t.priority)
 	line.length++
+	t.joinSaveOrder()
 	if t.hasTurn = line.length <= line.width; !t.hasTurn && line.nextTurn == nil {
 		line.nextTurn = t
 	}
@@ -116,9 +121,8 @@ func (k *keyTable) leave(t *optionTask) (next *optionTask) {
 		delete(k.long, line)
 	case line.length == 0 && t.promised:
 		delete(k.lanes, line)
-	case line.length == 0 && line.brokenAt == 0:
-		k.forget(t.key, line)
 	}
+	k.forgetIfUnused(t, line)
 	return next
 }
 
@@ -132,8 +136,12 @@ func (k *keyTable) newLine() *keyLine {
 	return line
 }
 
-func (k *keyTable) forget(key string, line *keyLine) {
-	delete(k.byKey, key)
+// forgetIfUnused is for the line that t has left.
+func (k *keyTable) forgetIfUnused(t *optionTask, line *keyLine) {
+	if line.length > 0 || t.promised || line.brokenAt != 0 || line.saveOrder != nil {
+		return
+	}
+	delete(k.byKey, t.key)
 	if len(k.spare) < maxSpareLines {
 		k.spare = append(k.spare, line)
 	}

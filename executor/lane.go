@@ -25,24 +25,110 @@ func newLane(p *Pool, terms access.LaneTerms) (*lane, error) {
 	return l, l.retry.check()
 }
 
-func (l *lane) Add(ctx context.Context, work access.Work, delay time.Duration, onAbandon func(context.Context, error) error) (access.Promised, error) {
+func (l *lane) IsStopping() bool {
+	return l.pool.tracker.stopping.Load() || l.pool.tracker.draining.Err() != nil
+}
+
+// An item is what a caller adds to a batch during a stop. It implements [access.Item].
+type item struct {
+	admission
+	entry       entry // not a task: the admission records on it what it would on a task's
+	readsResult bool
+	withdraw    func() bool
+}
+
+func (l *lane) NewItem(ctx context.Context, readsResult bool, withdraw func() bool) access.Item {
+	it := &item{readsResult: readsResult, withdraw: withdraw}
+	it.admission = admission{tracker: &l.pool.tracker, pool: l.pool, ctx: ctx, item: it}
+	return it
+}
+
+// patience returns what bounds the waits that a stop adds.
+func (it *item) patience() context.Context {
+	if it.readsResult {
+		return it.ctx
+	}
+	return context.Background()
+}
+
+func (it *item) AwaitTurn() error {
+	for ctx := it.patience(); ; it.waiter.awaitTurnAndUnlock(ctx) {
+		err := it.lock(&it.entry)
+		if err == nil && it.waiter.staysOutsideLocked() {
+			if err = ctx.Err(); err == nil {
+				continue
+			}
+		}
+		it.pool.unlock()
+		return err
+	}
+}
+
+func (it *item) Confirm(refusal error) error {
+	if it.end(refusal); refusal != nil {
+		return refusal
+	}
+	return it.confirm(it.patience())
+}
+
+// lockFor takes both locks, and says why the lane is not open to the caller. it is nil if that has
+// seen no stop.
+func (l *lane) lockFor(it *item) error {
+	if it != nil {
+		return it.lock(&it.entry)
+	}
+	if l.pool.lock(); l.pool.isStopping() {
+		return access.ErrStopBegan
+	}
+	return nil
+}
+
+// lockToAdd is lockFor for a caller that would make the lane so many batches longer. Waiters never
+// fill a batcher, which would hold up acknowledged tasks that add to it. One batch waiting for its
+// turn is enough to keep it busy.
+func (l *lane) lockToAdd(it *item, batches int) error {
+	err := l.lockFor(it)
+	if err == nil && it != nil && it.waiter != nil && l.line.length+batches > l.line.width+1 {
+		return access.ErrLaneBusy
+	}
+	return err
+}
+
+func (l *lane) Add(caller access.Item, work access.Work, delay time.Duration, onAbandon func(context.Context, error) error) (access.Promised, error) {
 	p, t := l.pool, &optionTask{promised: true}
 	t.init(p, &TaskOptions{Delay: delay, MaxWait: -1, Retry: l.retry, OnAbandon: onAbandon}, work)
 	t.extras.label, t.entry.queuedAt = l.label, p.queueStamp()
-	open := p.lockFor(ctx, &t.entry)
+	it, _ := caller.(*item)
+	err := l.lockToAdd(it, 1)
 	defer p.unlock()
-	if !open {
-		return nil, p.errShut
+	if err != nil {
+		return nil, err
+	}
+	if it != nil {
+		t.entry.flags = it.entry.flags & unacknowledged
+		it.joinReceiptsLocked(t)
 	}
 	p.acceptWithOptions(t, &l.line, inQueue)
 	return promisedTask{l, t}, nil
 }
 
-func (l *lane) AwaitRoom(ctx context.Context, room <-chan struct{}) error {
+// joinReceiptsLocked has the item's receipt, if it is in one, wait for its batch.
+func (it *item) joinReceiptsLocked(batch *optionTask) {
+	if it.joined == nil {
+		return
+	}
+	if batch.receipt == nil {
+		new(receipt).add(&batch.ticket)
+	}
+	it.joined.receipt.include(batch.receipt, it.readsResult)
+}
+
+func (l *lane) AwaitRoom(ctx context.Context, caller access.Item, room <-chan struct{}) error {
 	p, helps := l.pool, ctx.Err() == nil && l.pool.calledByWorker()
-	if !p.lockFor(ctx, new(entry)) {
+	it, _ := caller.(*item)
+	if err := l.lockFor(it); err != nil {
 		p.unlock()
-		return p.errShut
+		return err
 	}
 	var changed <-chan struct{}
 	if helps && l.line.length > 0 {
@@ -63,11 +149,6 @@ func (l *lane) AwaitRoom(ctx context.Context, room <-chan struct{}) error {
 	return ctx.Err()
 }
 
-// mayRefuse reports, without a lock, whether any kind of stop has begun.
-func (l *lane) mayRefuse() bool {
-	return l.pool.tracker.stopping.Load() || l.pool.tracker.draining.Err() != nil
-}
-
 func (l *lane) IsCaller(ctx context.Context) bool {
 	p, ours := l.pool, func(t *optionTask) bool { return t != nil && t.line == &l.line }
 	own, a := taskOf(ctx)
@@ -84,24 +165,25 @@ type promisedTask struct {
 	t    *optionTask
 }
 
-func (b promisedTask) Join(ctx context.Context) (bool, error) {
-	if !b.lane.mayRefuse() {
-		return true, nil // no stop has begun, so there is no flush to mark the batch for
+func (b promisedTask) Join(caller access.Item) (bool, error) {
+	it, _ := caller.(*item)
+	if it == nil && !b.lane.IsStopping() {
+		return true, nil // the batch is acknowledged, as the item is
 	}
 	p, t := b.t.pool, b.t
-	var joiner entry
-	open := p.lockFor(ctx, &joiner)
+	err := b.lane.lockToAdd(it, 0)
 	defer p.unlock()
-	if !open {
-		return false, p.errShut
-	}
-	if t.attempts > 0 || t.state == done {
+	switch {
+	case err != nil:
+		return false, err
+	case t.attempts > 0 || t.state == done:
 		return false, nil
 	}
-	if e := t.waitingEntry(); joiner.mark == awaited && e.mark != awaited {
-		e.mark = awaited
-		p.tracker.marks.countQueued(awaited, +1)
+	if e := t.waitingEntry(); it.entry.flags&unacknowledged == 0 {
+		p.tracker.counts.countWaiting(e, -1)
+		e.flags &^= unacknowledged
 	}
+	it.joinReceiptsLocked(t)
 	return true, nil
 }
 
@@ -115,6 +197,11 @@ func (b promisedTask) EndDelay() {
 	}
 }
 
-func (b promisedTask) RunIfWorker(ctx context.Context) {
-	_ = b.t.helpIfWorker(ctx) // it fails only where IsCaller is true
+func (b promisedTask) Await(ctx context.Context, over <-chan struct{}) {
+	own := b.t.pool.tracker.drain.goroutines.current()
+	defer own.awaitBatch()()
+	if own.isWorkerOf(b.t.pool) {
+		b.t.help(ctx)
+	}
+	_ = awaitSignal(ctx, over)
 }

@@ -26,7 +26,7 @@ type modelTask struct {
 	phase                phase
 	acceptedIn, readyIn  int // steps; readyIn is 0 while it is deferred
 	acceptedAt, asleepTo time.Duration
-	attempts             int
+	number, attempts     int // the first is 0 until it is accepted
 	cancelled            bool
 	wantDrop             error
 	wantAbandon          bool
@@ -112,6 +112,7 @@ func (m *optionModel) accept(k *modelTask) {
 	k.phase, k.acceptedIn, k.acceptedAt, k.asleepTo = waiting, m.step, m.now, m.now+k.opts.Delay
 	m.inOrder = append(m.inOrder, k)
 	m.want.Accepted++
+	k.number = int(m.want.Accepted)
 }
 
 func (m *optionModel) end(k *modelTask) {
@@ -258,6 +259,13 @@ func (m *optionModel) expire() {
 	}
 }
 
+// saveMustWait reports whether an earlier task of k's key may yet need saving.
+func (m *optionModel) saveMustWait(k *modelTask) bool {
+	return k.opts.Key != "" && slices.ContainsFunc(m.inOrder, func(other *modelTask) bool {
+		return other.opts.Key == k.opts.Key && other.number < k.number
+	})
+}
+
 // check takes in what the pool did by itself, and holds all of it to the rules.
 func (m *optionModel) check(t *rapid.T) {
 	synctest.Wait()
@@ -281,7 +289,7 @@ func (m *optionModel) check(t *rapid.T) {
 	m.checkPool(t)
 	for i, k := range m.all {
 		require.Equal(t, k.attempts, k.starts, "attempts of %d", i)
-		require.Equal(t, k.wantAbandon, k.abandoned == 1, "OnAbandon of %d ran %d times", i, k.abandoned)
+		require.Equal(t, k.wantAbandon && !m.saveMustWait(k), k.abandoned == 1, "OnAbandon of %d ran %d times", i, k.abandoned)
 		require.Equal(t, k.wantDrop != nil, len(k.drops) == 1, "drops of %d: %v", i, k.drops)
 		if k.wantDrop != nil {
 			require.ErrorIs(t, k.drops[0], k.wantDrop)

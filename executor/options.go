@@ -29,7 +29,7 @@ type Hooks struct {
 	// its own BeforeExecute returned or, if it has none, the task's.
 	AfterExecute func(context.Context, error)
 
-	// Dropped runs for a task that was submitted without error and yet will
+	// Dropped runs for a task that the pool took and yet will
 	// never run, or never again after a backoff. It gets the submitter's values, and one of [ErrDiscarded],
 	// [ErrExpired], [ErrStopped] and [context.Canceled].
 	Dropped func(context.Context, error)

@@ -15,6 +15,7 @@
 package executor
 
 import (
+	"container/list"
 	"context"
 	"iter"
 	"sync/atomic"
@@ -68,6 +69,10 @@ type extras struct {
 	hurried  bool          // a stop has shortened a backoff
 
 	pauseAsked bool // lastErr set the length of this backoff, with RetryAfter
+
+	savePlace *list.Element // in its line's save order, or nil
+	save      *save         // nil unless it has been given one
+	saved     bool          // OnAbandon dealt with it, on its runner
 }
 
 func (t *optionTask) init(p *Pool, o *TaskOptions, work access.Work) {
@@ -116,7 +121,14 @@ type deferredTasks struct {
 	evictable  taskHeap // the waiting tasks that have never run; empty unless the policy is DiscardOldest
 	firstPlain bookmark // DiscardOldest's, past the tasks with options at the head of the FIFO
 
+	filling map[*optionTask]struct{}    // the batches that are asleep, and have never run
 	helpers map[helpTopic]chan struct{} // see nextChange
+}
+
+func (d *deferredTasks) stopFilling(t *optionTask) {
+	if t.promised {
+		delete(d.filling, t)
+	}
 }
 
 // bounded counts the deferred tasks that QueueCapacity limits.
@@ -126,7 +138,7 @@ func (d *deferredTasks) bounded() int { return d.count - d.promised }
 func (d *deferredTasks) room() int { return d.bounded() + d.expiring }
 
 func (p *Pool) submitWithOptions(ctx context.Context, t *optionTask, usePolicy bool) error {
-	p.prepare(ctx, &t.entry)
+	t.entry.values, t.entry.queuedAt = valuesOf(ctx), p.queueStamp()
 	return p.submitSlowly(ctx, &t.entry, usePolicy)
 }
 
@@ -149,9 +161,11 @@ func (p *Pool) acceptWithOptions(t *optionTask, line *keyLine, place placement) 
 	p.indexForEviction(t)
 	switch {
 	case t.line != nil && t.line.brokenAt != 0 && t.canAbandon():
-		p.dropForStop(t)
+		p.dropForStop(&t.entry)
 	case delay > 0:
-		p.sleep(t, t.eligibleAt)
+		if p.sleep(t, t.eligibleAt); t.promised {
+			put(&p.deferred.filling, t, struct{}{})
+		}
 		p.fitToStop(t, now)
 	case place == onNewWorker && p.queued() == 0: // with others queued, the new worker must choose
 		p.unsetDeferred(t)
@@ -184,7 +198,7 @@ func (p *Pool) countDeferred(t *optionTask, delta int) {
 	if t.attempts > 0 {
 		d.inBackoff += delta
 	}
-	p.tracker.marks.countQueued(t.entry.mark, delta)
+	p.tracker.counts.countWaiting(&t.entry, delta)
 }
 
 // readyIfAble moves a deferred task to the queue, if it is awake and has its turn.
@@ -206,27 +220,35 @@ func (p *Pool) beginAttempt(t *optionTask) {
 		p.ended.retried++
 	}
 	if t.canAbandon() {
-		p.abandons.running++
+		p.saves.attempts++
 	}
 	p.timer.tasks.remove(t)
 	p.deferred.evictable.remove(t)
 }
 
-// endAttempt records that r has finished an attempt of its task. The caller holds both
-// locks, ends r's activity afterwards, and calls findWorkers before it lets go.
-func (p *Pool) endAttempt(r *runner, now time.Duration) {
+// endAttempt records that r has finished an attempt of its task, which counts as kind if it has
+// failed. The caller holds both locks, ends r's activity afterwards, and calls findWorkers before it lets go.
+func (p *Pool) endAttempt(r *runner, kind loss, now time.Duration) {
 	t, v := r.options, r.verdict
 	r.verdict = verdict{}
 	if t.canAbandon() {
-		p.abandons.attemptEnded(v.abandoned)
+		if p.saves.attempts--; r.inAbandon {
+			p.saves.calling--
+		}
+		t.extras.saved = v.dealtWith
+		p.saves.changed.wakeAll()
 	}
 	if v.retry {
 		p.deferRetry(r, v.pause)
 		return
 	}
-	lost := v.blamesStop || t.promised && r.err != nil && p.isStopping()
-	if lost && !v.dealtWith && p.state < Stop { // a hard stop has reported it as running
-		p.tracker.lost.failed++
+	if v.saveLater {
+		p.beginUnfinishedLocked(&r.task, kind)
+		p.addSaveLocked(&r.task, r.err, kind, false)
+		p.allowSaveLocked(t)
+		p.startSavesLocked()
+	} else {
+		p.leaveSaveOrderLocked(t)
 	}
 	if v.blamesStop {
 		p.breakKey(t)
@@ -238,7 +260,6 @@ func (p *Pool) deferRetry(r *runner, wait pause) {
 	t, now := r.options, p.now()
 	t.extras.lastErr, t.extras.pauseAsked = r.err, wait.asked
 	t.entry = r.task
-	t.entry.owner, t.entry.mark = r.owner, r.mark
 	p.credit = 0 // t takes a place in the queue, and its runner may free none: it may be inline, or surplus
 	p.setDeferred(t)
 	switch {
@@ -246,7 +267,7 @@ func (p *Pool) deferRetry(r *runner, wait pause) {
 		d := p.beginDrop(context.Canceled, []entry{p.dropWaiting(&t.entry)})
 		go d.announce()
 	case p.state >= Stop:
-		p.dropForStop(t)
+		p.dropForStop(&t.entry)
 	default:
 		p.sleep(t, after(now, wait.length))
 		p.fitToStop(t, now)
@@ -268,6 +289,7 @@ func (p *Pool) takeOut(t *optionTask) entry {
 // The caller holds both locks, and calls findWorkers before it lets go.
 func (p *Pool) release(t *optionTask, now time.Duration) {
 	t.state, t.asleep, t.entry = done, false, entry{}
+	p.deferred.stopFilling(t)
 	p.timer.tasks.remove(t)
 	p.deferred.evictable.remove(t)
 	if t.line != nil {

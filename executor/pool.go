@@ -54,13 +54,8 @@
 //
 // # The drain
 //
-// Work that a running task submits is follow-up work. Close refuses all other
-// work, and waits until the pool is idle. A flush refuses nothing: it marks the
-// tasks accepted so far, each marked task passes its mark to its follow-up work,
-// and the flush waits until no marked task is left. Both need to know who is
-// submitting, which is slow, so the fast path is off once a drain has begun. The
-// pools of a registry share one drain (drain.go), and each has a tracker, which
-// holds the drain's counts and flags for that pool (tracker.go).
+// Close, and the stop of an app, must know who is submitting. That is slow, so the fast path is off
+// once either has begun. drain.go has the rest.
 
 package executor
 
@@ -94,13 +89,12 @@ type Pool struct {
 	errShut    error
 	terminated chan struct{}
 	tracker    tracker
-	serial     uint64 // how many pools its registry had made, this one included
 
 	// Written under a lock, and read without one by every submission.
 	timed       atomic.Bool
-	stampsQueue atomic.Bool // tasks are timed, or may expire
-	needWake    atomic.Bool // a worker is parked and none is waking
-	_           [cacheLine]byte
+	stampsQueue atomic.Bool         // tasks are timed, or may expire
+	needWake    atomic.Bool         // a worker is parked and none is waking
+	_           [cacheLine + 8]byte // the extra starts a line at putMu
 
 	putMu    sync.Mutex
 	credit   int
@@ -118,9 +112,9 @@ type Pool struct {
 	blocked         blockedSubmitters
 	deferred        deferredTasks
 	timer           taskTimer
-	abandons        abandons
-	stopDrops       stopDrops
-	terminationRefs int // workers' goroutines, inline runs and drops in progress
+	drops           drops
+	saves           saves
+	terminationRefs int // workers' goroutines, inline runs, drops and saves in progress
 
 	// Written under both locks, read under either.
 	cfg      settings
@@ -164,6 +158,7 @@ func newPool(d *drain, name string, cfg Config, opts []Option) (*Pool, error) {
 		ranked:     rankedTasks{taskHeap: taskHeap{kind: byRank}},
 		deferred:   deferredTasks{evictable: taskHeap{kind: byEviction}},
 		timer:      taskTimer{tasks: taskHeap{kind: byTime}, scanDue: never, due: never},
+		saves:      saves{ready: taskHeap{kind: byRank}},
 		failures:   failureLog{pool: name},
 	}
 	for _, opt := range opts {
@@ -187,6 +182,7 @@ func (p *Pool) lock() {
 }
 
 func (p *Pool) unlock() {
+	p.tracker.publishLocked()
 	p.takeMu.Unlock()
 	p.putMu.Unlock()
 }

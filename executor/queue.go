@@ -19,15 +19,12 @@ type entry struct {
 	values      context.Context // the submitter's, or nil if it has none
 	queuedAt    time.Duration   // on the pool's clock; 0 if it is not timed
 	shortNumber uint32          // see Pool.number
-	owner       access.HookID   // this and mark are its drainTag, whose padding would not fit
-	mark        mark
+	owner       access.HookID   // the lifecycle hook that submitted it as it started, or 0
 	flags       entryFlags
 }
 
 // This does not compile if an entry outgrows the size that chunkLen is chosen for.
 const _ = 48 - unsafe.Sizeof(entry{})
-
-func (e *entry) tag() drainTag { return drainTag{e.owner, e.mark} }
 
 type entryFlags uint8
 
@@ -37,6 +34,8 @@ const (
 	groupItem                               // it waits for room whatever the policy, and its failures go to its group
 	notReported                             // it was dropped, but Close does not count it as that
 	refusedAtStop                           // it is not accepted once any kind of stop has begun
+	neverWaits                              // its submitter learns how it ends anyway, and so is never a waiter
+	unacknowledged                          // flushes do not wait for it: see drain.go
 )
 
 func (e *entry) gap() bool { return e.task == nil && e.ticket == nil }

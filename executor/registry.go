@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/goid"
 	"github.com/threadpool/threadpool/internal/tracing"
 )
 
@@ -28,8 +29,8 @@ type Registry struct {
 
 	mu       sync.Mutex // taken before any member's lock
 	pools    []*Pool    // by name
+	adopted  []*Pool    // drained with those, but not listed
 	closed   bool
-	made     uint64 // pools, ever
 	removals removals
 }
 
@@ -39,6 +40,8 @@ func NewRegistry(opts ...Option) *Registry {
 	r := &Registry{opts: slices.Clone(opts), failures: failureLog{pool: holdsName}}
 	*access.Open(&r.registryDoor) = registryAccess{r}
 	r.stopping, r.beginStop = context.WithCancel(context.Background())
+	r.drain.shared = true
+	r.drain.starters.Store(goid.Current(), anyHook) // an app runs all its constructors on one goroutine
 	r.holds.tracker.init(&r.drain, holdsName, &r.holds, &r.holds.mu)
 	return r
 }
@@ -60,18 +63,30 @@ func (r *Registry) New(name string, cfg Config, opts ...Option) (*Pool, error) {
 		return nil, poolError(name, errors.New("duplicate name: the registry already has this pool, so use that one or choose another name"))
 	case r.closed:
 		return nil, p.errShut
-	case r.stopping.Err() != nil:
-		p.tracker.stopping.Store(true)
-		p.tracker.flushing = true // a flush may be open; if none is, this costs only a needless wake-up
-		r.holds.lock()
-		p.tracker.deadlines = r.holds.tracker.deadlines // the holds are part of every flush, so theirs are current
-		r.holds.unlock()
-		p.tracker.endLoops()
 	}
-	r.made++
-	p.serial = r.made
+	if app := r.drain.app.Load(); app != nil {
+		members{&p.tracker}.beginStop(&app.work, func(*tracker) {})
+	}
 	r.pools = slices.Insert(r.pools, i, p)
 	return p, nil
+}
+
+// adopt implements [access.Registry.Adopt].
+func (r *Registry) adopt(p *Pool) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p.lock()
+	defer p.unlock()
+	switch {
+	case p.tracker.drain == &r.drain:
+		return nil
+	case p.tracker.drain.shared:
+		return poolError(p.name, errors.New("it belongs to another registry or app"))
+	case p.accepted > 0 || p.spawned > 0 || p.isStopping():
+		return poolError(p.name, errors.New("it has been used already"))
+	}
+	p.tracker.drain, r.adopted = &r.drain, append(r.adopted, p)
+	return nil
 }
 
 func (r *Registry) find(name string) (int, bool) {
@@ -115,8 +130,7 @@ func (r *Registry) close(ctx, grace context.Context, sinceStop bool) error {
 	return err
 }
 
-// members returns all that the drain covers. Once beginStop has been called, a
-// pool that is added later knows that a drain has begun.
+// members returns all that the drain covers.
 func (r *Registry) members() members {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -125,7 +139,7 @@ func (r *Registry) members() members {
 
 // membersLocked is members for a caller that holds mu.
 func (r *Registry) membersLocked() (all members) {
-	for _, p := range r.pools {
+	for _, p := range slices.Concat(r.pools, r.adopted) {
 		all = append(all, &p.tracker)
 	}
 	return append(all, &r.holds.tracker)

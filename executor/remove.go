@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/threadpool/threadpool/internal/access"
 )
 
 // Remove drains the named pool and takes it out of the registry, as when a tenant leaves.
@@ -57,7 +55,6 @@ var errBeingRemoved = errors.New("duplicate name: the pool of that name is being
 // removals is what a registry keeps for Remove. The registry's mu guards it.
 type removals struct {
 	refused map[string]string // why, by the name of the pool
-	totals  access.Progress   // of the removed pools, so that no sum over all pools goes down
 	lost    []leftover        // by pools that were removed while the app was stopping
 }
 
@@ -87,13 +84,15 @@ func (r *Registry) takeOut(p *Pool) {
 	if r.pools = slices.Delete(r.pools, i, i+1); len(r.pools) < cap(r.pools)/4 {
 		r.pools = append([]*Pool(nil), r.pools...) // gives back the room of a peak
 	}
-	r.removals.totals.AddTotals(p.progress())
 
-	t := &p.tracker
+	app, t := r.drain.app.Load(), &p.tracker
+	if app == nil {
+		return
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	appIsStopping := !t.deadlines.cutoff.IsZero()
-	if left, found := t.undrained(t.lostBeforeStop); found && appIsStopping {
+	t.unwatchLocked(&app.work)
+	if left := t.lostToAppStopLocked(); !left.isEmpty() {
 		r.removals.lost = append(r.removals.lost, left)
 	}
 }
@@ -104,27 +103,14 @@ func withLosses(err error, lost []leftover) error {
 	if len(lost) == 0 {
 		return err
 	}
-	failure, ok := errors.AsType[*DrainError](err)
-	if !ok {
-		failure = &DrainError{cause: ErrStopped}
+	failure := &DrainError{cause: ErrStopped}
+	if closing, ok := errors.AsType[*DrainError](err); ok {
+		failure.cause, lost = closing.cause, slices.Concat(closing.left, lost)
 	}
-	for _, left := range lost {
+	for _, left := range slices.SortedStableFunc(slices.Values(lost), func(a, b leftover) int { return strings.Compare(a.Pool, b.Pool) }) {
 		failure.add(left)
 	}
-	slices.SortStableFunc(failure.Pools, func(a, b Undrained) int { return strings.Compare(a.Pool, b.Pool) })
 	return failure
-}
-
-// calledByOwnTask reports whether ctx or the calling goroutine is that of one of the
-// member's running tasks. It costs microseconds.
-func (t *tracker) calledByOwnTask(ctx context.Context) bool {
-	if a := t.drain.goroutines.current(); a != nil && a.tracker == t {
-		return true
-	}
-	c, a := taskOf(ctx)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return c != nil && a.tracker == t && c.current()
 }
 
 // A removal is one pool's part in Remove.

@@ -21,17 +21,22 @@ type runner struct {
 	started time.Duration // 0 if the task is not timed
 
 	// Only the runner's own goroutine uses these.
-	err     error           // the task's result
-	calling context.Context // the task's, until it has returned
-	limit   timeLimit
-	verdict verdict
-	span    *taskSpan         // may be nil
-	derived []context.Context // what each hook's BeforeExecute returned, or nil
+	err        error           // the task's result
+	calling    context.Context // the task's, until it has returned
+	toldToStop bool            // err is how a loop ends during a stop
+	limit      timeLimit
+	verdict    verdict
+	span       *taskSpan         // may be nil
+	derived    []context.Context // what each hook's BeforeExecute returned, or nil
 }
 
 // applyOptions begins an attempt of r.task if it has options, and gives it its time limit.
 // Its activity has begun, and the caller holds takeMu.
 func (r *runner) applyOptions() {
+	if r.owner != 0 {
+		r.ownedSince = r.pool.now()
+		r.queuedFor = r.ownedSince - r.task.queuedAt // too long, and so safe, if timing is off
+	}
 	if t := r.task.options(); t != nil {
 		r.options = t
 		r.pool.beginAttempt(t)
@@ -102,6 +107,7 @@ func (r *runner) endCall(ctx context.Context, panicked bool) {
 	if r.limit.after > 0 {
 		r.stopTimeLimit()
 	}
+	r.toldToStop = r.err != nil && r.tracker.stopping.Load() && saysToStop(r.err)
 	if r.err != nil && r.options != nil {
 		r.judgeFailure()
 	}
@@ -118,12 +124,24 @@ func (r *runner) endCall(ctx context.Context, panicked bool) {
 	r.afterHooks(ctx)
 }
 
-// workToFinish returns what must be told that the task has completed, or nil.
-func (r *runner) workToFinish() access.Work {
-	if r.task.ticket == nil || r.verdict.retry {
+// ticketToFinish returns what must be told that the task has completed, or nil.
+func (r *runner) ticketToFinish() *ticket {
+	if r.verdict.retry {
 		return nil
 	}
-	return r.task.ticket.work
+	return r.task.ticket
+}
+
+// settleLocked does what the end of an attempt means for the drain, and for a task with options. In
+// that case it needs both locks, and the caller calls findWorkers before it lets go.
+func (r *runner) settleLocked(now time.Duration) {
+	kind := r.attemptEndedLocked(now)
+	if kind != noLoss && !r.verdict.saveLater {
+		r.tracker.recordLossLocked(kind, r.task.ticket.failure(r.err))
+	}
+	if r.options != nil {
+		r.pool.endAttempt(r, kind, now)
+	}
 }
 
 func (r *runner) beforeHooks(ctx context.Context) context.Context {

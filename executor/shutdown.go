@@ -59,11 +59,13 @@ func (p *Pool) Shutdown() {
 }
 
 // ShutdownNow refuses all new tasks, drops the waiting ones and cancels the
-// running ones, both with [ErrStopped]. It returns how many it dropped, and
-// does not wait for the running ones to return.
+// running ones, both with [ErrStopped]. It returns how many it dropped, once
+// their OnAbandon has run, and does not wait for the running ones to return. A task that
+// was behind one of those on its key is saved when that has ended, or after five seconds.
 func (p *Pool) ShutdownNow() (dropped int) {
 	d := p.stopNow()
 	d.announce()
+	p.awaitSavesOfShutdownNow()
 	return len(d.tasks)
 }
 
@@ -85,7 +87,7 @@ func (p *Pool) stopNow() drop {
 	}
 	p.sortByAcceptance(tasks)
 	if first {
-		p.tracker.recordHardStop(len(tasks))
+		p.tracker.recordHardStopLocked()
 	}
 	d := p.beginDrop(ErrStopped, tasks)
 	p.unlock()
@@ -112,7 +114,6 @@ func (p *Pool) advance(to State) {
 	p.parked.wakeAll()
 	p.wakeWorker()
 	p.blocked.wakeAll()
-	p.tracker.notify()
 }
 
 // unref ends something that was counted in terminationRefs.

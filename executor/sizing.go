@@ -171,7 +171,6 @@ func (p *Pool) removeWorker(w *worker) {
 		p.workers, p.parked.stack = slices.Clone(p.workers), slices.Clone(p.parked.stack)
 	}
 	p.credit = 0
-	p.tracker.notify()
 }
 
 // dismissIdle ends the parked workers that are over the limit or past their

@@ -35,7 +35,7 @@ func (r *runner) startSpan(c *taskContext) {
 	}
 	switch work := work.(type) {
 	case tracing.Started:
-		c.values.(*tracing.Context).Span.Running(r.name, c.wait, int(c.attempt))
+		c.values.(*tracing.Context).Span.Running(r.name, r.wait, int(c.attempt))
 		return
 	case tracing.Named:
 		s.named, subject = work, work.Subject()
@@ -50,7 +50,7 @@ func (r *runner) startSpan(c *taskContext) {
 	}
 	subject.Pool = r.pool.name
 	s.Context = s.tracer.Start(beneathSpans(parent), parent, subject)
-	s.Span.Running(r.name, c.wait, int(c.attempt))
+	s.Span.Running(r.name, r.wait, int(c.attempt))
 	r.span, c.values = s, s
 }
 

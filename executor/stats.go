@@ -65,7 +65,7 @@ func (p *Pool) Stats() Stats {
 		Dropped:         p.ended.dropped,
 		Rejected:        p.rejected,
 	}
-	if p.tracker.closing {
+	if p.tracker.closing.Load() {
 		s.State = max(s.State, Shutdown)
 	}
 	p.ended.waits.Age(now)
@@ -92,10 +92,7 @@ type endings struct {
 	evicted uint64 // likewise
 	retried uint64
 
-	// The drain judges a stop by these too.
-	excused     results // part of completed: loops, and failures that OnAbandon dealt with
 	bySubmitter results // rejected, and run by their submitters
-	shed        uint64  // part of dropped: evicted or expired, and not saved by an OnAbandon
 }
 
 type results struct{ ran, failed uint64 }
@@ -107,23 +104,10 @@ func (r *results) add(err error) {
 	}
 }
 
-// countShed is for tasks that were evicted or have expired. One that has an OnAbandon is
-// counted only once that has failed.
-func (e *endings) countShed(tasks ...entry) {
-	for _, task := range tasks {
-		if !task.options().canAbandon() {
-			e.shed++
-		}
-	}
-}
-
 // record counts an attempt of an accepted task.
 func (e *endings) record(r *runner, now time.Duration) {
 	if !r.verdict.retry {
 		e.completed.add(r.err)
-		if r.verdict.dealtWith || (r.longLived || r.owner != 0) && r.wasLoop() {
-			e.excused.add(r.err)
-		}
 	}
 	if r.started != 0 && now != 0 {
 		e.waits.Record(r.wait, now)

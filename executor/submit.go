@@ -11,6 +11,11 @@ import (
 //
 // A nil error means that the task will run, or that the Dropped hook will say
 // why not.
+//
+// Once an fx app has stopped its Intake hooks, any further hook may close what the task needs. A
+// caller that is neither a task nor a stop hook then waits, whatever ctx does, and nil means that
+// the task and all that it submitted have succeeded, or been saved by their OnAbandon. Otherwise the
+// error matches [ErrShutdown] and the cause, and [ErrUnconfirmed] if the task had started.
 func (p *Pool) Execute(ctx context.Context, task Task) error {
 	if p == nil || ctx == nil || task == nil {
 		return badSubmission(ctx, p)
@@ -59,13 +64,41 @@ func (p *Pool) submit(ctx context.Context, e *entry, usePolicy bool) error {
 	return nil
 }
 
-// submitSlowly decides under both locks, and applies the rejection policy.
+// submitSlowly decides under both locks, and applies the rejection policy. During an app's stop
+// it may then wait until the task is done.
 func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error {
-	if !p.lockFor(ctx, e) {
+	a := admission{tracker: &p.tracker, pool: p, ctx: ctx}
+	if err := p.admitOrReject(&a, e, usePolicy); err != nil {
+		if p.opts.onReject != nil && a.aborted && e.task != nil && e.options().submitterMayRun() {
+			return p.opts.onReject(ctx, e.task)
+		}
+		return err
+	}
+	return a.confirm(context.Background())
+}
+
+func (p *Pool) admitOrReject(a *admission, e *entry, usePolicy bool) (err error) {
+	returned := false
+	defer func() { // also if a hook or a task that runs here calls runtime.Goexit
+		if a.end(err); !returned && a.waiter != nil {
+			a.waiter.leave()
+		}
+	}()
+	for err = a.lock(e); err == nil && a.waiter.staysOutsideLocked(); err = a.lock(e) {
+		a.waiter.awaitTurnAndUnlock(context.Background())
+		e.queuedAt = p.queueStamp()
+	}
+	if err != nil {
 		p.rejected++
 		p.unlock()
-		return p.errShut
+	} else {
+		err = p.admitAndUnlock(a, e, usePolicy)
 	}
+	returned = true
+	return err
+}
+
+func (p *Pool) admitAndUnlock(a *admission, e *entry, usePolicy bool) error {
 	size := len(p.workers)
 	why := p.admit(e)
 	if why == noObstacle {
@@ -80,8 +113,8 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 		return nil
 	}
 
-	policy, t := p.cfg.Rejection, e.options()
-	if !usePolicy || p.neverFits(e) || policy == CallerRuns && !t.submitterMayRun() {
+	policy := p.cfg.Rejection
+	if !usePolicy || p.neverFits(e) || policy == CallerRuns && !e.options().submitterMayRun() {
 		policy = Abort
 	} else if e.flags&groupItem != 0 {
 		policy = Block
@@ -89,28 +122,20 @@ func (p *Pool) submitSlowly(ctx context.Context, e *entry, usePolicy bool) error
 	switch policy {
 	case Block:
 		p.unlock()
-		return p.block(ctx, e)
+		return p.block(a, e)
 	case CallerRuns:
 		p.rejected++
 		p.runInline(e, false)
 	case Discard:
-		p.rejected++
-		p.dropAndUnlock(ErrDiscarded, *e)
+		p.discardAndUnlock(e)
 	case DiscardOldest:
 		p.replaceOldest(e, why)
 	default:
 		p.rejected++
 		err := p.refusal(why)
 		p.unlock()
-		if e.task != nil && p.opts.onReject != nil && t.submitterMayRun() {
-			return p.opts.onReject(ctx, e.task)
-		}
+		a.aborted = true
 		return err
 	}
 	return nil
-}
-
-// lockFor takes both locks, and reports whether the pool is open to e's submitter.
-func (p *Pool) lockFor(ctx context.Context, e *entry) (open bool) {
-	return p.tracker.admits(ctx, &e.mark) && p.state == Running && (e.flags&refusedAtStop == 0 || !p.tracker.stopping.Load())
 }

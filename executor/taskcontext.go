@@ -30,6 +30,17 @@ func taskOf(ctx context.Context) (ownContext, *activity) {
 	return nil, nil
 }
 
+func firstAttemptInfo(c ownContext) Info {
+	a := c.of()
+	a.tracker.mu.Lock()
+	defer a.tracker.mu.Unlock()
+	info := Info{Pool: a.tracker.name, Worker: a.name, Attempt: 1}
+	if c.current() {
+		info.QueueWait = a.wait
+	}
+	return info
+}
+
 // A taskContext has the pool's cancellation and the submitter's values.
 type taskContext struct {
 	activity *activity
@@ -37,12 +48,11 @@ type taskContext struct {
 	options  *optionTask     // may be nil
 	serial   uint32          // of the task, on its activity
 	attempt  uint32
-	wait     time.Duration
 }
 
 // contextWith returns a context for the activity's current task.
 func (a *activity) contextWith(values context.Context, options *optionTask) taskContext {
-	c := taskContext{activity: a, values: values, options: options, serial: a.serial, attempt: 1, wait: a.wait}
+	c := taskContext{activity: a, values: values, options: options, serial: a.serial, attempt: 1}
 	if options != nil {
 		c.attempt = options.attempts
 	}
@@ -72,7 +82,8 @@ func (c *taskContext) Tell(w linked.Watcher) bool {
 }
 
 func (c *taskContext) info() Info {
-	info := Info{Pool: c.activity.tracker.name, Worker: c.activity.name, QueueWait: c.wait, Attempt: int(c.attempt)}
+	info := firstAttemptInfo(c)
+	info.Attempt = int(c.attempt)
 	if c.options != nil {
 		info.Key = c.options.key
 	}

@@ -31,10 +31,9 @@ type TaskOptions struct {
 	// Delay is how long the task waits before it may start. It is never started
 	// early. A pool with no queue refuses it with [ErrSaturated].
 	//
-	// When a flush or a Close with a deadline begins, it waits for a task that is due
-	// within a quarter of its time, and drops any other with [ErrStopped]. A task that
-	// belongs to an fx hook is kept until that hook has stopped, so that the hook can
-	// cancel it, unless it has an OnAbandon or holds up others on its key.
+	// A stop waits for the task if it is due before the deadline, and otherwise drops it with
+	// [ErrStopped]. One that has an OnAbandon is dropped unless it is due within a quarter of
+	// that time. An fx app refuses a delay that is longer than its drain, unless the task has an OnAbandon.
 	Delay time.Duration
 
 	// MaxWait drops the task with [ErrExpired] if it has not started this long after
@@ -66,13 +65,20 @@ type TaskOptions struct {
 	//
 	// ctx has the submitter's values and is never cancelled. The drain waits for
 	// OnAbandon, and what it submits is follow-up work. After a failure it runs on the
-	// task's worker, and still holds the key. After a drop it runs where the Dropped
-	// hooks do, in the order accepted.
+	// task's worker, and still holds the key. After a drop it follows the Dropped hooks, and a pool
+	// makes up to MaxPoolSize such calls at once. Those of one key are made in the order accepted,
+	// whatever ends the tasks, so one may have to wait until an earlier task has ended.
 	OnAbandon func(ctx context.Context, reason error) error
 }
 
-func (o *TaskOptions) check() error {
+func (o *TaskOptions) check(p *Pool) error {
 	var err error
+	if o.Delay > 0 && o.OnAbandon == nil {
+		if longest := time.Duration(p.tracker.drain.longestDelay.Load()); longest > 0 && o.Delay > longest {
+			err = fmt.Errorf("TaskOptions.Delay is %v, but a stop of the app waits only %v, and would lose the task: "+
+				"give it an OnAbandon that saves it, or that returns nil if it may be lost", o.Delay, longest)
+		}
+	}
 	if o.Delay < 0 {
 		err = fmt.Errorf("TaskOptions.Delay is %v: it must be 0 or more; for a time that may have passed, use max(0, time.Until(t))", o.Delay)
 	}
@@ -88,7 +94,7 @@ func (p *Pool) ExecuteWith(ctx context.Context, opts TaskOptions, task Task) err
 	if p == nil || ctx == nil || task == nil {
 		return badSubmission(ctx, p)
 	}
-	if err := opts.check(); err != nil {
+	if err := opts.check(p); err != nil {
 		return poolError(p.name, err)
 	}
 	t := new(optionTask)
@@ -102,7 +108,7 @@ func SubmitWith[T any](ctx context.Context, p *Pool, opts TaskOptions, fn func(c
 	if p == nil || ctx == nil || fn == nil {
 		return nil, badSubmission(ctx, p)
 	}
-	if err := opts.check(); err != nil {
+	if err := opts.check(p); err != nil {
 		return nil, poolError(p.name, err)
 	}
 	c := &optionCall[T]{fn: fn}
@@ -142,6 +148,8 @@ func (c *optionCall[T]) Finish(err error) {
 	c.fn = nil
 	c.future.promise().Complete(c.value, err)
 }
+
+func (c *optionCall[T]) errorRead() *atomic.Bool { return c.future.promise().ErrorRead() }
 
 // Cancel implements [promise.Source].
 func (c *optionCall[T]) Cancel() {

@@ -15,16 +15,36 @@ type ticket struct {
 	options *optionTask // nil for a plain task
 	ctx     taskContext // set when the task starts; here to save an allocation
 	slot    *entry      // its place in the FIFO, or nil; set under putMu, then guarded by takeMu
+	receipt *receipt    // nil unless one waits for the task; set before the task starts
+}
+
+// finish tells whoever waits for the task that its last attempt has ended. The caller holds no lock.
+func (t *ticket) finish(err error) {
+	if t.work != nil {
+		t.work.Finish(err)
+	}
+	switch o := t.options; {
+	case t.receipt == nil, o.pendingSave() != nil:
+	case o.canAbandon() && o.extras.saved:
+		t.receipt.end(t, failure{})
+	default:
+		t.receipt.end(t, t.failure(err))
+	}
+}
+
+// waitingEntry returns the task's entry if it is queued or deferred, or nil. The caller holds takeMu.
+func (t *ticket) waitingEntry() *entry {
+	if o := t.options; t.slot == nil && o != nil && (o.state == deferred || o.state == ready) {
+		return &o.entry
+	}
+	return t.slot
 }
 
 // Withdraw implements [access.Ticket].
 func (t *ticket) Withdraw(reason error) bool {
 	p := t.pool
 	p.lock()
-	at := t.slot
-	if o := t.options; o != nil && (o.state == deferred || o.state == ready) {
-		at = o.waitingEntry()
-	}
+	at := t.waitingEntry()
 	if at == nil {
 		p.unlock()
 		return false

@@ -60,6 +60,7 @@ func (p *Pool) setTaskTimer(t *optionTask, at time.Duration) {
 // before it lets go.
 func (p *Pool) wake(t *optionTask, now time.Duration) {
 	t.asleep = false
+	p.deferred.stopFilling(t)
 	p.startMaxWait(t)
 	p.readyIfAble(t, now)
 }
@@ -127,7 +128,6 @@ func (p *Pool) onTimer() {
 		return
 	}
 	p.ended.expired += uint64(len(expired))
-	p.ended.countShed(expired...)
 	p.sortByAcceptance(expired)
 	p.dropAndUnlock(ErrExpired, expired...)
 }
@@ -148,7 +148,7 @@ func (p *Pool) expirePlain(now time.Duration) (expired []entry) {
 			p.timer.scanDue = due
 			break
 		}
-		p.tracker.marks.countQueued(slot.mark, -1)
+		p.tracker.counts.countWaiting(slot, -1)
 		expired = append(expired, p.queue.vacate(slot))
 	}
 	if len(expired) > 0 {

@@ -22,7 +22,7 @@ func (p *Pool) queued() int { return p.queue.len() + p.ranked.len() }
 // enqueue makes e wait for a worker. The caller holds both locks, and wakes a worker
 // before it lets go.
 func (p *Pool) enqueue(e *entry) {
-	p.tracker.marks.countQueued(e.mark, +1)
+	p.tracker.counts.countWaiting(e, +1)
 	if t := e.options(); t != nil && t.priority != 0 {
 		p.ranked.added++
 		p.ranked.add(heapSlot{^int64(t.priority), p.ranked.added, t}) // ^ reverses the order, and cannot overflow
@@ -41,7 +41,7 @@ func (p *Pool) dequeue(e *entry) bool {
 	case !p.queue.pop(e):
 		return false
 	}
-	p.tracker.marks.countQueued(e.mark, -1)
+	p.tracker.counts.countWaiting(e, -1)
 	return true
 }
 
@@ -53,7 +53,7 @@ func (p *Pool) unqueue(at *entry) (e entry) {
 	} else {
 		e = p.queue.remove(at)
 	}
-	p.tracker.marks.countQueued(e.mark, -1)
+	p.tracker.counts.countWaiting(&e, -1)
 	p.blocked.wakeFirst()
 	return e
 }

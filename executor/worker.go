@@ -90,7 +90,7 @@ func (w *worker) next() bool {
 	if !w.running {
 		return w.awaitTask()
 	}
-	p, work, err := w.pool, w.workToFinish(), w.err
+	p, ticket, err := w.pool, w.ticketToFinish(), w.err
 	now := p.stamp() // one task's end is the next one's start
 
 	hadOptions := w.options != nil // its retry, or the next task of its key, may join the queue
@@ -99,8 +99,8 @@ func (w *worker) next() bool {
 	}
 	p.takeMu.Lock()
 	p.ended.record(&w.runner, now)
-	if hadOptions {
-		p.endAttempt(&w.runner, now)
+	if hadOptions || p.tracker.stopping.Load() {
+		w.settleLocked(now)
 	}
 	if p.adaptive != nil {
 		p.sampleTask(w, now)
@@ -113,12 +113,13 @@ func (w *worker) next() bool {
 		p.findWorkers()
 		p.unlock()
 	} else {
+		p.tracker.publishLocked()
 		p.takeMu.Unlock()
 	}
 
 	w.err = nil
-	if work != nil {
-		work.Finish(err) // after the slot is free, so that whoever waits for it can use that
+	if ticket != nil {
+		ticket.finish(err) // after the slot is free, so that whoever waits for it can use that
 	}
 	if found {
 		return true
@@ -139,7 +140,6 @@ func (w *worker) claim(now time.Duration) bool {
 	} else {
 		w.task = entry{}
 	}
-	p.tracker.notify()
 	return found
 }
 
@@ -152,9 +152,9 @@ func (w *worker) start(now time.Duration) {
 	if w.task.values == nil && w.task.ticket == nil && w.pool.opts.tracer == nil {
 		w.bare = w.contexts.next(&w.activity)
 	}
-	w.begin(w.task.tag())
+	w.begin(&w.task)
 	// applyOptions checks this too, but is too large to inline. A plain task skips the call.
-	if w.task.ticket != nil || w.pool.cfg.TaskTimeout > 0 {
+	if w.task.ticket != nil || w.task.owner != 0 || w.pool.cfg.TaskTimeout > 0 {
 		w.applyOptions()
 	}
 	w.startClock(now)
@@ -172,6 +172,7 @@ func (w *worker) awaitTask() bool {
 		}
 		if w.claim(p.ifTimed(now)) {
 			p.wakeWorker()
+			p.tracker.publishLocked()
 			p.takeMu.Unlock()
 			return true
 		}

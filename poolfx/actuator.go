@@ -112,13 +112,7 @@ type earlyStart struct {
 	handler *actuator.Handler // set during fx.New
 }
 
-// startEarly does nothing under PlainModule, where a handler that has started
-// is taken to be ready.
-func startEarly(lc fx.Lifecycle, d *drain, early *earlyStart) {
-	if d.flushes() {
-		lc.Append(fx.StartHook(early.start))
-	}
-}
+func startEarly(lc fx.Lifecycle, early *earlyStart) { lc.Append(fx.StartHook(early.start)) }
 
 func (e *earlyStart) start(ctx context.Context) error { return e.handler.Start(ctx) }
 
@@ -138,17 +132,9 @@ type serveParams struct {
 func serveActuator(in serveParams) {
 	in.Early.handler = in.Handler
 	addr := config.SectionOf[actuator.Config](in.Config).AtStart("").Addr
-	in.Lifecycle.Append(fx.StartHook(func(ctx context.Context) error {
-		if in.Mux != nil && addr == "" {
-			if err := in.Handler.Mount(in.Mux); err != nil {
-				return err
-			}
-		}
-		if in.Drain.flushes() {
-			return nil // startEarly's hook has started it
-		}
-		return in.Handler.Start(ctx)
-	}))
+	if in.Mux != nil && addr == "" {
+		in.Lifecycle.Append(fx.StartHook(func() error { return in.Handler.Mount(in.Mux) }))
+	}
 	in.Drain.afterwards(func(ctx context.Context) error {
 		defer in.Metrics.UnregisterAll() // the feeds' too
 		return in.Handler.Stop(ctx)

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -107,7 +108,6 @@ func TestOwnServerAnswersWhileWhatItInjectsIsStarting(t *testing.T) {
 		"an indicator": poolfx.HealthIndicator(func(*database) actuator.HealthIndicator {
 			return actuator.HealthIndicator{Name: "db", Check: func(context.Context) error { return nil }}
 		}),
-		"DependsOn": poolfx.DependsOn[*database](),
 	} {
 		t.Run(name, func(t *testing.T) {
 			var h *actuator.Handler
@@ -125,24 +125,20 @@ func TestOwnServerAnswersWhileWhatItInjectsIsStarting(t *testing.T) {
 }
 
 func TestOwnServerAndAFailedStart(t *testing.T) {
-	for name, module := range map[string]fx.Option{"Module": poolfx.Module, "PlainModule": poolfx.PlainModule} {
-		t.Run(name, func(t *testing.T) {
-			taken, err := net.Listen("tcp", "127.0.0.1:0")
-			require.NoError(t, err)
-			defer taken.Close()
-			app := newApp(module, poolfx.Actuator(actuator.Config{Addr: taken.Addr().String()}))
-			require.NoError(t, app.Err(), "no port opens before the start")
-			assert.ErrorContains(t, app.Start(bg), `cannot listen on Addr "`+taken.Addr().String())
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer taken.Close()
+	app := newApp(poolfx.Module, poolfx.Actuator(actuator.Config{Addr: taken.Addr().String()}))
+	require.NoError(t, app.Err(), "no port opens before the start")
+	assert.ErrorContains(t, app.Start(bg), `cannot listen on Addr "`+taken.Addr().String())
 
-			var h *actuator.Handler
-			app = newApp(module, poolfx.Actuator(actuator.Config{Addr: "127.0.0.1:0"}), fx.Populate(&h),
-				fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StartHook(func() error { return errors.New("no database") })) }))
-			require.ErrorContains(t, app.Start(bg), "no database")
-			require.NotEmpty(t, h.Addr())
-			_, err = net.Dial("tcp", h.Addr())
-			assert.Error(t, err, "the rollback closes the server")
-		})
-	}
+	var h *actuator.Handler
+	app = newApp(poolfx.Module, poolfx.Actuator(actuator.Config{Addr: "127.0.0.1:0"}), fx.Populate(&h),
+		fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StartHook(func() error { return errors.New("no database") })) }))
+	require.ErrorContains(t, app.Start(bg), "no database")
+	require.NotEmpty(t, h.Addr())
+	_, err = net.Dial("tcp", h.Addr())
+	assert.Error(t, err, "the rollback closes the server")
 }
 
 func TestMetricsGoOnTheAppsRegistry(t *testing.T) {
@@ -232,33 +228,31 @@ func TestTheAppsRegistryIsServedWhole(t *testing.T) {
 
 func TestAStoppedAppLeavesTheRegistryToTheNext(t *testing.T) {
 	failToStart := fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StartHook(func() error { return errors.New("no database") })) })
-	for name, module := range map[string]fx.Option{"Module": poolfx.Module, "PlainModule": poolfx.PlainModule} {
-		bubble(t, name, func(t *testing.T) {
-			registry := prometheus.NewRegistry()
-			shop := fx.Options(module, poolfx.Pool("a", executor.Single()), fx.Provide(func() prometheus.Registerer {
-				return prometheus.WrapRegistererWith(prometheus.Labels{"zone": "b"}, registry)
-			}))
-			families := func() int {
-				all, err := registry.Gather()
-				require.NoError(t, err)
-				return len(all)
-			}
-			require.ErrorContains(t, newApp(shop, failToStart).Start(bg), "no database")
-			assert.Zero(t, families())
+	synctest.Test(t, func(t *testing.T) {
+		registry := prometheus.NewRegistry()
+		shop := fx.Options(poolfx.Module, poolfx.Pool("a", executor.Single()), fx.Provide(func() prometheus.Registerer {
+			return prometheus.WrapRegistererWith(prometheus.Labels{"zone": "b"}, registry)
+		}))
+		families := func() int {
+			all, err := registry.Gather()
+			require.NoError(t, err)
+			return len(all)
+		}
+		require.ErrorContains(t, newApp(shop, failToStart).Start(bg), "no database")
+		assert.Zero(t, families())
 
-			var first *actuator.Handler
-			require.NoError(t, startApp(t, shop, fx.Populate(&first)).Stop(bg))
-			assert.Zero(t, families())
+		var first *actuator.Handler
+		require.NoError(t, startApp(t, shop, fx.Populate(&first)).Stop(bg))
+		assert.Zero(t, families())
 
-			second := startApp(t, shop)
-			require.NoError(t, first.Stop(bg))
-			require.NoError(t, startApp(t, module, fx.Provide(func() prometheus.Registerer {
-				return prometheus.WrapRegistererWith(prometheus.Labels{"zone": "c"}, registry)
-			})).Stop(bg), "with labels of its own, an app may run beside it")
-			assert.NotZero(t, families(), "the first app does not take the second's metrics with it")
-			require.NoError(t, second.Stop(bg))
-		})
-	}
+		second := startApp(t, shop)
+		require.NoError(t, first.Stop(bg))
+		require.NoError(t, startApp(t, poolfx.Module, fx.Provide(func() prometheus.Registerer {
+			return prometheus.WrapRegistererWith(prometheus.Labels{"zone": "c"}, registry)
+		})).Stop(bg), "with labels of its own, an app may run beside it")
+		assert.NotZero(t, families(), "the first app does not take the second's metrics with it")
+		require.NoError(t, second.Stop(bg))
+	})
 }
 
 func TestActuatorShowsWhatTheGraphHas(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -132,30 +131,12 @@ func newConfiguration(in configurationParams) (*config.Configuration, error) {
 }
 
 // completeWarnings adds the warnings that need more than the configuration knows.
-// If that injected the Shutdowner itself, a decorator of it could not use a pool.
-func completeWarnings(c *config.Configuration, shutdowner fx.Shutdowner, lc fx.Lifecycle) {
-	config.SectionOf[setting.Shutdown](c).Table = shutdownTable(shutdowner)
+func completeWarnings(c *config.Configuration, d *drain, lc fx.Lifecycle) {
+	config.SectionOf[setting.Shutdown](c).Table = setting.ShutdownTableWithin(d.stopTimeout)
 	c.Warn()
 	if c.HasSources() {
 		lc.Append(fx.StartHook(c.Started))
 	}
-}
-
-// shutdownTable returns a table that warns of a drain longer than the app's stop
-// timeout allows. fx has no API for that timeout inside the app, but its Shutdowner
-// points to the App. A test fails if fx renames these fields.
-func shutdownTable(shutdowner fx.Shutdowner) *setting.Table[setting.Shutdown] {
-	v := reflect.ValueOf(shutdowner)
-	for _, field := range []string{"app", "stopTimeout"} {
-		if v = reflect.Indirect(v); v.Kind() != reflect.Struct { // the app may have replaced its Shutdowner
-			return setting.ShutdownTable
-		}
-		v = v.FieldByName(field)
-	}
-	if !v.CanInt() {
-		return setting.ShutdownTable
-	}
-	return setting.ShutdownTableWithin(time.Duration(v.Int()))
 }
 
 type watchParams struct {
@@ -237,6 +218,6 @@ func (d *drain) reconfigure(edit func(*setting.Shutdown)) error {
 	if !d.began.IsZero() {
 		return config.ErrStopping
 	}
-	d.budget = budget(settings.AwaitTermination)
+	d.setBudget(budget(settings.AwaitTermination))
 	return nil
 }

@@ -331,7 +331,4 @@ func TestTheWatcherNeverOutlivesTheApp(t *testing.T) {
 		c := newConfigured(t, "", fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StartHook(func() error { return errors.New("no") })) }))
 		require.EqualError(t, c.Start(bg), "no")
 	})
-	bubble(t, "PlainModule", func(t *testing.T) {
-		require.NoError(t, startApp(t, poolfx.PlainModule, poolfx.ConfigFile(newConfigured(t, "").path)).Stop(bg))
-	})
 }

@@ -125,14 +125,25 @@ func TestTheDrainKnowsOfDeferredWork(t *testing.T) {
 		assert.Equal(t, 3*time.Second, took)
 		db.requireNothingLost(t)
 	})
-	bubble(t, "one that is due too late is reported", func(t *testing.T) {
+	bubble(t, "one that is due just before the cutoff", func(t *testing.T) {
+		db, took, err := withDatabase(t, executor.Single(), func(p *executor.Pool, db *database) {
+			db.accept(p.ExecuteWith(bg, executor.TaskOptions{Delay: 11 * time.Second}, db.order(0)))
+		})
+		require.NoError(t, err)
+		assert.Equal(t, 11*time.Second, took)
+		db.requireNothingLost(t)
+	})
+	bubble(t, "follow-up work that is due too late is reported", func(t *testing.T) {
 		_, took, err := withDatabase(t, executor.Single(), func(p *executor.Pool, db *database) {
-			db.accept(p.ExecuteWith(bg, executor.TaskOptions{Delay: time.Hour}, db.order(0)))
+			db.accept(p.Execute(bg, func(ctx context.Context) error {
+				time.Sleep(2 * time.Second)
+				return p.ExecuteWith(ctx, executor.TaskOptions{Delay: 11 * time.Second}, db.order(0))
+			}))
 		})
 		require.ErrorContains(t, err, `executor "a": 1 dropped`)
-		assert.Zero(t, took)
+		assert.Equal(t, 2*time.Second, took)
 	})
-	bubble(t, "a long run of OnAbandon calls is a backlog that shrinks", func(t *testing.T) {
+	bubble(t, "a long run of OnAbandon calls", func(t *testing.T) {
 		db, took, err := withDatabase(t, executor.Single(), func(p *executor.Pool, db *database) {
 			for range 100 {
 				db.accept(p.ExecuteWith(bg, db.savedIfLate(100*time.Millisecond), failing))
@@ -203,7 +214,7 @@ func TestTheDrainKnowsOfDeferredWork(t *testing.T) {
 			db.accept(p.Execute(bg, func(context.Context) error { time.Sleep(200 * time.Millisecond); return b.Add(bg, 3) }))
 		})
 		require.NoError(t, err)
-		assert.Equal(t, 2*time.Second, took)
+		assert.Equal(t, 1200*time.Millisecond, took, "they are one batch")
 		db.requireNothingLost(t)
 	})
 	bubble(t, "a pool's limits spare commands, and its timeout a hook's loops", func(t *testing.T) {
@@ -231,41 +242,60 @@ func (db *database) savedIfLate(d time.Duration) executor.TaskOptions {
 	return executor.TaskOptions{Delay: time.Hour, OnAbandon: func(ctx context.Context, _ error) error { return db.loudOrder(d)(ctx) }}
 }
 
-func TestADelayedTaskThatAStartHookSubmitted(t *testing.T) {
-	withHook := func(t *testing.T, start func(*executor.Pool), stop func()) (testApp, *executor.Pool) {
-		var p *executor.Pool
-		return startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), fx.Invoke(func(lc fx.Lifecycle, a poolA) {
-			p = a.Pool
-			lc.Append(fx.StartStopHook(func() { start(p) }, stop))
-		})), p
+func TestAStartHooksTaskWithOptionsIsNoLoop(t *testing.T) {
+	// withHook has one hook that submits as it starts, and closes db as it stops.
+	withHook := func(t *testing.T, cfg executor.Config, db *database, start func(*executor.Pool)) testApp {
+		return startApp(t, poolfx.Module, poolfx.Pool("a", cfg), fx.Invoke(func(lc fx.Lifecycle, a poolA) {
+			lc.Append(fx.StartStopHook(func() { start(a.Pool) }, func() { db.closed.Store(true) }))
+		}))
 	}
-	late := executor.TaskOptions{Key: "k", Delay: time.Hour}
-	bubble(t, "is left for that hook to cancel", func(t *testing.T) {
+	bubble(t, "it is waited for, however long it has run", func(t *testing.T) {
+		db := new(database)
+		app := withHook(t, executor.Single(), db, func(p *executor.Pool) {
+			db.accept(p.ExecuteWith(bg, executor.TaskOptions{Key: "k"}, db.order(time.Minute)))
+		})
+		time.Sleep(55 * time.Second)
+		app.requireStopWithin(t, 5*time.Second)
+		db.requireNothingLost(t)
+	})
+	bubble(t, "it is saved before that hook closes the database", func(t *testing.T) {
+		db := new(database)
+		withHook(t, executor.Single(), db, func(p *executor.Pool) {
+			db.accept(p.ExecuteWith(bg, db.savedIfLate(time.Second), failing))
+		}).requireStopWithin(t, time.Second)
+		db.requireNothingLost(t)
+	})
+	bubble(t, "it keeps the pool's timeout", func(t *testing.T) {
 		var f *executor.Future[int]
-		app, _ := withHook(t, func(p *executor.Pool) {
-			f, _ = executor.SubmitWith(bg, p, late, func(context.Context) (int, error) { return 0, nil })
-		}, func() { f.Cancel() })
+		app := withHook(t, executor.Config{CorePoolSize: 1, TaskTimeout: time.Second}, new(database), func(p *executor.Pool) {
+			f, _ = executor.SubmitWith(bg, p, executor.TaskOptions{Key: "k"}, func(ctx context.Context) (int, error) { <-ctx.Done(); return 0, ctx.Err() })
+		})
+		ctx, cancel := context.WithTimeout(bg, time.Minute)
+		defer cancel()
+		_, err := f.Get(ctx)
+		assert.ErrorIs(t, err, executor.ErrTimeout)
 		app.requireStopWithin(t, 0)
 	})
-	bubble(t, "or else is dropped as soon as the pools close", func(t *testing.T) {
-		app, _ := withHook(t, func(p *executor.Pool) { assert.NoError(t, p.ExecuteWith(bg, late, failing)) }, func() {})
-		took, err := app.stop()
-		require.ErrorContains(t, err, "1 dropped")
-		assert.Zero(t, took)
-	})
-	bubble(t, "is saved before that hook closes the database", func(t *testing.T) {
-		db := new(database)
-		app, _ := withHook(t, func(p *executor.Pool) { db.accept(p.ExecuteWith(bg, db.savedIfLate(time.Second), failing)) }, func() { db.closed.Store(true) })
-		app.requireStopWithin(t, time.Second)
-		db.requireNothingLost(t)
-	})
-	bubble(t, "does not hold up the flush of those behind it on its key", func(t *testing.T) {
-		db := new(database)
-		app, p := withHook(t, func(p *executor.Pool) { assert.NoError(t, p.ExecuteWith(bg, late, failing)) }, func() { db.closed.Store(true) })
-		db.accept(p.ExecuteWith(bg, executor.TaskOptions{Key: "k"}, db.order(0)))
-		took, err := app.stop()
-		require.ErrorContains(t, err, "1 dropped")
-		assert.Zero(t, took)
-		db.requireNothingLost(t)
-	})
+}
+
+func TestADelayLongerThanTheDrainNeedsAnOnAbandon(t *testing.T) {
+	for longest, opt := range map[time.Duration]fx.Option{
+		12 * time.Second: fx.Options(),
+		48 * time.Second: fx.StopTimeout(time.Minute),
+		5 * time.Second:  poolfx.AwaitTermination(5 * time.Second),
+	} {
+		bubble(t, longest.String(), func(t *testing.T) {
+			db := new(database)
+			app := startApp(t, fx.Module("early", fx.Invoke(func(a poolA) {
+				tooLate := executor.TaskOptions{Delay: longest + 1}
+				assert.ErrorContains(t, a.ExecuteWith(bg, tooLate, failing), "waits only "+longest.String())
+				_, err := executor.SubmitWith(bg, a.Pool, tooLate, func(context.Context) (int, error) { return 0, nil })
+				assert.ErrorContains(t, err, "give it an OnAbandon")
+				db.accept(a.ExecuteWith(bg, executor.TaskOptions{Delay: longest - 1}, db.order(0)))
+				db.accept(a.ExecuteWith(bg, db.savedIfLate(0), failing))
+			})), poolfx.Module, twoPools, opt, fx.Supply(db), fx.Invoke(closeDatabaseFromInvoke))
+			app.requireStopWithin(t, longest)
+			assert.EqualValues(t, 2, db.written.Load())
+		})
+	}
 }

@@ -18,42 +18,50 @@
 //
 // # The drain
 //
-// Servers and consumers append their hooks to [Intake], and so stop first. The
-// pools then finish what they have accepted, and only after that do the other stop
-// hooks run. Without Intake the pools are still flushed before each stop hook, and
-// the log or Stop's error says if a hook ran too early.
-//
-// A flush waits for the tasks accepted so far, and for whatever those submit. It
-// refuses nothing. After the last stop hook the pools close, and refuse outside work.
+// No order of stop hooks can lose a task whose submitter got nil. The hooks on [Intake] stop first.
+// Before each other hook, a flush waits for the tasks that have been acknowledged, and for
+// whatever those submit. From the first flush on, a submitter from outside the pools waits until
+// its task is done, and gets an error if it fails: see [executor.Pool.Execute]. After the last
+// hook the pools close, and refuse outside work.
 //
 // The cutoff ends the drain. It is at 80% of fx.StopTimeout, or at [AwaitTermination]
 // if that is sooner. If Stop has no deadline, it is at AwaitTermination, or 12 s. Tasks
 // that are left then are dropped or cancelled before the next hook runs. Their Dropped
-// hooks and OnAbandon get half of what remains of the timeout.
+// hooks and OnAbandon get half of what remains of the timeout. If fx.New fails, the pools
+// are drained before it returns.
 //
-// # Tasks that belong to a hook
+// Below, U is a second, or a twelfth of a shorter drain.
 //
-// A task that a hook submits as it starts belongs to that hook, and is taken for a
-// loop: it is never reported as stuck. On fx.Lifecycle, no flush waits for it until the
-// hook has stopped. The start and the stop must then be one fx.Hook, or the annotations
+// # Waiting submitters
+//
+// They stay outside a pool while acknowledged tasks are queued in it. They give up at the cutoff,
+// or when no task of the pool has started or ended for 4U, or for U if acknowledged tasks are queued,
+// and for twice the mean run. Delays and backoffs do not count. The pool then refuses outside work.
+//
+// Groups, commands, feeds and jobs gain no wait, though what they submit may. A stop hook's own
+// submissions and command.Queue are acknowledged at once.
+//
+// While a hook is stopping, its loops, and the goroutines that its OnStart or any constructor started,
+// stop waiting after one success, until a task fails. Once the hook has taken half of the time that was
+// left, so does any goroutine with five successes that does not serve an HTTP connection. After a hook, the
+// flush waits for the submitters of that moment, and until the hook's goroutines have been quiet for U/20.
+// That may take 3U in the whole stop.
+//
+// # Loops
+//
+// A task without options that a hook submits as it starts belongs to that hook. It is never reported
+// as stuck, and has no TaskTimeout and no span. It is taken for a loop once it has run for U, and for
+// as long as it had queued, unless other such tasks are still queued. No flush then waits for it
+// until the hook has stopped. The start and the stop must be one fx.Hook, or the annotations
 // fx.OnStart and fx.OnStop in that order. Submit from the hook's own goroutine: once an
 // Intake hook has started, no other counts. A loop that a constructor or an fx.Invoke
 // submits belongs to no hook, so it needs [executor.UntilDrain].
 //
-// # When a hook runs too early
+// # What Stop reports
 //
-// A pool cannot see that a task found its database closed, so poolfx judges by timing
-// and by counts. If tasks other than loops ran during or after a stop hook that is not
-// on Intake, one warning names the hooks, even if no task failed. Stop returns an error
-// in these cases:
-//
-//   - Work arrived after a hook, or was left behind by its flush, and then at least five
-//     and most of a pool's tasks failed, unless most had been failing before.
-//   - A flush's backlog did not shrink for half the time to the cutoff, so the hook ran
-//     anyway. The first flush after Intake waits until the cutoff instead, and so does one
-//     that finds a job running.
-//   - A producer kept the backlog up, and waiting would not have left enough time, so
-//     the hook ran early. That is no error if this hook stopped the producer.
-//
-// [DependsOn] changes the last two.
+// It returns an [*executor.DrainError] for the tasks that were left at the cutoff, for submitters that
+// gave up, for tasks that waited behind loops while a hook ran, and for acknowledged tasks that failed after an
+// ordinary hook had begun. An error that was read from a future is excused, and so is a loop that returns
+// context.Canceled or ErrShutdown. One warning names the hooks that tasks outlived, and another counts what a pool's own
+// policy dropped.
 package poolfx

@@ -1,11 +1,11 @@
 package poolfx
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.uber.org/fx"
@@ -31,7 +31,6 @@ func AwaitTermination(d time.Duration) fx.Option {
 type budget time.Duration
 
 const drainAdvice = "put the hooks of whatever brings work in on poolfx.Intake, " +
-	"name the resources that tasks use with poolfx.DependsOn, " +
 	"or allow more time with poolfx.AwaitTermination and fx.StopTimeout; " +
 	"an endless loop needs executor.UntilDrain, or one fx.Hook that both starts and stops it"
 
@@ -39,17 +38,14 @@ const drainAdvice = "put the hooks of whatever brings work in on poolfx.Intake, 
 // lifecycle decorator needs it.
 type drain struct {
 	// Set during fx.New.
-	lifecycle *lifecycle // nil under PlainModule
-	registry  *executor.Registry
-	pools     access.Registry
-	log       *zap.Logger
-	dependsOn bool
-	nested    bool
-	last      []func(context.Context) error // see afterwards
+	lifecycle   *lifecycle
+	stopTimeout time.Duration
+	registry    *executor.Registry
+	pools       access.Registry
+	log         *zap.Logger
+	last        []func(context.Context) error // see afterwards
 
-	hookStarted atomic.Bool // fx has run start, and so will run finish
-	intake      intakeHooks
-	report      stopReport
+	intake intakeHooks
 
 	mu      sync.Mutex // fx may abandon a hook that is still running
 	budget  budget
@@ -58,38 +54,37 @@ type drain struct {
 	silence func()      // ends the progress log
 	disarm  func() bool // the fallback for when fx skips finish
 	closed  bool
-	lost    error // from closing the pools, until a hook has returned it
+	lost    error // from closing the pools
+	stopped []stoppedHook
 
 	finishing sync.Once
 	result    error
 }
 
-func newDrain() *drain { return new(drain) }
+func newDrain() *drain { return &drain{stopTimeout: fx.DefaultTimeout} }
 
-// flushes reports whether the lifecycle is decorated.
-func (d *drain) flushes() bool { return d.lifecycle != nil }
+// started reports whether every OnStart has succeeded.
+func (d *drain) started() bool { return d.lifecycle.unstarted.Load() == 0 }
 
-// seesAllHooks reports whether every hook of the app goes through the decorator.
-func (d *drain) seesAllHooks() bool { return d.flushes() && !d.nested }
-
-// started reports whether every OnStart has succeeded. Under PlainModule that
-// cannot be known, and it says yes.
-func (d *drain) started() bool { return !d.flushes() || d.lifecycle.unstarted.Load() == 0 }
-
-// attach hands the drain its pools. lc is at the point where they are built.
-func (d *drain) attach(lc fx.Lifecycle, r *executor.Registry, log *zap.Logger, b budget, dependsOn bool) {
-	d.registry, d.pools, d.log, d.budget, d.dependsOn = r, access.RegistryOf(r), log, b, dependsOn
-	switch {
-	case !d.flushes():
-		lc.Append(fx.Hook{OnStart: d.start, OnStop: d.finish})
-	case dependsOn:
-		d.lifecycle.inner.Append(fx.Hook{OnStop: d.close})
-	}
+// attach hands the drain its pools.
+func (d *drain) attach(r *executor.Registry, log *zap.Logger, b budget) {
+	d.registry, d.pools, d.log = r, access.RegistryOf(r), log
+	d.setBudget(b)
 }
 
-// afterwards has stop run once the drain has ended: after all other stop hooks
-// under Module, and straight after the pools have closed under PlainModule. It
-// runs even if the start failed. Call it during fx.New.
+// setBudget is called during fx.New, or with mu held.
+func (d *drain) setBudget(b budget) {
+	d.budget = b
+	d.pools.LimitDelays(b.within(d.stopTimeout))
+}
+
+// within returns how long the drain may take, if the whole stop has the given time.
+func (b budget) within(stopTimeout time.Duration) time.Duration {
+	most := setting.LongestDrain(stopTimeout)
+	return min(cmp.Or(time.Duration(b), most), most)
+}
+
+// afterwards has stop run after all other stop hooks, even if the start failed. Call it during fx.New.
 func (d *drain) afterwards(stop func(context.Context) error) { d.last = append(d.last, stop) }
 
 func (d *drain) start(ctx context.Context) error {
@@ -97,11 +92,17 @@ func (d *drain) start(ctx context.Context) error {
 		return errors.New("poolfx: the app was stopped and its pools are closed, so it cannot start again: build a new one with fx.New")
 	}
 	runOf(ctx).join(d)
-	d.hookStarted.Store(true)
-	if d.nested {
-		warnNested(d.log)
-	}
 	return nil
+}
+
+// HandleError drains the pools when fx.New has failed, since no hook will. An Invoke may
+// have submitted tasks by then.
+func (d *drain) HandleError(error) {
+	if d.pools != nil {
+		ctx, cancel := context.WithTimeout(context.Background(), d.stopTimeout)
+		defer cancel()
+		_ = d.finish(ctx) // it logs what was lost
+	}
 }
 
 // begin fixes the cutoff at the first stop hook, tells the pools that the app is
@@ -114,53 +115,30 @@ func (d *drain) begin(ctx context.Context) (cutoff time.Time, open bool) {
 	}
 
 	d.began = time.Now()
-	allowed := time.Duration(d.budget)
+	allowed := cmp.Or(time.Duration(d.budget), setting.LongestDrain(fx.DefaultTimeout))
 	if deadline, ok := ctx.Deadline(); ok {
-		if most := setting.LongestDrain(deadline.Sub(d.began)); allowed == 0 || most < allowed {
-			allowed = most
-		}
-	} else if allowed == 0 {
-		allowed = setting.LongestDrain(fx.DefaultTimeout)
+		allowed = d.budget.within(deadline.Sub(d.began))
 	}
 	d.cutoff = d.began.Add(allowed)
 	d.pools.BeginStop(d.cutoff)
-	d.report.began = d.sample()
 	d.silence = every(time.Second, d.logProgress)
 	// If another hook outlasts ctx, fx skips ours. The workers must still end.
 	d.disarm = context.AfterFunc(ctx, func() { _ = d.finish(ctx) })
 	return d.cutoff, true
 }
 
-// newCutoff shares the cutoff with the packages whose stop hooks must keep it.
-func newCutoff(d *drain) (access.Cutoff, access.PeekCutoff) {
-	fix := func(ctx context.Context) time.Time {
-		cutoff, _ := d.begin(stopContext(ctx))
-		return cutoff
+// flush waits for the acknowledged work, apart from the loops of the hooks up to unstopped. If
+// it reaches the cutoff it closes the pools there, so that no task is started after the next hook.
+func (d *drain) flush(ctx context.Context, unstopped access.HookID) {
+	cutoff, open := d.begin(ctx)
+	if !open {
+		return
 	}
-	peek := func() (time.Time, bool) {
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		return d.cutoff, !d.began.IsZero()
+	untilCutoff, cancel := context.WithDeadline(ctx, cutoff)
+	defer cancel()
+	if !d.pools.Flush(untilCutoff, unstopped) {
+		d.closePools(ctx)
 	}
-	return fix, peek
-}
-
-// close is the stop hook that closes the pools. It returns what that cost, unless
-// it already has.
-func (d *drain) close(ctx context.Context) error {
-	ctx = stopContext(ctx)
-	d.stopIntake(ctx)
-	// A flush refuses nothing, which closing does. It also shows whether a hook that
-	// the last flush gave way to has stopped the producer.
-	if d.intake.awaitFlush() && d.seesAllHooks() || d.report.gaveWayLast() && !d.dependsOn {
-		d.flush(ctx, 0, true)
-	}
-	d.closePools(ctx)
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	lost := d.lost
-	d.lost = nil
-	return lost
 }
 
 // closePools closes the pools, unless they have been.
@@ -199,25 +177,18 @@ func (d *drain) closePools(ctx context.Context) {
 func (d *drain) finish(ctx context.Context) error {
 	ctx = stopContext(ctx)
 	d.finishing.Do(func() {
-		errs := []error{d.close(ctx)}
+		d.stopIntake(ctx)
+		d.flush(ctx, 0) // it refuses nothing, which closing does
+		d.closePools(ctx)
 		d.mu.Lock()
 		d.disarm()
+		errs := []error{d.lost}
 		d.mu.Unlock()
-		final := d.sample()
-		d.report.warn(d.log, final)
-		errs = append(errs, d.report.verdict(final, d.dependsOn))
+		d.warn()
 		for _, stop := range d.last {
 			errs = append(errs, stop(ctx))
 		}
 		d.result = errors.Join(errs...)
 	})
 	return d.result
-}
-
-func (d *drain) logProgress() {
-	for _, p := range d.registry.Pools() {
-		if s := p.Stats(); s.Active+s.Queued > 0 {
-			d.log.Info("draining", zap.String("pool", p.Name()), zap.Int("active", s.Active), zap.Int("queued", s.Queued))
-		}
-	}
 }

@@ -120,7 +120,7 @@ func TestDrain(t *testing.T) {
 func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
 	// consumers runs two loops on a, which pass orders to target, between a
 	// database and a later hook.
-	consumers := func(t *testing.T, target string, until func(context.Context, <-chan struct{}) (<-chan struct{}, func())) {
+	consumers := func(t *testing.T, target string, until func(context.Context, <-chan struct{}) (<-chan struct{}, func())) (time.Duration, error) {
 		var db *database
 		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Fixed(2)), poolfx.Pool("b", executor.Fixed(32)),
 			fx.Invoke(func(lc fx.Lifecycle, a poolA, r *executor.Registry) {
@@ -145,21 +145,34 @@ func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
 				))
 				lc.Append(fx.StopHook(func() { time.Sleep(5 * time.Millisecond) }))
 			}))
-		time.Sleep(50 * time.Millisecond)
-		app.requireStopWithin(t, 100*time.Millisecond)
+		time.Sleep(1050 * time.Millisecond) // long enough to be taken for loops
+		took, err := app.stop()
 		db.requireNothingLost(t)
+		return took, err
 	}
-	for name, target := range map[string]string{"another pool": "b", "their own, fully held pool": "a"} {
-		bubble(t, "ended by UntilDrain, feeding "+name, func(t *testing.T) {
-			consumers(t, target, func(ctx context.Context, _ <-chan struct{}) (<-chan struct{}, func()) {
-				ctx, cancel := executor.UntilDrain(ctx)
-				return ctx.Done(), cancel
-			})
-		})
-		bubble(t, "ended in their own OnStop, feeding "+name, func(t *testing.T) {
-			consumers(t, target, func(_ context.Context, quit <-chan struct{}) (<-chan struct{}, func()) { return quit, func() {} })
+	untilDrain := func(ctx context.Context, _ <-chan struct{}) (<-chan struct{}, func()) {
+		ctx, cancel := executor.UntilDrain(ctx)
+		return ctx.Done(), cancel
+	}
+	untilOnStop := func(_ context.Context, quit <-chan struct{}) (<-chan struct{}, func()) { return quit, func() {} }
+	for name, until := range map[string]func(context.Context, <-chan struct{}) (<-chan struct{}, func()){"UntilDrain": untilDrain, "their own OnStop": untilOnStop} {
+		bubble(t, "ended by "+name+", feeding another pool", func(t *testing.T) {
+			took, err := consumers(t, "b", until)
+			require.NoError(t, err)
+			assert.Less(t, took, 100*time.Millisecond)
 		})
 	}
+	const backlog = 1100 * time.Millisecond
+	bubble(t, "ended by UntilDrain, feeding their own, fully held pool", func(t *testing.T) {
+		took, err := consumers(t, "a", untilDrain)
+		require.NoError(t, err)
+		assert.Less(t, took, backlog)
+	})
+	bubble(t, "ended by their own OnStop, and so leaving their own pool's tasks to run after a hook", func(t *testing.T) {
+		took, err := consumers(t, "a", untilOnStop)
+		require.ErrorContains(t, err, "left behind loops")
+		assert.Less(t, took, backlog)
+	})
 	bubble(t, "started and ended by the annotations fx.OnStart and fx.OnStop", func(t *testing.T) {
 		type service struct {
 			pool *executor.Pool
@@ -173,7 +186,7 @@ func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
 			}),
 			fx.OnStop(func(s service) { close(s.quit) }),
 		)))
-		app.requireStopWithin(t, 0)
+		app.requireStopWithin(t, time.Second)
 	})
 	bubble(t, "a start hook and a stop hook appended apart are not one", func(t *testing.T) {
 		db := new(database)
@@ -209,7 +222,7 @@ func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
 		synctest.Wait()
 		_, cancel := executor.UntilDrain(stale)
 		defer cancel()
-		app.requireStopWithin(t, 0)
+		app.requireStopWithin(t, time.Second)
 	})
 	bubble(t, "a task's follow-up counts even if it has the loop's context", func(t *testing.T) {
 		var db *database
@@ -272,7 +285,7 @@ func TestTasksThatWillNotEnd(t *testing.T) {
 		require.ErrorAs(t, err, &left)
 		assert.Equal(t, []executor.Undrained{{Pool: "a", Dropped: 2, Running: []string{"a-0"}}}, left.Pools)
 		assert.ErrorContains(t, err, `executor "a": 2 dropped, 1 still running on a-0`)
-		assert.Positive(t, app.logs.FilterMessageSnippet("before accepted tasks have finished").Len())
+		assert.Equal(t, 1, app.logs.FilterMessage("drain ended with tasks left").Len())
 	})
 	bubble(t, "one that resubmits for ever", func(t *testing.T) {
 		took, _, err := run(t, func(p *executor.Pool) (again executor.Task) {
@@ -299,20 +312,17 @@ func TestTasksThatWillNotEnd(t *testing.T) {
 		assert.Equal(t, 12*time.Second, time.Since(start))
 		time.Sleep(time.Hour)
 	})
-	bubble(t, "one that outlives a flush is reported, and later flushes skip it", func(t *testing.T) {
+	bubble(t, "one that is slow is waited for before any hook", func(t *testing.T) {
 		var stops []time.Duration
 		start := time.Now()
 		hook := fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StopHook(func() { stops = append(stops, time.Since(start)) })) })
 		app := startApp(t, poolfx.Module, twoPools, hook, hook,
 			fx.Invoke(func(a poolA) error { return a.Execute(bg, new(database).order(8*time.Second)) }))
-		took, err := app.stop()
-		assert.Equal(t, []time.Duration{6 * time.Second, 6 * time.Second}, stops)
-		assert.Equal(t, 8*time.Second, took)
-		require.ErrorAs(t, err, new(*executor.DrainError))
-		assert.Regexp(t, `a-0.*DependsOn.*AwaitTermination`, err.Error())
+		app.requireStopWithin(t, 8*time.Second)
+		assert.Equal(t, []time.Duration{8 * time.Second, 8 * time.Second}, stops)
 	})
 	bubble(t, "slow Dropped hooks do not make fx skip later stop hooks", func(t *testing.T) {
-		took, _, err := run(t, deaf, poolfx.DependsOn[*database](), fx.Provide(newDatabase), poolfx.Hooks(func() executor.Hooks {
+		took, _, err := run(t, deaf, poolfx.Hooks(func() executor.Hooks {
 			return executor.Hooks{Dropped: func(context.Context, error) { time.Sleep(time.Minute) }}
 		}))
 		assert.Equal(t, 13500*time.Millisecond, took)
@@ -352,12 +362,12 @@ func TestOverload(t *testing.T) {
 		require.NoError(t, err)
 		db.requireNothingLost(t)
 	})
-	bubble(t, "a flush that would make things worse gives way to the hook that stops the producer", func(t *testing.T) {
-		db, err := overload(t, 4*time.Second)
+	bubble(t, "so is one that takes most of the drain, since the server cannot add to it", func(t *testing.T) {
+		db, err := overload(t, 11*time.Second)
 		require.NoError(t, err)
 		db.requireNothingLost(t)
 	})
-	bubble(t, "also if the work is queued commands", func(t *testing.T) {
+	bubble(t, "queued commands, which cannot be held back, get a second flush", func(t *testing.T) {
 		var db *database
 		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), poolfx.Command("a", command.Config{Timeout: time.Hour}),
 			fx.Invoke(fx.Annotate(func(lc fx.Lifecycle, c *command.Command) {
@@ -369,13 +379,8 @@ func TestOverload(t *testing.T) {
 					db.accept(nil)
 				}
 			}, fx.ParamTags("", `name:"a"`))))
-		time.Sleep(4 * time.Second)
+		time.Sleep(3 * time.Second)
 		_, err := app.stop()
-		require.NoError(t, err)
-		db.requireNothingLost(t)
-	})
-	bubble(t, "the next flush then has all the time that is left", func(t *testing.T) {
-		db, err := overload(t, 9*time.Second)
 		require.NoError(t, err)
 		db.requireNothingLost(t)
 	})
@@ -392,12 +397,7 @@ func TestOverload(t *testing.T) {
 			other = newDatabase(lc)
 			other.accept(b.Execute(bg, other.order(5*time.Second)))
 		}))
-		require.ErrorContains(t, err, "backlog was growing")
-		other.requireNothingLost(t)
-	})
-	bubble(t, "and with DependsOn is not lost at all", func(t *testing.T) {
-		db, err := overload(t, 9*time.Second, poolfx.DependsOn[*database]())
 		require.NoError(t, err)
-		db.requireNothingLost(t)
+		other.requireNothingLost(t)
 	})
 }

@@ -24,12 +24,10 @@ type earlyMux struct {
 func watchMux(asking fx.Option) fx.Option {
 	setBuilding := func(building bool) fx.Option {
 		return fx.Invoke(func(d *drain) {
-			if d.flushes() {
-				m := &d.lifecycle.mux
-				m.mu.Lock()
-				defer m.mu.Unlock()
-				m.building = building
-			}
+			m := &d.lifecycle.mux
+			m.mu.Lock()
+			defer m.mu.Unlock()
+			m.building = building
 		})
 	}
 	return fx.Options(setBuilding(true), asking, setBuilding(false))

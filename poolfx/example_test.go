@@ -99,11 +99,10 @@ func ExampleRun() {
 	// database closed
 }
 
-func ExampleDependsOn() {
+func ExampleAwaitTermination() {
 	startAndStop(
 		poolfx.Module,
 		poolfx.Pool("orders", executor.Config{CorePoolSize: 8, QueueCapacity: 100}),
-		poolfx.DependsOn[*DB](),
 		poolfx.AwaitTermination(20*time.Second),
 		fx.StopTimeout(25*time.Second),
 

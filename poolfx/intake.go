@@ -2,7 +2,6 @@ package poolfx
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -17,27 +16,21 @@ import (
 //
 //	func NewServer(lc poolfx.Intake, ...) *http.Server
 //
+// An app is safe without it, but its submitters may have to wait during a stop, and get
+// errors. With it they never do.
+//
 // Its hooks start in their usual place. Those that have started stop before all
 // other hooks, in reverse order among themselves, with a context that ends at the
 // drain's cutoff. By then readiness is OUT_OF_SERVICE and UntilDrain contexts have
 // ended, but the pools still accept work. The pools then finish their backlog
-// before any other hook runs, so the order of constructors no longer matters.
+// before any other hook runs.
 //
 // Do not put a database, or anything else that tasks use, on Intake.
-//
-// Under [PlainModule] or a nested [Module], Intake hooks stop together, no later
-// than the last one's usual place, and one flush follows. Other hooks may have
-// stopped by then.
 type Intake interface{ Append(fx.Hook) }
 
 // newIntake must not depend on the registry: a server could then not be built
-// before the pools.
-func newIntake(lc fx.Lifecycle, d *drain) Intake {
-	if d.flushes() {
-		return intakeLifecycle{d.lifecycle}
-	}
-	return intakeLifecycle{&lifecycle{inner: lc, drain: d}}
-}
+// before the pools. It asks for the lifecycle so that fx decorates that.
+func newIntake(_ fx.Lifecycle, d *drain) Intake { return intakeLifecycle{d.lifecycle} }
 
 type intakeLifecycle struct{ *lifecycle }
 
@@ -60,44 +53,26 @@ func (l intakeLifecycle) Append(h fx.Hook) {
 		d.intake.add(hook)
 		return nil
 	})
-	h.OnStop = func(ctx context.Context) error { return d.intakeHookReached(stopContext(ctx), n, hook) }
+	h.OnStop = func(ctx context.Context) error {
+		d.stopIntake(stopContext(ctx))
+		return d.intake.errorOf(hook)
+	}
 	l.inner.Append(h)
 }
 
-// intakeHookReached runs when fx comes to the usual place of intake hook n.
-func (d *drain) intakeHookReached(ctx context.Context, n access.HookID, hook *intakeHook) error {
-	stoppedNow := d.stopIntake(ctx)
-	var err error
-	switch {
-	case !d.hookStarted.Load(): // under PlainModule, after a start that failed before the pools' own hook
-		err = d.finish(ctx)
-	case stoppedNow && !d.seesAllHooks(): // the next hook may be one that no flush precedes
-		if !d.flushes() {
-			n = 0
-		}
-		d.report.hookBegan(unseenHooks, d.flush(ctx, n, false))
-	}
-	return errors.Join(d.intake.errorOf(hook), err)
-}
-
-// unseenHooks stands in a report for the hooks that poolfx does not wrap.
-const unseenHooks = "outside poolfx.Module"
-
 // stopIntake begins the stop, and runs the OnStop of each intake hook that is still
-// running. It reports whether there was any.
-func (d *drain) stopIntake(ctx context.Context) (stoppedAny bool) {
+// running.
+func (d *drain) stopIntake(ctx context.Context) {
 	cutoff, _ := d.begin(ctx)
 	for ctx.Err() == nil { // as fx does, skip the rest once the stop has timed out
 		hook := d.intake.pop()
 		if hook == nil {
 			break
 		}
-		stoppedAny = true
 		if hook.onStop != nil {
 			d.intake.setError(hook, d.stopIntakeHook(ctx, cutoff, hook))
 		}
 	}
-	return stoppedAny
 }
 
 func (d *drain) stopIntakeHook(ctx context.Context, cutoff time.Time, hook *intakeHook) error {
@@ -111,8 +86,7 @@ func (d *drain) stopIntakeHook(ctx context.Context, cutoff time.Time, hook *inta
 type intakeHooks struct {
 	mu      sync.Mutex // fx may abandon a hook that is still running
 	started []*intakeHook
-	stopped int  // how many of them, counted from the last, have begun to stop
-	flushed bool // a flush has begun since then
+	stopped int // how many of them, counted from the last, have begun to stop
 }
 
 type intakeHook struct {
@@ -143,19 +117,6 @@ func (s *intakeHooks) pop() *intakeHook {
 	}
 	s.stopped++
 	return s.started[len(s.started)-s.stopped]
-}
-
-// awaitFlush reports whether intake has stopped, and no flush has followed yet.
-func (s *intakeHooks) awaitFlush() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.stopped > 0 && !s.flushed
-}
-
-func (s *intakeHooks) flushBegan() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.flushed = true
 }
 
 func (s *intakeHooks) setError(h *intakeHook, err error) {

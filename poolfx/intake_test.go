@@ -97,16 +97,14 @@ func TestIntakeHooks(t *testing.T) {
 		assert.Equal(t, []string{"start a", "start b", "stop a", "stop b"}, e.list)
 	})
 	bubble(t, "let one task take all the time to the cutoff", func(t *testing.T) {
-		for _, opt := range []fx.Option{fx.Options(), poolfx.DependsOn[*database]()} {
-			var db *database
-			app := startApp(t, poolfx.Module, twoPools, opt, new(events).intake("a"), fx.Provide(newDatabase), fx.Populate(&db),
-				fx.Invoke(func(lc fx.Lifecycle, a poolA) {
-					lc.Append(fx.StopHook(func() { db.closed.Store(true) }))
-					db.accept(a.Execute(bg, db.order(11*time.Second)))
-				}))
-			app.requireStopWithin(t, 11*time.Second)
-			db.requireNothingLost(t)
-		}
+		var db *database
+		app := startApp(t, poolfx.Module, twoPools, new(events).intake("a"), fx.Provide(newDatabase), fx.Populate(&db),
+			fx.Invoke(func(lc fx.Lifecycle, a poolA) {
+				lc.Append(fx.StopHook(func() { db.closed.Store(true) }))
+				db.accept(a.Execute(bg, db.order(11*time.Second)))
+			}))
+		app.requireStopWithin(t, 11*time.Second)
+		db.requireNothingLost(t)
 	})
 	bubble(t, "own loops that are not reported as stuck", func(t *testing.T) {
 		var pool *executor.Pool
@@ -117,34 +115,6 @@ func TestIntakeHooks(t *testing.T) {
 		assert.True(t, pool.Workers()[0].LongLived)
 		app.requireStopWithin(t, 0)
 	})
-	bubble(t, "can be given to the resource that DependsOn names", func(t *testing.T) {
-		app := startApp(t, poolfx.Module, poolfx.DependsOn[*server](), fx.Provide(func(poolfx.Intake) *server { return nil }))
-		app.requireStopWithin(t, 0)
-	})
-}
-
-func TestIntakeWhenOtherHooksAreUnseen(t *testing.T) {
-	for name, module := range map[string]fx.Option{"PlainModule": poolfx.PlainModule, "nested": fx.Module("infra", poolfx.Module)} {
-		bubble(t, name+": they stop together, and a flush follows", func(t *testing.T) {
-			var e events
-			app := startApp(t, module, twoPools, e.intake("a"), e.ordinary("b"), e.intake("c"), e.ordinary("d"), e.slowTask())
-			app.requireStopWithin(t, time.Second)
-			assert.Equal(t, []string{"stop d", "stop c", "stop a", "task", "stop b"}, e.list[4:])
-		})
-		bubble(t, name+": also if they were appended before the pools were built", func(t *testing.T) {
-			var e events
-			app := startApp(t, fx.Module("early", e.intake("a")), module, twoPools, e.slowTask())
-			app.requireStopWithin(t, time.Second)
-			assert.Equal(t, []string{"start a", "stop a", "task"}, e.list)
-		})
-		bubble(t, name+": a start that fails before the pools' own hook leaves nothing running", func(t *testing.T) {
-			var e events
-			failing := fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StartHook(func() error { return assert.AnError })) })
-			app := newApp(fx.Module("early", e.intake("a"), failing), module, twoPools, e.slowTask())
-			require.ErrorIs(t, app.Start(bg), assert.AnError)
-			assert.Equal(t, []string{"start a", "stop a", "task"}, e.list)
-		})
-	}
 }
 
 func TestSomeoneElsesHooksCanBePutOnIntake(t *testing.T) {
@@ -204,6 +174,7 @@ func TestAStartHookOwnsOnlyWhatItSubmits(t *testing.T) {
 					through(a.Pool, func() { assert.NoError(t, a.Execute(bg, func(context.Context) error { <-quit; return nil })) })
 				}, func() { close(quit) }))
 			}))
+			time.Sleep(time.Second)
 			app.requireStopWithin(t, 0)
 		})
 	}

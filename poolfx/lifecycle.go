@@ -17,6 +17,10 @@ import (
 // as the logger: fx would run that constructor twice.
 func decorateLifecycle(inner fx.Lifecycle, d *drain) fx.Lifecycle {
 	d.lifecycle = &lifecycle{inner: inner, drain: d}
+	if app := appOf(inner); app != nil {
+		d.stopTimeout = app.StopTimeout()
+		onError(app, d)
+	}
 	inner.Append(fx.Hook{OnStart: d.lifecycle.start, OnStop: d.finish}) // first, so it stops last
 	return d.lifecycle
 }
@@ -27,7 +31,6 @@ type lifecycle struct {
 	inner     fx.Lifecycle
 	drain     *drain
 	hooks     atomic.Uint32 // appended so far, and so the number of the last
-	firstStop atomic.Uint32 // the number of the hook whose OnStop runs last
 	unstarted atomic.Int32  // OnStart hooks that have yet to succeed
 	sealed    atomic.Bool   // the start has begun, so fx will run no hook appended from now on
 	mux       earlyMux
@@ -47,7 +50,7 @@ func (l *lifecycle) start(ctx context.Context) error {
 // nextID numbers a hook. In an app with more hooks than there are numbers, the
 // last ones share one, and so each other's loops.
 func (l *lifecycle) nextID() access.HookID {
-	return access.HookID(min(l.hooks.Add(1), uint32(access.IntakeHook-1)))
+	return access.HookID(min(l.hooks.Add(1), uint32(access.LastHook)))
 }
 
 func (l *lifecycle) Append(h fx.Hook) {
@@ -64,7 +67,6 @@ func (l *lifecycle) Append(h fx.Hook) {
 	}
 	if onStop != nil {
 		name := stopName(h)
-		l.firstStop.CompareAndSwap(0, uint32(n))
 		l.mux.stopHookAppended(name)
 		h.OnStop = func(ctx context.Context) error { return l.stopHook(stopContext(ctx), n, name, onStop) }
 	}
@@ -93,6 +95,21 @@ func (l *lifecycle) wrapStart(n access.HookID, owner func() access.HookID, onSta
 	}
 }
 
+// startJobs is called when the last start hook, to which fx gave ctx, has succeeded. The
+// app may yet fail to start, if that hook outlasted the start's time or a signal.
+//
+// A job needs no stop hook. It ends with its pool, which is flushed before the first ordinary one.
+func (l *lifecycle) startJobs(ctx context.Context) {
+	if r := runOf(ctx); r != nil {
+		ctx = r.starting
+	}
+	if ctx.Err() == nil {
+		for _, job := range l.jobs {
+			job.Start()
+		}
+	}
+}
+
 // callApart calls hook on a goroutine of its own, so that the goroutines that it
 // starts can be told from those of earlier hooks. It returns false, and leaves the
 // hook running, if giveUp is closed first.
@@ -118,8 +135,8 @@ func callApart(hook func() error, giveUp <-chan struct{}) (returned bool, err er
 func (l *lifecycle) stopHook(ctx context.Context, n access.HookID, name string, onStop func(context.Context) error) error {
 	d := l.drain
 	d.stopIntake(ctx)
-	record := d.report.hookBegan(name, d.flush(ctx, n, uint32(n) == l.firstStop.Load()))
-	defer func() { d.report.hookEnded(record, d.sample()) }()
+	d.flush(ctx, n)
+	d.recordHook(name)
 	defer d.pools.EnterHook(access.Hook{ID: n, Stopping: true, WithChildren: true})()
 	return onStop(ctx)
 }
@@ -147,9 +164,4 @@ func withNames(h fx.Hook) fx.Hook {
 		return h
 	}
 	return fx.StartStopHook(h.OnStart, h.OnStop)
-}
-
-// stopName returns the name that fx logs for the OnStop of a hook from withNames.
-func stopName(h fx.Hook) string {
-	return reflect.ValueOf(h).FieldByName("onStopName").String()
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -45,17 +46,15 @@ func TestAFailedStartDrainsAndEndsTheWorkers(t *testing.T) {
 }
 
 func TestStopTwiceAndRestart(t *testing.T) {
-	for _, module := range []fx.Option{poolfx.Module, poolfx.PlainModule} {
-		app := startApp(t, module, twoPools, fx.Invoke(newDatabase))
-		require.NoError(t, app.Stop(bg))
-		require.NoError(t, app.Stop(bg))
-		require.ErrorContains(t, app.Start(bg), "cannot start again")
-	}
+	app := startApp(t, poolfx.Module, twoPools, fx.Invoke(newDatabase))
+	require.NoError(t, app.Stop(bg))
+	require.NoError(t, app.Stop(bg))
+	require.ErrorContains(t, app.Start(bg), "cannot start again")
 }
 
 func TestAnAppThatNeverStartsLeavesNoGoroutine(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	opts := fx.Options(fx.NopLogger, poolfx.Module, twoPools, fx.Provide(newDatabase), poolfx.DependsOn[*database]())
+	opts := fx.Options(fx.NopLogger, poolfx.Module, twoPools, fx.Provide(newDatabase))
 	require.NoError(t, fx.ValidateApp(opts, fx.Invoke(func(poolA) {})))
 	require.ErrorIs(t, fx.New(opts, fx.Invoke(func(poolA) error { return assert.AnError })).Err(), assert.AnError)
 }
@@ -70,12 +69,61 @@ func TestTwoAppsShareNothing(t *testing.T) {
 	second.RequireStop()
 }
 
-func TestATestCanReplaceAPool(t *testing.T) {
-	replacement := executortest.New(t, executor.Single())
-	var got poolA
-	app := fxtest.New(t, poolfx.Module, twoPools, fx.Populate(&got), fx.Replace(fx.Annotate(replacement, fx.ResultTags(`name:"a"`))))
-	app.RequireStart().RequireStop()
-	assert.Same(t, replacement, got.Pool)
+func TestAReplacedPool(t *testing.T) {
+	replace := func(p *executor.Pool) fx.Option { return fx.Replace(fx.Annotate(p, fx.ResultTags(`name:"a"`))) }
+	for name, with := range map[string]func(*executor.Pool) fx.Option{
+		"fx.Replace": replace,
+		"fx.Decorate": func(p *executor.Pool) fx.Option {
+			return fx.Decorate(fx.Annotate(func() *executor.Pool { return p }, fx.ResultTags(`name:"a"`)))
+		},
+	} {
+		bubble(t, "is drained after "+name, func(t *testing.T) {
+			replacement := executortest.New(t, executor.Single())
+			var db *database
+			app := startApp(t, fx.Invoke(func(lc fx.Lifecycle, a poolA, b poolB) {
+				assert.Same(t, replacement, a.Pool)
+				db = newDatabase(lc)
+				for range 20 {
+					db.accept(a.Execute(bg, func(context.Context) error {
+						time.Sleep(100 * time.Millisecond)
+						return b.Execute(bg, db.order(time.Second))
+					}))
+				}
+			}), poolfx.Module, twoPools, with(replacement))
+			app.requireStopWithin(t, 3*time.Second)
+			db.requireNothingLost(t)
+			assert.Equal(t, executor.Terminated, replacement.Stats().State)
+		})
+	}
+	bubble(t, "is refused if the drain cannot take it over", func(t *testing.T) {
+		used := executortest.New(t, executor.Single())
+		used.Prestart()
+		assert.Regexp(t, `the pool "a" was replaced.*used already.*Reconfigure`, newApp(poolfx.Module, twoPools, replace(used)).Err())
+		foreign, err := executor.NewRegistry().New("other", executor.Single())
+		require.NoError(t, err)
+		assert.ErrorContains(t, newApp(poolfx.Module, twoPools, replace(foreign)).Err(), "another registry")
+	})
+}
+
+func TestAFailedNewDrainsWhatAnInvokeSubmitted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, bystander := new(database), new(poolA)
+		other := startApp(t, poolfx.Module, twoPools, fx.Populate(bystander))
+		var pool *executor.Pool
+		app := newApp(poolfx.Module, twoPools, fx.Invoke(
+			func(a poolA) { pool = a.Pool; db.accept(a.Execute(bg, db.order(time.Second))) },
+			func() error { return assert.AnError }))
+		require.ErrorIs(t, app.Err(), assert.AnError)
+		assert.EqualValues(t, 1, db.written.Load())
+		assert.Equal(t, executor.Terminated, pool.Stats().State)
+		assert.Equal(t, executor.Running, bystander.Stats().State)
+		other.requireStopWithin(t, 0)
+	})
+}
+
+func TestANestedModuleIsRefused(t *testing.T) {
+	assert.ErrorContains(t, newApp(fx.Module("infra", poolfx.Module), twoPools).Err(), "pass it to fx.New itself")
+	assert.NoError(t, newApp(fx.Options(poolfx.Module), fx.Module("infra", twoPools)).Err())
 }
 
 func TestATestCanResizeADeclaredPool(t *testing.T) {

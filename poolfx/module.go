@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"go.uber.org/fx"
-	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/access"
@@ -13,8 +12,9 @@ import (
 )
 
 // Module provides the *executor.Registry, builds the declared pools, and drains
-// them when the application stops. Pass it to fx.New itself: inside an
-// fx.Module it does not see the stop hooks outside, and warns of that.
+// them when the application stops. Pass it to fx.New itself, which fails if it is inside
+// an fx.Module. It sees the app's hooks by decorating fx.Lifecycle, so an app that has a
+// decorator of its own puts that inside an fx.Module.
 //
 // It provides the [Intake] for the hooks of servers and consumers. It also provides
 // a pool named "applicationTaskExecutor", built only if it is injected: 8 workers
@@ -23,14 +23,7 @@ import (
 //
 // Environment variables that start with POOLFX_ override what code declares;
 // see [ConfigFile].
-var Module = fx.Options(fx.Decorate(decorateLifecycle), PlainModule)
-
-// PlainModule is [Module] for an application that decorates fx.Lifecycle
-// itself, which fx allows only once. It does not flush before each stop hook,
-// so name the resources that tasks use with [DependsOn]. It starts the actuator
-// after what the mux, the health indicators and DependsOn inject, and readiness
-// is UP from then until the pools begin to close.
-var PlainModule = wiring()
+var Module = fx.Options(fx.Decorate(decorateLifecycle), wiring())
 
 func wiring() fx.Option {
 	return fx.Module("poolfx",
@@ -38,11 +31,11 @@ func wiring() fx.Option {
 			newDrain,
 			newLogger,
 			newRegistry,
-			newCutoff,
 			newIntake,
+			func() *access.Installed { return new(access.Installed) },
 			fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *installed { return new(installed) }},
 		),
-		fx.Invoke(build),
+		fx.Invoke(refuseNesting, adoptReplacedPools),
 		poolWiring,
 		commandWiring,
 		scheduleWiring,
@@ -79,10 +72,7 @@ func requireModule(option string) fx.Option {
 
 type registryParams struct {
 	fx.In
-	// First, so that their stop hooks run after those of all that follows.
-	Resources resources
-
-	Lifecycle fx.Lifecycle
+	Lifecycle fx.Lifecycle // so that fx has decorated it, and the drain knows its app
 	Log       logger
 	Drain     *drain
 	Config    *config.Configuration
@@ -106,16 +96,14 @@ func newRegistry(in registryParams) (*executor.Registry, error) {
 	if _, err := in.Pools.build(buildParams{Registry: registry, Config: in.Config, Log: in.Log}); err != nil {
 		return nil, err
 	}
-	in.Drain.attach(in.Lifecycle, registry, in.Log.Logger, configuredBudget(in.Config), len(in.Resources.All) > 0)
+	in.Drain.attach(registry, in.Log.Logger, configuredBudget(in.Config))
 	return registry, nil
 }
 
-// build makes the registry exist whether or not anything injects it.
-func build(_ *executor.Registry, d *drain) {
-	d.nested = d.flushes() && moduleDepth() > 1
-}
-
-func warnNested(log *zap.Logger) {
-	log.Warn("poolfx.Module is nested in an fx.Module, so stop hooks outside that module can run before accepted tasks finish: " +
-		"pass poolfx.Module to fx.New itself, or name the resources that tasks use with poolfx.DependsOn")
+func refuseNesting() error {
+	if moduleDepth() > 1 {
+		return errors.New("poolfx.Module is inside an fx.Module, where it cannot see the stop hooks outside and could lose accepted tasks: " +
+			"pass it to fx.New itself, or group it with fx.Options")
+	}
+	return nil
 }

@@ -1,6 +1,7 @@
 package poolfx
 
 import (
+	"fmt"
 	"time"
 
 	"go.uber.org/fx"
@@ -38,10 +39,38 @@ func poolBuilder(name string, opts []executor.Option) func(buildParams, executor
 }
 
 func providePool(name string) fx.Option {
+	injected := fx.Provide(fx.Annotate(func(p *executor.Pool) injectedPool { return injectedPool{name, p} },
+		fx.ParamTags(fmt.Sprintf("name:%q", name)), fx.ResultTags(`group:"poolfx.injected"`)))
 	if name == defaultPoolName {
-		return fx.Options() // Module provides it
+		return injected // Module provides it
 	}
-	return provide[*executor.Pool](name)
+	return fx.Options(provide[*executor.Pool](name), injected)
+}
+
+// An injectedPool is what the app gets under a declared name. After fx.Replace or fx.Decorate,
+// that may be another pool than the registry's.
+type injectedPool struct {
+	name string
+	pool *executor.Pool
+}
+
+// adoptReplacedPools has the drain cover those too. It also makes the registry exist, whether or not
+// anything injects it.
+func adoptReplacedPools(registry *executor.Registry, in struct {
+	fx.In
+	All []injectedPool `group:"poolfx.injected"`
+},
+) error {
+	for _, one := range in.All {
+		if one.pool == nil {
+			continue
+		}
+		if err := access.RegistryOf(registry).Adopt(access.PoolOf(one.pool)); err != nil {
+			return fmt.Errorf("poolfx: the pool %q was replaced by one that the app cannot drain (%w): "+
+				"replace it with a new one from executor.New, or change the declared one with Reconfigure", one.name, err)
+		}
+	}
+	return nil
 }
 
 var poolKind = access.KindOf(new(executor.Pool))

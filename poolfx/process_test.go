@@ -72,26 +72,19 @@ func TestRunDrainsHoweverTheStartEnds(t *testing.T) {
 		{"late", 0, 1},
 		{"shutdowner", 0, 3},
 	} {
-		for _, module := range []string{"root", "plain", "nested"} {
-			if module != "root" && c.scenario == "signal, then a failing stop" {
-				continue // fx may skip the hook that fails
+		t.Run(c.scenario, func(t *testing.T) {
+			t.Parallel()
+			p := testproc.Run(t, starter, c.scenario)
+			if p.Await("submitted"); c.signal != 0 {
+				p.Signal(c.signal)
 			}
-			t.Run(module+"/"+c.scenario, func(t *testing.T) {
-				t.Parallel()
-				p := testproc.Run(t, starter, module, c.scenario)
-				if p.Await("submitted"); c.signal != 0 {
-					p.Signal(c.signal)
-				}
-				status, output := p.Wait()
-				assert.Equal(t, c.status, status, output)
-				assert.Equal(t, c.status == 0, strings.Contains(output, "Run returned"))
-				assert.Contains(t, output, "intake stopped")
-				assert.Contains(t, output, "done 10")
-				assert.NotContains(t, output, "start cancelled: true")
-				if module == "root" {
-					assert.Contains(t, output, "database closed after 10 tasks, fresh timeout true")
-				}
-			})
-		}
+			status, output := p.Wait()
+			assert.Equal(t, c.status, status, output)
+			assert.Equal(t, c.status == 0, strings.Contains(output, "Run returned"))
+			assert.Contains(t, output, "intake stopped")
+			assert.Contains(t, output, "done 10")
+			assert.NotContains(t, output, "start cancelled: true")
+			assert.Contains(t, output, "database closed after 10 tasks, fresh timeout true")
+		})
 	}
 }

@@ -168,7 +168,7 @@ func TestARemovalDuringTheStop(t *testing.T) {
 		var tenant *executor.Pool
 		a = startTenantApp(t, fx.Invoke(func(lc fx.Lifecycle) {
 			lc.Append(fx.StopHook(func() {
-				go a.submit(tenant, 6, failing) // the last requests of a server that is not on Intake
+				a.submit(tenant, 6, failing)
 				time.Sleep(time.Second)
 			}))
 		}), onStop(func() {}))
@@ -178,9 +178,8 @@ func TestARemovalDuringTheStop(t *testing.T) {
 			assert.NoError(t, a.pools.Remove(bg, "tenant"))
 			a.newPool("tenant", executor.Single())
 		})
-		time.AfterFunc(100*time.Millisecond, func() { a.submit(tenant, 1, failing) })
 		_, err := a.stop()
-		assert.ErrorContains(t, err, `7 of 7 tasks of executor "(removed)" failed, against 0 of 30 before it`)
+		assert.ErrorContains(t, err, `executor "tenant": 0 dropped, 6 failed during the stop`)
 		assert.Len(t, a.orderWarnings(), 1)
 	})
 	bubble(t, "does not end a flush that has work left in a pool that took its place", func(t *testing.T) {
@@ -196,7 +195,7 @@ func TestARemovalDuringTheStop(t *testing.T) {
 		a.requireStopWithin(t, 2*time.Second)
 		db.requireNothingLost(t)
 	})
-	bubble(t, "counts as progress, if the pool had work", func(t *testing.T) {
+	bubble(t, "is waited for, if the pool has work", func(t *testing.T) {
 		var db *database
 		a := startTenantApp(t, fx.Provide(newDatabase), fx.Populate(&db))
 		for i := range 10 {

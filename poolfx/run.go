@@ -26,9 +26,6 @@ import (
 //
 // Run returns if the app stopped cleanly, even after a signal during the start.
 // Otherwise it exits the process, with a Shutdowner's exit code or else with 1.
-//
-// Under [PlainModule] or a nested [Module], a start that ends badly still stops
-// the [Intake] hooks and drains the pools, but fx may skip the other stop hooks.
 func Run(app *fx.App) {
 	if code := run(app); code != 0 {
 		os.Exit(code)
@@ -69,7 +66,7 @@ var errSignal = errors.New("a signal ended the start")
 // fx starts the app with.
 //
 // fx rolls back a failed start with that same context, and skips every stop hook
-// once it has ended. So if Module wraps all the hooks, it takes charge: fx's
+// once it has ended. So Module, which wraps all the hooks, takes charge: fx's
 // context stays open, the start hooks get the one that really ends, and the stop
 // hooks get a fresh one.
 type appRun struct {
@@ -181,7 +178,7 @@ func stopContext(ctx context.Context) context.Context {
 
 // join tells r, which may be nil, of the app's drain. It returns r.
 func (r *appRun) join(d *drain) *appRun {
-	if r != nil && r.drain.CompareAndSwap(nil, d) && d.seesAllHooks() {
+	if r != nil && r.drain.CompareAndSwap(nil, d) {
 		r.inCharge.Store(r.unlinkFx())
 	}
 	return r

@@ -24,19 +24,17 @@ import (
 // fx.New. A job with OncePerFleet uses the app's [schedule.Lock], unless opts give one.
 //
 // The job starts once every start hook has succeeded, and begins no run after the app
-// has begun to stop. A run in progress is drained like any other task. Under
-// [PlainModule] or a nested [Module], the job starts in a hook of its own, after T's,
-// and the same hook waits for its run before T stops.
+// has begun to stop. A run in progress is drained like any other task.
 func Schedule[T any](name string, cfg schedule.Config, run func(T, context.Context) error, opts ...schedule.Option) fx.Option {
 	if run == nil {
 		return fx.Error(fmt.Errorf("poolfx.Schedule(%q) got a nil function: pass a method such as (*Sweeper).Sweep", name))
 	}
 	build := func(in buildParams, cfg schedule.Config) (*schedule.Job, error) { return newJob(in, name, cfg, opts) }
 	// The job is built apart from T, which is what lets T inject it.
-	bind := func(jobs *appJobs, find finder[*schedule.Job], target T, lc fx.Lifecycle) {
+	bind := func(jobs *appJobs, find finder[*schedule.Job], target T, d *drain) {
 		jobs.tasks[name].bind(func(ctx context.Context) error { return run(target, ctx) })
 		job, _ := find(name)
-		jobs.startAndStop(job, lc)
+		d.lifecycle.jobs = append(d.lifecycle.jobs, job)
 	}
 	return fx.Options(declare("poolfx.Schedule", name, cfg, build), provide[*schedule.Job](name), fx.Invoke(bind))
 }
@@ -47,19 +45,16 @@ var jobKind = access.KindOf(new(schedule.Job))
 // because a job needs the app's lock, and enters and leaves the catalog by itself.
 var scheduleWiring = fx.Options(
 	fx.Provide(newAppJobs, buildJobs, fx.Annotated{Group: "poolfx.sections", Target: jobSection}),
-	fx.Invoke(func(jobs *appJobs) { jobs.nestingKnown = true }),
 	reloadable(jobKind),
 )
 
 // appJobs is what an app's declared jobs share. It is written only during fx.New.
 type appJobs struct {
-	drain        *drain
-	lock         schedule.Lock // nil if the app provides none
-	tasks        map[string]*jobTask
-	nestingKnown bool // Module's Invokes have run, and found out whether it is nested
+	lock  schedule.Lock // nil if the app provides none
+	tasks map[string]*jobTask
 }
 
-func newAppJobs(d *drain) *appJobs { return &appJobs{drain: d, tasks: make(map[string]*jobTask)} }
+func newAppJobs() *appJobs { return &appJobs{tasks: make(map[string]*jobTask)} }
 
 type declaredJobs = declared[*schedule.Job, schedule.Config]
 

@@ -75,50 +75,35 @@ func hookOf(h fx.Hook) fx.Option { return fx.Invoke(func(lc fx.Lifecycle) { lc.A
 
 func takingASecond(context.Context) error { time.Sleep(time.Second); return nil }
 
-// jobWirings put a job into an app in each way, and say whether Module sees all its hooks.
-var jobWirings = map[string]struct {
-	wire    func(job fx.Option) fx.Option
-	seesAll bool
-}{
-	"Module":                   {func(job fx.Option) fx.Option { return fx.Options(poolfx.Module, job) }, true},
-	"before Module":            {func(job fx.Option) fx.Option { return fx.Options(job, poolfx.Module) }, true},
-	"in an earlier fx.Module":  {func(job fx.Option) fx.Option { return fx.Options(fx.Module("m", job), poolfx.Module) }, true},
-	"PlainModule":              {func(job fx.Option) fx.Option { return fx.Options(poolfx.PlainModule, job) }, false},
-	"before PlainModule":       {func(job fx.Option) fx.Option { return fx.Options(fx.Module("m", job), poolfx.PlainModule) }, false},
-	"outside a nested Module":  {func(job fx.Option) fx.Option { return fx.Options(fx.Module("m", poolfx.Module), job) }, false},
-	"inside a nested Module":   {func(job fx.Option) fx.Option { return fx.Module("m", poolfx.Module, job) }, false},
-	"early in a nested Module": {func(job fx.Option) fx.Option { return fx.Module("m", fx.Module("n", job), poolfx.Module) }, false},
+// jobWirings put a job into an app in each way.
+var jobWirings = map[string]func(job fx.Option) fx.Option{
+	"after Module":            func(job fx.Option) fx.Option { return fx.Options(poolfx.Module, job) },
+	"before Module":           func(job fx.Option) fx.Option { return fx.Options(job, poolfx.Module) },
+	"in an earlier fx.Module": func(job fx.Option) fx.Option { return fx.Options(fx.Module("m", job), poolfx.Module) },
 }
 
 func TestJobStartsAndStopsWithTheApp(t *testing.T) {
-	for name, w := range jobWirings {
+	for name, wire := range jobWirings {
 		bubble(t, name+": it starts after its T, and a run is drained", func(t *testing.T) {
 			s := newSweeper(10 * time.Second)
-			app := startApp(t, s.provide(), w.wire(sweepJob(schedule.Config{FixedRate: 2 * time.Second})), hookOf(fx.Hook{OnStart: takingASecond}))
+			app := startApp(t, s.provide(), wire(sweepJob(schedule.Config{FixedRate: 2 * time.Second})), hookOf(fx.Hook{OnStart: takingASecond}))
 			time.Sleep(time.Second / 2)
 			app.requireStopWithin(t, 10*time.Second)
 			time.Sleep(time.Minute)
-			want := []string{"open 0s", "run 0s", "done 10s", "close 10s"}
-			if w.seesAll {
-				want = []string{"open 0s", "run 1s", "done 11s", "close 11s"}
-			}
-			assert.Equal(t, want, s.story())
+			assert.Equal(t, []string{"open 0s", "run 1s", "done 11s", "close 11s"}, s.story())
 			assert.Empty(t, app.logs.FilterMessageSnippet("stop hook,").All())
 		})
 		bubble(t, name+": an idle job does not delay the stop", func(t *testing.T) {
-			startApp(t, newSweeper(0).provide(), w.wire(sweepJob(schedule.Config{Cron: "@daily"}))).requireStopWithin(t, 0)
+			startApp(t, newSweeper(0).provide(), wire(sweepJob(schedule.Config{Cron: "@daily"}))).requireStopWithin(t, 0)
 		})
 		bubble(t, name+": a run is cancelled at the cutoff, and reported", func(t *testing.T) {
 			s := newSweeper(time.Hour)
-			app := startApp(t, s.provide(), w.wire(sweepJob(schedule.Config{FixedRate: time.Hour})))
+			app := startApp(t, s.provide(), wire(sweepJob(schedule.Config{FixedRate: time.Hour})))
 			synctest.Wait()
 			_, err := app.stop()
 			assert.ErrorContains(t, err, "scheduling-0")
 			synctest.Wait()
 			assert.ElementsMatch(t, []string{"open 0s", "run 0s", "cancelled 12s", "close 12s"}, s.story())
-			if !w.seesAll {
-				assert.Equal(t, "close 12s", s.story()[3])
-			}
 		})
 	}
 }

@@ -242,7 +242,7 @@ func TestStopping(t *testing.T) {
 		defer cancel()
 		return p.Close(ctx)
 	}
-	bubble(t, "Close flushes at once, with what draining tasks add, and refuses others", func(t *testing.T) {
+	bubble(t, "Close flushes once draining tasks have added theirs, and refuses others", func(t *testing.T) {
 		p, start := executortest.New(t, executor.Fixed(2)), time.Now()
 		var s sink
 		b := newBatcher(t, p, patient, &s)
@@ -250,10 +250,52 @@ func TestStopping(t *testing.T) {
 		require.NoError(t, p.Execute(bg, func(context.Context) error { time.Sleep(time.Second); return b.Add(bg, 2) }))
 		time.AfterFunc(time.Millisecond, func() { assert.ErrorIs(t, b.Add(bg, 3), executor.ErrShutdown) })
 		require.NoError(t, p.Close(bg))
-		assert.Equal(t, [][]int{{1}, {2}}, s.read())
+		assert.Equal(t, [][]int{{1, 2}}, s.read())
 		assert.Equal(t, time.Second, time.Since(start))
 	})
-	bubble(t, "so does Shutdown, which also ends the wait for capacity", func(t *testing.T) {
+	for _, workers := range []int{1, 4} {
+		bubble(t, "it is no slower than normal running", func(t *testing.T) {
+			work := func(finish func(*executor.Pool)) (last time.Duration) {
+				p, start := executortest.New(t, executor.Fixed(workers)), time.Now()
+				b, err := batch.New(p, "events", batch.Config{Size: 100, Wait: time.Second}, func(context.Context, []int) error {
+					time.Sleep(100 * time.Millisecond)
+					last = time.Since(start)
+					return nil
+				})
+				require.NoError(t, err)
+				for item := range 1000 {
+					require.NoError(t, p.ExecuteWith(bg, executor.TaskOptions{Key: "k"}, func(ctx context.Context) error {
+						time.Sleep(2 * time.Millisecond)
+						return b.Add(ctx, item)
+					}))
+				}
+				finish(p)
+				require.NoError(t, closeWithin(p, 12*time.Second))
+				return last
+			}
+			assert.LessOrEqual(t, work(func(*executor.Pool) {}), work(func(*executor.Pool) { time.Sleep(time.Minute) }))
+		})
+	}
+	bubble(t, "tasks that wait in Do can add no more", func(t *testing.T) {
+		p, start := executortest.New(t, executor.Fixed(3)), time.Now()
+		var s sink
+		b := newBatcher(t, p, patient, &s)
+		for item := range 6 {
+			require.NoError(t, p.Execute(bg, func(context.Context) error { time.Sleep(time.Second); return b.Do(bg, item/3) }))
+		}
+		require.NoError(t, p.Close(bg))
+		assert.Equal(t, [][]int{{0, 0, 0}, {1, 1, 1}}, s.read())
+		assert.Equal(t, 2*time.Second, time.Since(start))
+	})
+	bubble(t, "a task that never ends does not keep a batch from the deadline", func(t *testing.T) {
+		p := executortest.New(t, executor.Fixed(2))
+		var s sink
+		add(t, newBatcher(t, p, patient, &s), 1)
+		require.NoError(t, p.Execute(bg, func(ctx context.Context) error { <-ctx.Done(); return nil }))
+		require.Error(t, closeWithin(p, 12*time.Second))
+		assert.Equal(t, [][]int{{1}}, s.read())
+	})
+	bubble(t, "Shutdown flushes at once, and also ends the wait for capacity", func(t *testing.T) {
 		p, s := executortest.New(t, executor.Single()), sink{takes: time.Minute}
 		b := newBatcher(t, p, batch.Config{Size: 2, Wait: time.Hour, Capacity: 3}, &s)
 		add(t, b, 1, 2, 3)

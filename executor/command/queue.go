@@ -98,7 +98,7 @@ func (q *queued[T]) start(ctx context.Context, c *Command) bool {
 	q.ctx.parent = running.Context()
 	go func() {
 		running.Bind()
-		defer running.Release()
+		defer running.Release(nil, nil)
 		run := q.run
 		q.run = nil
 		runHere(&q.call, run, &q.value)
@@ -169,7 +169,11 @@ func (q *queued[T]) complete(value T, err error) {
 		endSpan(q.caller, q.outcome, q.err)
 	}
 	access.Open(&q.future).Complete(value, err)
-	if q.hold != nil {
-		q.hold.Release()
+	if q.hold == nil {
+		return
 	}
+	if q.outcome == canceled { // its caller no longer wanted it
+		err = nil
+	}
+	q.hold.Release(err, access.Open(&q.future).ErrorRead())
 }

@@ -1,7 +1,6 @@
 package schedule
 
 import (
-	"context"
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
@@ -33,9 +32,6 @@ func (kind) Pool(_ string, cfg Config) (string, executor.Config) {
 
 // Snapshot returns j's Stats, and what else the actuator shows, as of one moment.
 func (kind) Snapshot(j *Job) (Stats, access.JobStatus) { return j.snapshot() }
-
-// AwaitIdle waits until j has no run, and reports false if ctx ends first.
-func (kind) AwaitIdle(ctx context.Context, j *Job) bool { return j.awaitIdle(ctx) }
 
 // settingsTable has a row for each field of Config.
 var settingsTable = &setting.Table[Config]{

@@ -25,7 +25,6 @@ type run struct {
 	ticket     access.Ticket      // nil until the pool has accepted the run
 	cancelLock context.CancelFunc // nil until the lock is asked
 	began      time.Time          // when the task was called, or zero
-	finished   chan struct{}      // nil unless someone waits for the run
 
 	// Written by Run, and read by Finish.
 	lost, lockFailed bool
@@ -183,30 +182,8 @@ func (r *run) Finish(err error) {
 	}
 
 	j.run = nil
-	if r.finished != nil {
-		close(r.finished)
-	}
 	if j.active() && j.settings.FixedDelay > 0 && j.plan.next.IsZero() {
 		j.plan.next = now.Add(j.settings.FixedDelay)
 		j.setTimer(now)
-	}
-}
-
-// awaitIdle waits until the job has no run, and reports false if ctx ends first.
-func (j *Job) awaitIdle(ctx context.Context) bool {
-	j.mu.Lock()
-	r := j.run
-	if r != nil && r.finished == nil {
-		r.finished = make(chan struct{})
-	}
-	j.mu.Unlock()
-	if r == nil {
-		return true
-	}
-	select {
-	case <-r.finished:
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

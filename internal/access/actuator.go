@@ -14,3 +14,6 @@ type App struct {
 	// Started reports whether the app has finished starting.
 	Started func() bool
 }
+
+// Installed is in an app's graph if poolfx.Module is. Asking for it builds nothing else.
+type Installed struct{}

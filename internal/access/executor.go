@@ -120,6 +120,10 @@ type Registry interface {
 	// Tracer returns what TraceWith was given, or nil.
 	Tracer() tracing.Tracer
 
+	// Adopt has the drain cover a pool from executor.New that has not been used, without listing
+	// it. It does nothing for one of the registry's own.
+	Adopt(p Pool) error
+
 	// KeepPool makes Remove refuse a name, whether or not it has a pool yet. The reason
 	// follows "because" in the error.
 	KeepPool(name, reason string)

@@ -10,10 +10,6 @@ type RemovablePool interface {
 	OnRemove(leave func()) (cancel func(), ok bool)
 }
 
-// RemovedPools is the name under which [Drain.Progress] adds up the totals of all the pools
-// that have been removed. No pool can have it.
-const RemovedPools = " "
-
 // watchers are told of what leaves a catalog or its registry.
 type watchers struct {
 	mu  sync.Mutex

@@ -2,7 +2,7 @@
 package goid
 
 import (
-	"regexp"
+	"bytes"
 	"runtime"
 	"runtime/debug"
 	"strconv"
@@ -30,15 +30,18 @@ func Current() uint64 {
 	return id
 }
 
-var createdBy = regexp.MustCompile(`\ncreated by .* in goroutine (\d+)\n`)
+// An Origin says what started a goroutine. It is zero if the runtime did.
+type Origin struct {
+	Function  string // with its package's path
+	Goroutine uint64
+}
 
-// Parent returns the id of the goroutine that started the calling one, or 0 if
-// the runtime did. It formats the whole stack, and so is slower still than Current.
-func Parent() uint64 {
-	match := createdBy.FindSubmatch(debug.Stack())
-	if match == nil {
-		return 0
-	}
-	id, _ := strconv.ParseUint(string(match[1]), 10, 64) // digits, and printed from a uint64
-	return id
+// Creator returns the origin of the calling goroutine. It formats the whole stack, and so is
+// slower still than Current.
+func Creator() Origin {
+	_, line, _ := bytes.Cut(debug.Stack(), []byte("\ncreated by "))
+	line, _, _ = bytes.Cut(line, []byte("\n"))
+	function, goroutine, _ := bytes.Cut(line, []byte(" in goroutine "))
+	id, _ := strconv.ParseUint(string(goroutine), 10, 64) // 0 if there is none
+	return Origin{string(function), id}
 }

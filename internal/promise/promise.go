@@ -25,6 +25,7 @@ type Promise[T any] struct {
 	source  Source
 	pending sync.WaitGroup
 	ready   atomic.Bool // value and err are set
+	read    atomic.Bool // see ErrorRead
 	value   T
 	err     error
 
@@ -55,7 +56,7 @@ func (p *Promise[T]) Ready() bool { return p.ready.Load() }
 
 // Cancel tells the source, unless the result is already set.
 func (p *Promise[T]) Cancel() {
-	if !p.Ready() {
+	if p.read.Store(true); !p.Ready() {
 		p.source.Cancel()
 	}
 }
@@ -89,5 +90,11 @@ func (p *Promise[T]) Wait(ctx context.Context) (T, error) {
 			return zero, ctx.Err()
 		}
 	}
+	if p.err != nil {
+		p.read.Store(true)
+	}
 	return p.value, p.err
 }
+
+// ErrorRead returns a flag that is set once Wait has returned the result's error, or Cancel has been called.
+func (p *Promise[T]) ErrorRead() *atomic.Bool { return &p.read }

@@ -69,8 +69,7 @@
 //
 // # Stopping
 //
-//  1. All the app's feeds cease pulling: under poolfx.Module at the first stop hook, and
-//     under PlainModule at the first feed's or Intake hook. An open pull is left to end.
+//  1. All the app's feeds cease pulling at the first stop hook. An open pull is left to end.
 //  2. The messages that are held get handled and acked.
 //  3. When nine tenths of the time from step 1 to the drain's cutoff have passed, whichever
 //     stop hook is running, queued messages are given back, without waiting for Dropped
@@ -80,6 +79,4 @@
 //     and about five for one that is connected but silent.
 //
 // Stop returns an error if step 3 gave anything back or left it running, or if step 4 failed.
-// Under PlainModule or a nested Module, the stop hooks of the connection and of what the
-// handler injects must come from their constructors, not from a later fx.Invoke.
 package natsfx

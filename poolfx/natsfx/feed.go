@@ -22,20 +22,17 @@ type feed struct {
 	wake   chan struct{} // there may be something to settle, or room to pull for
 
 	// Set by wire.
-	handler    Handler
-	js         jetstream.JetStream
-	registry   access.Registry
-	cutoff     access.Cutoff
-	peekCutoff access.PeekCutoff
-	peers      []*feed // all the app's feeds, this one included
-	log        *zap.Logger
-	logGate    throttle.Gate
+	handler  Handler
+	js       jetstream.JetStream
+	registry access.Registry
+	peers    []*feed // all the app's feeds, this one included
+	log      *zap.Logger
+	logGate  throttle.Gate
 
 	// The steps of a stop. Each is taken only if the one before was not enough.
-	ceasing    step      // pull no more
-	cancelling step      // give back what has not started, and cancel what has
-	abandoning step      // wait no longer for handlers
-	timersSet  sync.Once // for the last two
+	ceasing    step // pull no more
+	cancelling step // give back what has not started, and cancel what has
+	abandoning step // wait no longer for handlers
 
 	done   chan struct{} // closed when the pump has ended
 	result error         // the pump's, to be read after that
@@ -82,14 +79,13 @@ func (f *feed) start(ctx context.Context) error {
 	}
 	// The hold makes the flush before the app's first stop hook wait until the
 	// acks have arrived, so even a hook that stops before ours may close the
-	// connection. UntilDrain keeps the hold from belonging to our own hook.
+	// connection.
 	hold, err := f.registry.Hold(context.Background(), "feed "+f.cfg.name())
 	if err != nil {
 		link.close()
 		return f.cfg.wrap(err)
 	}
-	draining, release := executor.UntilDrain(hold.Context())
-	unwatchDrain := context.AfterFunc(draining, f.drainBegan)
+	unwatchDrain := context.AfterFunc(f.registry.Stopping(), f.drainBegan)
 	unwatchHardStop := context.AfterFunc(hold.Context(), f.cancelling.take)
 
 	info := consumer.CachedInfo()
@@ -102,8 +98,7 @@ func (f *feed) start(ctx context.Context) error {
 		link.close()
 		unwatchDrain()
 		unwatchHardStop()
-		release()
-		hold.Release()
+		hold.Release(nil, nil)
 		close(f.done)
 	}()
 	return nil

@@ -75,10 +75,10 @@ func (all feeds) find(cfg Config) (*feed, error) {
 
 func requirePoolfx(in struct {
 	fx.In
-	Cutoff access.Cutoff `optional:"true"`
+	Installed *access.Installed `optional:"true"`
 },
 ) error {
-	if in.Cutoff == nil {
+	if in.Installed == nil {
 		return errors.New("natsfx.Feed needs poolfx.Module: add it to fx.New")
 	}
 	return nil
@@ -89,8 +89,6 @@ type appParams struct {
 	Feeds     feeds
 	Lifecycle fx.Lifecycle
 	Registry  *executor.Registry
-	Cutoff    access.Cutoff
-	Peek      access.PeekCutoff
 	Metrics   *telemetry.Registerer
 	Conn      *nats.Conn          `optional:"true"`
 	JetStream jetstream.JetStream `optional:"true"`
@@ -108,7 +106,6 @@ func (f *feed) wire(handler Handler, app appParams) (err error) {
 	}
 
 	f.handler, f.peers, f.registry = handler, app.Feeds.All, access.RegistryOf(app.Registry)
-	f.cutoff, f.peekCutoff = app.Cutoff, app.Peek
 	f.log = app.Log.Named("natsfx").With(zap.String("feed", f.cfg.name()), zap.String("pool", f.cfg.Pool))
 	if err := f.meters.register(app.Metrics); err != nil {
 		return fmt.Errorf("registering its metrics: %w", err)

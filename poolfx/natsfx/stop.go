@@ -14,36 +14,23 @@ import (
 // brokerPatience is how long a stop waits for a broker that may be restarting.
 const brokerPatience = 2 * time.Second
 
-// drainBegan is called when the pools begin to drain, which under Module is
-// before the app's first stop hook. Those hooks, and the flushes between them,
-// may take all the time to the cutoff before the feed's own hook has its turn.
+// drainBegan is called before the app's first stop hook, and has the feed take the steps of a
+// stop, the last of them at the cutoff. It cannot leave that to the pools' own hard stop, after
+// which the connection may close at once.
 func (f *feed) drainBegan() {
 	f.ceasing.take()
 	// A registry that is closed by hand has no cutoff. If its caller's deadline
 	// passes, the hard stop cancels the handlers.
-	if cutoff, ok := f.peekCutoff(); ok {
-		f.stopBy(cutoff)
-	}
-}
-
-// stopBy has the feed take the steps of a stop, the last of them at the cutoff.
-// It cannot leave that to the pools' own hard stop, after which the connection
-// may close at once.
-func (f *feed) stopBy(cutoff time.Time) {
-	f.ceasing.take()
-	f.timersSet.Do(func() {
+	if cutoff, ok := f.registry.Cutoff(); ok {
 		// The steps have no effect once the pump has ended, so nothing stops these.
 		time.AfterFunc(time.Until(cutoff)/10*9, f.cancelling.take)
 		time.AfterFunc(time.Until(cutoff), f.abandoning.take)
-	})
+	}
 }
 
 // stop is the feed's stop hook.
 func (f *feed) stop(ctx context.Context) error {
-	cutoff := f.cutoff(ctx)
-	for _, peer := range f.peers {
-		peer.stopBy(cutoff) // or it would pull for as long as this one takes
-	}
+	cutoff, _ := f.registry.Cutoff()
 
 	// The last receipts may come after the cutoff, but must leave time for later hooks.
 	if deadline, ok := ctx.Deadline(); ok {

@@ -46,10 +46,10 @@ var Module = fx.Options(fx.Module("otelfx", fx.Invoke(requirePoolfx)), fx.Provid
 
 func requirePoolfx(in struct {
 	fx.In
-	Cutoff access.Cutoff `optional:"true"`
+	Installed *access.Installed `optional:"true"`
 },
 ) error {
-	if in.Cutoff == nil {
+	if in.Installed == nil {
 		return errors.New("otelfx.Module needs poolfx.Module: add it to fx.New")
 	}
 	return nil

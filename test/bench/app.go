@@ -38,12 +38,12 @@ func startScrapedApp(metric string, opts ...fx.Option) (stop func()) {
 }
 
 // managedPool returns a pool as an app would have it.
-func managedPool(cfg executor.Config) (_ *executor.Pool, stop func()) {
+func managedPool(cfg executor.Config, opts ...fx.Option) (_ *executor.Pool, stop func()) {
 	var in struct {
 		fx.In
 		Pool *executor.Pool `name:"bench"`
 	}
-	stop = startScrapedApp(poolMetric, poolfx.Pool("bench", cfg), fx.Populate(&in))
+	stop = startScrapedApp(poolMetric, poolfx.Pool("bench", cfg), fx.Populate(&in), fx.Options(opts...))
 	return in.Pool, stop
 }
 

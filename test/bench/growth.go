@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -44,6 +45,8 @@ func growthCases() []benchCase {
 		scaled("growth from 100 pools", 100, manyPools,
 			grows("1,000 pools, time a task", 1.2, ns), grows("The same, time to scrape a pool", 1.2, scrapeNs),
 			grows("The same, memory a pool", flat, bytesEach)),
+		scaled("closing from 400 busy pools", 400, closeBusyPools, grows("Closing 4,000 busy pools, time each", flat, ns)),
+		scaled("flushing from 300 idle pools", 300, flushIdlePools, grows("A stop hook beside 3,000 idle pools", flat, ns)),
 		{"submit beside 100,000 workers", 100_000, []string{watched, unwatched}, submitWhileWatched, []target{
 			atMost("A submission beside 100,000 busy workers, while watched", flat, ns, watched, unwatched),
 		}},
@@ -98,6 +101,45 @@ func manyPools(n int) figures {
 	stop()
 	tasks.verify()
 	return f
+}
+
+// closeBusyPools times a Close during which the pools become idle one after another.
+func closeBusyPools(n int) figures {
+	registry, turn := executor.NewRegistry(), make(chan struct{})
+	first := turn
+	for i := range n {
+		p, err := registry.New(fmt.Sprintf("pool%06d", i), executor.Single())
+		must(err)
+		mine, next := turn, make(chan struct{})
+		must(p.Execute(context.Background(), func(context.Context) error {
+			<-mine
+			runtime.Gosched()
+			close(next)
+			return nil
+		}))
+		turn = next
+	}
+	return timed(n, func() {
+		close(first)
+		must(registry.Close(context.Background()))
+	})
+}
+
+// flushIdlePools times the stop hooks of an app with n pools, from the first hook to the last.
+func flushIdlePools(n int) figures {
+	const hooks = 1000
+	var began []time.Time
+	_, stop := startApp(fx.Invoke(func(lc fx.Lifecycle, registry *executor.Registry) {
+		for i := range n {
+			_, err := registry.New(fmt.Sprint("pool", i), executor.Single())
+			must(err)
+		}
+		for range hooks + 1 {
+			lc.Append(fx.StopHook(func() { began = append(began, time.Now()) }))
+		}
+	}))
+	stop()
+	return figures{ns: float64(began[hooks].Sub(began[0])) / hooks}
 }
 
 // submitWhileWatched submits to a huge pool, while it is or is not scraped and

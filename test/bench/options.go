@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"go.uber.org/fx"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/util/workqueue"
 
@@ -134,7 +135,7 @@ func group(workers int) func(string, int) figures {
 
 // delayed has n tasks wait at once, with delays in no order, and then drops them.
 func delayed(n int) figures {
-	p, stop := managedPool(executor.Fixed(2))
+	p, stop := managedPool(executor.Fixed(2), fx.StopTimeout(3*time.Hour)) // or each would need an OnAbandon
 	defer stop()
 	task := func(context.Context) error { return nil }
 	random := rand.New(rand.NewPCG(1, 2))

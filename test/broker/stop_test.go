@@ -48,12 +48,6 @@ type poolP struct {
 	*executor.Pool `name:"p"`
 }
 
-var modules = map[string]fx.Option{
-	"Module":        poolfx.Module,
-	"PlainModule":   poolfx.PlainModule,
-	"nested Module": fx.Module("nest", poolfx.Module),
-}
-
 // requireCleanStop stops a busy app. Every message that left the broker must
 // have been handled once with the database open, and acked.
 func (r *rig) requireCleanStop(a *app, db *database) {
@@ -68,46 +62,34 @@ func (r *rig) requireCleanStop(a *app, db *database) {
 }
 
 func TestStopOrderHoldsInEveryWiring(t *testing.T) {
-	t.Parallel()
-	dependencies := map[string]fx.Option{
-		"alone":                fx.Options(),
-		"DependsOn database":   poolfx.DependsOn[*database](),
-		"DependsOn connection": poolfx.DependsOn[*nats.Conn](),
-	}
-	for moduleName, module := range modules {
-		for name, dependsOn := range dependencies {
-			t.Run(moduleName+" "+name, func(t *testing.T) {
-				r := newRig(t)
-				r.publish(1000)
-				random, handled := rand.New(rand.NewPCG(1, uint64(len(t.Name())))), 0
-				// One constructor for each order of parameters, with the options shuffled.
-				for i, constructor := range []any{
-					func(db *database) handler { return db.handler() },
-					func(db *database, _ poolP, _ *nats.Conn) handler { return db.handler() },
-					func(db *database, _ *nats.Conn, _ poolP) handler { return db.handler() },
-					func(_ poolP, db *database, _ *nats.Conn) handler { return db.handler() },
-					func(_ poolP, _ *nats.Conn, db *database) handler { return db.handler() },
-					func(_ *nats.Conn, db *database, _ poolP) handler { return db.handler() },
-					func(_ *nats.Conn, _ poolP, db *database) handler { return db.handler() },
-				} {
-					db, feed := new(database), natsfx.Feed[handler](config())
-					if i%2 == 1 {
-						feed = fx.Module("feature", feed) // so it is invoked early
-					}
-					opts := []fx.Option{
-						module, dependsOn, feed, poolfx.Pool("p", executor.Fixed(2)),
-						fx.Provide(constructor, db.constructor, r.connection),
-						fx.Invoke(func(*database) {}), fx.Invoke(func(*nats.Conn) {}),
-					}
-					random.Shuffle(len(opts), func(i, j int) { opts[i], opts[j] = opts[j], opts[i] })
-					a := newApp(t, opts...)
-					require.NoError(t, a.Start(bg))
-					r.requireCleanStop(a, db)
-					handled += int(db.uses.Load())
-					require.Equal(t, handled, r.deliveries(), fmt.Sprint(opts))
-				}
-			})
+	r := newRig(t)
+	r.publish(1000)
+	random, handled := rand.New(rand.NewPCG(1, uint64(len(t.Name())))), 0
+	// One constructor for each order of parameters, with the options shuffled.
+	for i, constructor := range []any{
+		func(db *database) handler { return db.handler() },
+		func(db *database, _ poolP, _ *nats.Conn) handler { return db.handler() },
+		func(db *database, _ *nats.Conn, _ poolP) handler { return db.handler() },
+		func(_ poolP, db *database, _ *nats.Conn) handler { return db.handler() },
+		func(_ poolP, _ *nats.Conn, db *database) handler { return db.handler() },
+		func(_ *nats.Conn, db *database, _ poolP) handler { return db.handler() },
+		func(_ *nats.Conn, _ poolP, db *database) handler { return db.handler() },
+	} {
+		db, feed := new(database), natsfx.Feed[handler](config())
+		if i%2 == 1 {
+			feed = fx.Module("feature", feed) // so it is invoked early
 		}
+		opts := []fx.Option{
+			poolfx.Module, feed, poolfx.Pool("p", executor.Fixed(2)),
+			fx.Provide(constructor, db.constructor, r.connection),
+			fx.Invoke(func(*database) {}), fx.Invoke(func(*nats.Conn) {}),
+		}
+		random.Shuffle(len(opts), func(i, j int) { opts[i], opts[j] = opts[j], opts[i] })
+		a := newApp(t, opts...)
+		require.NoError(t, a.Start(bg))
+		r.requireCleanStop(a, db)
+		handled += int(db.uses.Load())
+		require.Equal(t, handled, r.deliveries(), fmt.Sprint(opts))
 	}
 }
 
@@ -126,56 +108,46 @@ func TestUnderModuleEvenALaterHookMayCloseTheConnection(t *testing.T) {
 }
 
 func TestStopPullsNoMoreAndFinishesWhatIsHeld(t *testing.T) {
-	t.Parallel()
-	for name, module := range modules {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			r.publish(20)
-			g, second := newGate(), config()
-			second.Consumer, second.Pool = "d", "q"
-			a := newApp(t, module, poolfx.Pool("p", executor.Fixed(2)), poolfx.Pool("q", executor.Fixed(2)),
-				fx.Provide(r.connection), fx.Supply(g), natsfx.Feed[*gate](config()), natsfx.Feed[*gate](second))
-			require.NoError(t, a.Start(bg))
-			r.until(func() bool { return a.metric("natsfx_held_messages") == 8 })
+	r := newRig(t)
+	r.publish(20)
+	g, second := newGate(), config()
+	second.Consumer, second.Pool = "d", "q"
+	a := newApp(t, poolfx.Module, poolfx.Pool("p", executor.Fixed(2)), poolfx.Pool("q", executor.Fixed(2)),
+		fx.Provide(r.connection), fx.Supply(g), natsfx.Feed[*gate](config()), natsfx.Feed[*gate](second))
+	require.NoError(t, a.Start(bg))
+	r.until(func() bool { return a.metric("natsfx_held_messages") == 8 })
 
-			stopped := a.stopInBackground()
-			r.until(func() bool { return a.logs.FilterMessage("draining").Len() > 0 })
-			g.open()
-			require.NoError(t, <-stopped)
-			assert.Equal(t, 8, a.outcomes("acked"), "neither feed pulled again")
-			r.until(func() bool { return r.info().NumAckPending == 0 })
-			assert.Equal(t, 4, r.deliveries())
-		})
-	}
+	stopped := a.stopInBackground()
+	r.until(func() bool { return a.logs.FilterMessage("draining").Len() > 0 })
+	g.open()
+	require.NoError(t, <-stopped)
+	assert.Equal(t, 8, a.outcomes("acked"), "neither feed pulled again")
+	r.until(func() bool { return r.info().NumAckPending == 0 })
+	assert.Equal(t, 4, r.deliveries())
 }
 
 func TestAStopOutOfTimeGivesMessagesBackBeforeTheConnectionCloses(t *testing.T) {
-	t.Parallel()
-	for name, module := range modules {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			r.publish(4)
-			g, causes := newGate(), make(chan error, 4)
-			h := handler(func(ctx context.Context, msg natsfx.Message) error {
-				causes <- g.Handle(ctx, msg)
-				return ctx.Err()
-			})
-			a := newApp(t, natsfx.Feed[handler](config()), module, poolfx.Pool("p", executor.Fixed(2)),
-				fx.Provide(r.connection), fx.Supply(h), poolfx.AwaitTermination(4*time.Second))
-			require.NoError(t, a.Start(bg))
-			r.until(func() bool { return g.has(2)() && a.metric("natsfx_held_messages") == 4 })
+	r := newRig(t)
+	r.publish(4)
+	g, causes := newGate(), make(chan error, 4)
+	h := handler(func(ctx context.Context, msg natsfx.Message) error {
+		causes <- g.Handle(ctx, msg)
+		return ctx.Err()
+	})
+	a := newApp(t, natsfx.Feed[handler](config()), poolfx.Module, poolfx.Pool("p", executor.Fixed(2)),
+		fx.Provide(r.connection), fx.Supply(h), poolfx.AwaitTermination(4*time.Second))
+	require.NoError(t, a.Start(bg))
+	r.until(func() bool { return g.has(2)() && a.metric("natsfx_held_messages") == 4 })
 
-			err := a.stop()
-			assert.ErrorIs(t, err, context.DeadlineExceeded)
-			assert.ErrorContains(t, err, "4 messages given back to the broker and 0 still being handled")
-			assert.Len(t, causes, 2, "the queued ones never started")
-			assert.ErrorIs(t, <-causes, executor.ErrStopped)
+	err := a.stop()
+	assert.ErrorIs(t, err, context.DeadlineExceeded)
+	assert.ErrorContains(t, err, "4 messages given back to the broker and 0 still being handled")
+	assert.Len(t, causes, 2, "the queued ones never started")
+	assert.ErrorIs(t, <-causes, executor.ErrStopped)
 
-			next := r.start(executor.Single(), config(), succeed)
-			r.awaitSettled()
-			assert.Equal(t, 4, next.metric("natsfx_redeliveries_total"))
-		})
-	}
+	next := r.start(executor.Single(), config(), succeed)
+	r.awaitSettled()
+	assert.Equal(t, 4, next.metric("natsfx_redeliveries_total"))
 }
 
 func TestAHandlerThatIgnoresTheStopDoesNotHoldUpLaterHooks(t *testing.T) {

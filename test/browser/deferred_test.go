@@ -31,7 +31,7 @@ func TestDeferredTasksShowAndKeysNeedTheToken(t *testing.T) {
 	const key = `<img src=x onerror="document.title='x'">`
 	a := startApp(t, withToken, poolfx.Pool("hooks", executor.Config{CorePoolSize: 4, QueueCapacity: 100}))
 	hooks := a.pool("hooks")
-	submitWith(t, hooks, 3, executor.TaskOptions{Delay: time.Hour}, untilCancelled)
+	submitWith(t, hooks, 3, executor.TaskOptions{Delay: time.Hour, OnAbandon: func(context.Context, error) error { return nil }}, untilCancelled)
 	submitWith(t, hooks, 2, executor.TaskOptions{Retry: executor.Retry{Attempts: 1000, MaxBackoff: 500 * time.Millisecond}},
 		func(context.Context) error { return errors.New("503") })
 	submitWith(t, hooks, 91, executor.TaskOptions{Key: key}, untilCancelled)

@@ -34,17 +34,15 @@ func drainThree(t *testing.T, opts ...fx.Option) {
 }
 
 func TestTheProviderStopsAfterThePools(t *testing.T) {
-	for name, module := range map[string]fx.Option{"Module": poolfx.Module, "PlainModule": poolfx.PlainModule} {
-		bubble(t, name, func(t *testing.T) {
-			recorder := tracetest.NewSpanRecorder()
-			drainThree(t, module, fx.Module("again", otelfx.Module), fx.Provide(func(lc fx.Lifecycle) trace.TracerProvider {
-				provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))
-				lc.Append(fx.StopHook(provider.Shutdown))
-				return provider
-			}))
-			assert.Len(t, recorder.Ended(), 3)
-		})
-	}
+	synctest.Test(t, func(t *testing.T) {
+		recorder := tracetest.NewSpanRecorder()
+		drainThree(t, poolfx.Module, fx.Module("again", otelfx.Module), fx.Provide(func(lc fx.Lifecycle) trace.TracerProvider {
+			provider := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder))
+			lc.Append(fx.StopHook(provider.Shutdown))
+			return provider
+		}))
+		assert.Len(t, recorder.Ended(), 3)
+	})
 }
 
 func TestTheGlobalProviderServesAnAppThatHasNone(t *testing.T) {

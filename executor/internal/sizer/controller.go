@@ -32,7 +32,8 @@ type Sample struct {
 	Running int
 	Ages    time.Duration // how long the running tasks have run in all, apart from those that will be ignored
 	Waiting int           // tasks that could start if there were more workers
-	Full    bool          // there may be more of those, for which the pool had no room
+	Behind  int           // tasks that wait for others on their keys
+	Full    bool          // there may be more tasks that could start, for which the pool had no room
 
 	Stopping bool
 	TimeLeft time.Duration // until the stop must be over; 0 if there is no such time
@@ -325,7 +326,7 @@ func (c *Controller) hurry(s Sample) (grew bool) {
 	if run == 0 { // no task has ended yet, so each takes at least as long as these have
 		run = s.Ages.Seconds() / float64(s.Running)
 	}
-	needed := min(float64(s.Waiting)*run/(s.TimeLeft.Seconds()/4), float64(s.Running+s.Waiting))
+	needed := min(float64(s.Waiting+s.Behind)*run/(s.TimeLeft.Seconds()/4), float64(s.Running+s.Waiting))
 	if needed < 1.25*float64(c.size) {
 		return false
 	}

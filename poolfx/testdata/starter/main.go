@@ -1,5 +1,5 @@
 // Starter submits ten tasks while it starts, and then ends the start in the way
-// that its arguments say: a module, and a scenario.
+// that its argument says.
 package main
 
 import (
@@ -17,13 +17,12 @@ import (
 )
 
 func main() {
-	module := map[string]fx.Option{"root": poolfx.Module, "plain": poolfx.PlainModule, "nested": fx.Module("infra", poolfx.Module)}[os.Args[1]]
 	startTimeout := time.Minute
-	if scenario := os.Args[2]; scenario == "timeout" || scenario == "late" || scenario == "overrun" {
+	if scenario := os.Args[1]; scenario == "timeout" || scenario == "late" || scenario == "overrun" {
 		startTimeout = time.Second
 	}
 	var done atomic.Int32
-	app := fx.New(fx.NopLogger, module, fx.StartTimeout(startTimeout), fx.StopTimeout(20*time.Second),
+	app := fx.New(fx.NopLogger, poolfx.Module, fx.StartTimeout(startTimeout), fx.StopTimeout(20*time.Second),
 		poolfx.Pool("work", executor.Single()), fx.Supply(&done), fx.Invoke(build))
 	poolfx.Run(app)
 	fmt.Println("Run returned")
@@ -42,7 +41,7 @@ func build(in params) {
 	in.Lifecycle.Append(fx.StopHook(func(ctx context.Context) error {
 		deadline, _ := ctx.Deadline()
 		fmt.Printf("database closed after %d tasks, fresh timeout %v\n", in.Done.Load(), time.Until(deadline) > 5*time.Second)
-		if os.Args[2] == "signal, then a failing stop" {
+		if os.Args[1] == "signal, then a failing stop" {
 			return errors.New("cannot close")
 		}
 		return nil
@@ -71,7 +70,7 @@ func start(ctx context.Context, in params) error {
 	}
 	fmt.Println("submitted")
 
-	switch os.Args[2] {
+	switch os.Args[1] {
 	case "signal", "signal, then a failing stop", "timeout":
 		<-ctx.Done()
 		return ctx.Err()

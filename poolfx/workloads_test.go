@@ -2,7 +2,6 @@ package poolfx_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -130,15 +129,12 @@ func closeDatabaseFromInvoke(lc fx.Lifecycle, db *database) {
 }
 
 // runShop runs a workload, stops it under load, and returns Stop's error.
-func runShop(t *testing.T, load workload, w wiring, onIntake, loud bool) (*database, testApp, error) {
+func runShop(t *testing.T, load workload, w wiring, onIntake bool) (*database, testApp, error) {
 	db := new(database)
 	producers := fx.Invoke(func(lc fx.Lifecycle, intake poolfx.Intake, a poolA, b poolB) {
-		s := shop{lc, a.Pool, b.Pool, db, db.order}
+		s := shop{lc, a.Pool, b.Pool, db, db.loudOrder}
 		if onIntake {
 			s.lc = intake
-		}
-		if loud {
-			s.order = db.loudOrder
 		}
 		load.produce(s)
 	})
@@ -168,7 +164,7 @@ func eachShop(t *testing.T, test func(t *testing.T, load workload, w wiring, fit
 
 func TestWithIntakeNothingIsLostInAnyWiring(t *testing.T) {
 	eachShop(t, func(t *testing.T, load workload, w wiring, fits bool) {
-		db, app, err := runShop(t, load, w, true, true)
+		db, app, err := runShop(t, load, w, true)
 		assert.Zero(t, db.refused.Load())
 		assert.Empty(t, app.orderWarnings())
 		if fits {
@@ -183,24 +179,17 @@ func TestWithIntakeNothingIsLostInAnyWiring(t *testing.T) {
 	})
 }
 
-func TestWithoutIntakeALossIsNeverSilent(t *testing.T) {
-	losses := 0
-	for _, loud := range []bool{true, false} {
-		eachShop(t, func(t *testing.T, load workload, w wiring, fits bool) {
-			db, app, err := runShop(t, load, w, false, loud)
-			if db.lost.Load() > 0 && !errors.Is(err, context.DeadlineExceeded) { // at the cutoff, the error says it all
-				losses++
-				require.Len(t, app.orderWarnings(), 1)
-				assert.Contains(t, app.orderWarnings()[0], "closeDatabaseFromInvoke")
-			}
-			if dropped := db.accepted.Load() - db.written.Load() - db.lost.Load(); dropped > 0 || loud && db.lost.Load() >= 5 {
-				require.Error(t, err)
-			}
-			if w.sound && fits && load.pool.CorePoolSize != 128 { // two flushes of 7 s do not fit
-				require.NoError(t, err)
-				db.requireNothingLost(t)
-			}
-		})
-	}
-	assert.Greater(t, losses, 50, "the wirings must include ones that lose work")
+func TestWithoutIntakeNothingAcknowledgedIsLost(t *testing.T) {
+	eachShop(t, func(t *testing.T, load workload, w wiring, fits bool) {
+		db, _, err := runShop(t, load, w, false)
+		if lost := db.accepted.Load() - db.written.Load(); !fits || load.pool.CorePoolSize == 2 { // or loops hold both workers
+			assert.True(t, lost == 0 || err != nil, "%d lost, and Stop returned nil", lost)
+			return
+		}
+		db.requireNothingLost(t)
+		if w.sound && load.pool.CorePoolSize != 128 { // a task of 7 s after the flush of another does not fit
+			require.NoError(t, err)
+			assert.Zero(t, db.refused.Load())
+		}
+	})
 }

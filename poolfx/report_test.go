@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -19,46 +20,6 @@ import (
 func failing(context.Context) error { return assert.AnError }
 
 func TestStopReports(t *testing.T) {
-	bubble(t, "how many tasks failed after the database's hook", func(t *testing.T) {
-		db, _, err := runShop(t, workloads()["short tasks"], wirings["server, database"], false, true)
-		lost := db.lost.Load()
-		require.ErrorContains(t, err, "after the stop hook github.com/threadpool/threadpool/poolfx_test.closeDatabaseFromInvoke")
-		assert.ErrorContains(t, err, fmt.Sprintf(`%d of %d tasks of executor "a" failed`, lost, lost))
-		assert.ErrorContains(t, err, "poolfx.Intake")
-	})
-	bubble(t, "a flush that gave way to a hook that did not stop the producer, with the final counts", func(t *testing.T) {
-		db, _, err := runShop(t, workloads()["a backlog of 7s, bounded"], wirings["server, database"], false, false)
-		require.ErrorAs(t, err, new(*executor.DrainError))
-		assert.ErrorContains(t, err, fmt.Sprintf(`from then on 0 of %d tasks of executor "a" failed`, db.lost.Load()))
-		assert.NotContains(t, err.Error(), "still queued")
-	})
-	bubble(t, "that too if the tasks then end at once", func(t *testing.T) {
-		load := workloads()["a backlog of 7s, bounded"]
-		load.produce = func(s shop) {
-			s.serve(12500*time.Microsecond, func() {
-				s.db.accept(s.a.Execute(bg, func(ctx context.Context) error {
-					if s.db.closed.Load() {
-						return nil
-					}
-					return s.order(100 * time.Millisecond)(ctx)
-				}))
-			})
-		}
-		_, _, err := runShop(t, load, wirings["server, database"], false, false)
-		require.ErrorContains(t, err, "backlog was growing")
-	})
-	bubble(t, "failures after a buffer's hook, even with DependsOn for its database", func(t *testing.T) {
-		buffer := new(database)
-		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), poolfx.DependsOn[*database](), fx.Provide(newDatabase),
-			fx.Invoke(func(lc fx.Lifecycle, a poolA) {
-				lc.Append(fx.StopHook(func() { buffer.closed.Store(true) }))
-				for range 14 {
-					buffer.accept(a.Execute(bg, buffer.loudOrder(650*time.Millisecond)))
-				}
-			}))
-		_, err := app.stop()
-		require.ErrorContains(t, err, `5 of 5 tasks of executor "a" failed`)
-	})
 	bubble(t, "a ShutdownNow during a flush", func(t *testing.T) {
 		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), fx.Invoke(newDatabase, func(a poolA) {
 			for range 3 {
@@ -72,29 +33,75 @@ func TestStopReports(t *testing.T) {
 	})
 	bubble(t, "an eviction, but only in the log", func(t *testing.T) {
 		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Config{CorePoolSize: 1, QueueCapacity: 1, Rejection: executor.DiscardOldest}),
-			fx.Invoke(newDatabase, func(a poolA) {
+			fx.Invoke(newDatabase, func(lc poolfx.Intake, a poolA) {
 				submit := func() { assert.NoError(t, a.Execute(bg, new(database).order(time.Second))) }
 				submit()
 				submit()
-				time.AfterFunc(500*time.Millisecond, submit)
+				lc.Append(fx.StopHook(submit))
 			}))
 		app.requireStopWithin(t, 2*time.Second)
 		warnings := app.logs.FilterMessageSnippet("own policy dropped").All()
 		require.Len(t, warnings, 1)
 		assert.Equal(t, map[string]any{"pool": "a", "dropped": uint64(1)}, warnings[0].ContextMap())
 	})
-	bubble(t, "a warning for work that a start hook submitted, if it was no loop", func(t *testing.T) {
+	bubble(t, "acknowledged tasks that fail after a hook has begun, and the hooks that they outlived", func(t *testing.T) {
 		db := new(database)
-		app := startApp(t, poolfx.Module, twoPools, fx.Supply(db), fx.Invoke(func(lc fx.Lifecycle, a poolA) {
-			lc.Append(fx.StartStopHook(func() error { return a.Execute(bg, db.order(time.Second)) }, func() {}))
-		}), slowHook(2*time.Second), fx.Invoke(closeDatabaseFromInvoke))
-		app.requireStopWithin(t, 2*time.Second)
+		app := startApp(t, poolfx.Module, twoPools, fx.Supply(db), slowHook(0), fx.Invoke(func(lc fx.Lifecycle, a poolA) {
+			lc.Append(fx.StopHook(func() {
+				for range 3 {
+					assert.NoError(t, a.Execute(bg, db.loudOrder(time.Second)))
+				}
+			}))
+		}, closeDatabaseFromInvoke))
+		_, err := app.stop()
+		require.ErrorAs(t, err, new(*executor.DrainError))
+		assert.ErrorContains(t, err, `executor "a": 0 dropped, 3 failed during the stop`)
 		require.Len(t, app.orderWarnings(), 1)
-		assert.Contains(t, app.orderWarnings()[0], "closeDatabaseFromInvoke")
+		assert.Regexp(t, `^\S+closeDatabaseFromInvoke\S+, \S+TestStopReports\S+$`, app.orderWarnings()[0])
+	})
+	for result, reported := range map[error]bool{context.Canceled: false, executor.ErrShutdown: false, assert.AnError: true} {
+		bubble(t, fmt.Sprintf("a loop that ends with %q: %v", result, reported), func(t *testing.T) {
+			app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(lc fx.Lifecycle, a poolA) {
+				quit := make(chan struct{})
+				loop := func(context.Context) error { <-quit; return fmt.Errorf("polling: %w", result) }
+				lc.Append(fx.StartStopHook(func() error { return a.Execute(bg, loop) }, func() { close(quit) }))
+			}))
+			_, err := app.stop()
+			assert.Equal(t, reported, err != nil, "%v", err)
+		})
+	}
+	bubble(t, "tasks that wait behind loops, without waiting for the cutoff", func(t *testing.T) {
+		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Fixed(2)), fx.Invoke(func(lc fx.Lifecycle, a poolA) {
+			shop{lc: lc, a: a.Pool, db: new(database)}.loops(2, func(context.Context) {})
+			time.AfterFunc(time.Second, func() { assert.NoError(t, a.Execute(bg, succeeding)) })
+		}))
+		time.Sleep(2 * time.Second)
+		took, err := app.stop()
+		var left *executor.DrainError
+		require.ErrorAs(t, err, &left)
+		assert.Equal(t, []executor.Undrained{{Pool: "a", Queued: 1}}, left.Pools)
+		assert.Zero(t, took)
+	})
+	bubble(t, "a task that it drops, though a removal saves another meanwhile", func(t *testing.T) {
+		a := startTenantApp(t)
+		tenant := a.newPool("tenant", executor.Single())
+		require.NoError(t, tenant.ExecuteWith(bg, new(database).savedIfLate(time.Second), failing))
+		a.submit(tenant, 1, func(ctx context.Context) error {
+			time.Sleep(2 * time.Second)
+			return tenant.ExecuteWith(ctx, executor.TaskOptions{Delay: 11 * time.Second}, succeeding)
+		})
+		go func() {
+			ctx, cancel := context.WithTimeout(bg, time.Minute)
+			defer cancel()
+			assert.Error(t, a.pools.Remove(ctx, "tenant"))
+		}()
+		time.Sleep(time.Second / 2)
+		_, err := a.stop()
+		require.ErrorContains(t, err, `executor "tenant": 1 dropped`)
 	})
 }
 
-func TestAFlushWaitsWhileItsBacklogShrinks(t *testing.T) {
+func TestAFlushWaitsForAllItsBacklog(t *testing.T) {
 	for name, submit := range map[string]func(*database, *executor.Pool){
 		"many short tasks": func(db *database, p *executor.Pool) {
 			for range 110 {
@@ -137,35 +144,6 @@ func TestAFlushWaitsWhileItsBacklogShrinks(t *testing.T) {
 			db.requireNothingLost(t)
 		})
 	}
-}
-
-func TestAFlushGivesWayEarlyToStopAProducer(t *testing.T) {
-	for _, queue := range []string{"bounded", "blocking", "unbounded"} {
-		bubble(t, queue, func(t *testing.T) {
-			load := workloads()["a backlog of 7s, "+queue]
-			start, stopped := time.Now(), time.Time{}
-			w := wiring{arrange: func(p, db fx.Option) fx.Option {
-				return fx.Options(db, p)
-			}}
-			produce := load.produce
-			load.produce = func(s shop) {
-				produce(shop{hookSpy{s.lc, func() { stopped = time.Now() }}, s.a, s.b, s.db, s.order})
-			}
-			_, _, err := runShop(t, load, w, false, true)
-			require.NoError(t, err)
-			assert.Less(t, stopped.Sub(start)-load.runFor, 500*time.Millisecond)
-		})
-	}
-}
-
-// A hookSpy calls stopping before each OnStop.
-type hookSpy struct {
-	fx.Lifecycle
-	stopping func()
-}
-
-func (s hookSpy) Append(h fx.Hook) {
-	s.Lifecycle.Append(fx.Hook{OnStart: h.OnStart, OnStop: func(ctx context.Context) error { s.stopping(); return h.OnStop(ctx) }})
 }
 
 func TestSoundStopsStayClean(t *testing.T) {
@@ -213,8 +191,10 @@ func TestSoundStopsStayClean(t *testing.T) {
 			lc.Append(fx.StopHook(func() {
 				var wg sync.WaitGroup
 				for range 10 {
-					assert.NoError(t, a.Execute(bg, failing))
-					wg.Go(func() { assert.NoError(t, a.Execute(bg, failing)) })
+					f, err := executor.Submit(bg, a.Pool, func(context.Context) (int, error) { return 0, assert.AnError })
+					require.NoError(t, err)
+					wg.Go(func() { _, _ = f.Get(bg) })
+					assert.Error(t, executor.ForEach(bg, a.Pool, slices.Values([]int{1}), func(context.Context, int) error { return assert.AnError }))
 				}
 				wg.Wait()
 			}))
@@ -232,6 +212,7 @@ func TestSoundStopsStayClean(t *testing.T) {
 		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(newDatabase, func(lc fx.Lifecycle, a poolA) {
 			shop{lc: lc, a: a.Pool, db: new(database)}.loops(2, func(context.Context) {})
 		}), slowHook(time.Second))
+		time.Sleep(time.Second)
 		app.requireStopWithin(t, time.Second)
 		assert.Empty(t, app.orderWarnings())
 	})

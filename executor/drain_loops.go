@@ -1,0 +1,149 @@
+// Loops
+//
+// A start hook may submit a task that runs until the same hook stops it. A flush that waited for
+// that loop would never end. But the hook may just as well be resuming saved work, which a flush must
+// wait for, and nothing but time tells the two apart. So a plain task that a start hook submits has
+// that hook as its owner, and is taken for a loop once
+//
+//   - it has run for U (see drain_confirm.go), and for as long as it had queued, and
+//   - no other task with an owner is queued, since loops would each have a worker; or it has run for
+//     longer than the whole drain may take.
+//
+// Flushes then leave it out until its hook has stopped. A task with options is never a loop.
+
+package executor
+
+import (
+	"time"
+
+	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/goid"
+)
+
+// A runningHook is the lifecycle hook that fx is running now.
+type runningHook struct {
+	access.Hook
+	goroutine uint64
+}
+
+// enterHook implements [access.Drain.EnterHook].
+func (d *drain) enterHook(hook access.Hook) (leave func()) {
+	h := &runningHook{hook, goid.Current()}
+	switch {
+	case !hook.Stopping:
+		d.starters.Store(h.goroutine, hook.ID)
+	case hook.ID != access.IntakeHook:
+		d.app.Load().beginHook(hook.ID)
+	}
+	d.hook.Store(h)
+	return func() { d.hook.CompareAndSwap(h, nil) } // a start hook that was given up on may end late
+}
+
+// isCaller reports whether the calling goroutine is part of the hook. Others, such
+// as a server's, may submit while it runs.
+func (h *runningHook) isCaller() bool {
+	if goid.Current() == h.goroutine {
+		return true
+	}
+	return h.WithChildren && goid.Creator().Goroutine == h.goroutine
+}
+
+// currentOwner returns the hook that owns what the calling goroutine submits now, or 0.
+func (d *drain) currentOwner() access.HookID {
+	if d.hook.Load() == nil {
+		return 0
+	}
+	return d.ownerUnderHook()
+}
+
+// ownerUnderHook is the rest of currentOwner, apart so that the usual case is inlined.
+func (d *drain) ownerUnderHook() access.HookID {
+	h := d.hook.Load()
+	if h == nil || h.Stopping {
+		return 0
+	}
+	if h.isCaller() {
+		return h.ID
+	}
+	// The hook may have submitted a task that starts its loops.
+	if a := d.goroutines.current(); a != nil && h.WithChildren {
+		a.tracker.mu.Lock()
+		defer a.tracker.mu.Unlock()
+		if a.owner == h.ID {
+			return h.ID
+		}
+	}
+	return 0
+}
+
+// hookTasks is what a pool keeps to find its loops.
+type hookTasks struct {
+	firstQueued bookmark
+	timer       *time.Timer // for when the next may prove to be one; nil until that is first needed
+
+	// The loops that have ended during the stop. They are left out of the mean run time.
+	endedLoops int
+	loopTime   time.Duration
+}
+
+// findLoopsLocked decides which running tasks the flush leaves out. It needs both locks.
+func (p *Pool) findLoopsLocked() {
+	app, k := p.tracker.drain.app.Load(), &p.tracker.hookTasks
+	shortest, next, now := app.unit, never, p.now()
+	for range p.queue.matching(&k.firstQueued, func(e *entry) bool { return e.owner != 0 }) {
+		shortest, next = app.length, app.unit // and look again, in case it is dropped
+		break
+	}
+	for a := range (poolMember{p}).running() {
+		if a.owner == 0 {
+			continue
+		}
+		skipped := app.isUnstopped(a.owner)
+		if wait := a.ownedSince + max(shortest, a.queuedFor) - now; skipped && !a.isLoop && wait > 0 {
+			next = min(next, wait)
+			continue
+		}
+		a.change(func() { a.isLoop, a.unacknowledged = a.isLoop || skipped, skipped })
+	}
+
+	switch {
+	case next == never || app.length <= 0:
+	case k.timer != nil:
+		k.timer.Reset(next)
+	default:
+		k.timer = time.AfterFunc(next, func() {
+			p.lock()
+			defer p.unlock()
+			p.findLoopsLocked()
+		})
+	}
+}
+
+// heldByLoopsLocked reports whether no queued task can start until a hook has stopped.
+func (p *Pool) heldByLoopsLocked() bool {
+	most := p.eagerSize()
+	if p.cfg.Adaptive { // the limit will rise to make up for them
+		most = p.cfg.MaxPoolSize
+	}
+	return p.tracker.counts.loopWorkers == len(p.workers) && len(p.workers) >= most
+}
+
+// meanRunLocked returns how long the pool's tasks have taken, or 0 if that is not known.
+func (p *Pool) meanRunLocked() time.Duration {
+	runs, k := &p.ended.runs, &p.tracker.hookTasks
+	tasks := float64(runs.Count()) - float64(k.endedLoops)
+	if tasks <= 0 {
+		return 0
+	}
+	return time.Duration(max(0, runs.SumSeconds()-k.loopTime.Seconds()) / tasks * float64(time.Second))
+}
+
+// endsWithDrainLocked records that the task has called UntilDrain. It no longer needs a hook to
+// stop it, so flushes wait for it.
+func (a *activity) endsWithDrainLocked() {
+	a.change(func() {
+		a.unacknowledged = a.unacknowledged && !a.isLoop
+		a.longLived, a.isLoop, a.owner = true, false, 0
+	})
+	a.tracker.publishLocked()
+}

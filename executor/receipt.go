@@ -1,0 +1,161 @@
+package executor
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A receipt is complete once a task and its follow-up work have ended, and then says whether
+// they succeeded. A task has at most one, and passes it on to what it submits. A batch is the work
+// of many submitters, so it has a receipt of its own, which each of theirs includes.
+type receipt struct {
+	mu       sync.Mutex
+	tasks    map[*ticket]struct{}  // that have not ended
+	batches  map[*receipt]struct{} // likewise
+	failures []failure
+	started  bool      // a task has
+	movedAt  time.Time // when a task or an OnAbandon last started or ended
+	changed  broadcast // when a task has been submitted or has ended
+
+	includedIn []inclusion
+}
+
+type inclusion struct {
+	receipt     *receipt
+	readsResult bool // the submitter gets the batch's own error, as from a future
+}
+
+// A failure is the error of a task that was neither done nor saved.
+type failure struct {
+	err     error        // nil if there is nothing to tell
+	read    *atomic.Bool // whether someone has had err from the task's future; nil if it has none
+	ofBatch bool
+}
+
+// counts reports whether nobody has learned of the failure, who could have dealt with it.
+func (f failure) counts() bool { return f.err != nil && (f.read == nil || !f.read.Load()) }
+
+// A futureWork is work whose result goes to a future.
+type futureWork interface{ errorRead() *atomic.Bool }
+
+// failure returns what the task's ending with err amounts to. t may be nil.
+func (t *ticket) failure(err error) failure {
+	if t == nil || t.work == nil {
+		return failure{err: err}
+	}
+	if future, ok := t.work.(futureWork); ok {
+		return failure{err: err, read: future.errorRead()}
+	}
+	if t.options != nil && t.options.promised {
+		return failure{err: err, ofBatch: true}
+	}
+	return failure{} // groups, commands, jobs and feeds answer for their own tasks
+}
+
+// add has the receipt wait for a task. The receipt must be new, or still wait for another.
+func (r *receipt) add(t *ticket) {
+	t.receipt = r
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	put(&r.tasks, t, struct{}{})
+}
+
+// include is add for a batch that has not started.
+func (r *receipt) include(batch *receipt, readsResult bool) {
+	r.mu.Lock()
+	put(&r.batches, batch, struct{}{})
+	r.mu.Unlock()
+	batch.mu.Lock()
+	defer batch.mu.Unlock()
+	batch.includedIn = append(batch.includedIn, inclusion{r, readsResult})
+}
+
+// begin records that an attempt of one of its tasks has started, or else an OnAbandon.
+func (r *receipt) begin(isAttempt bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.started, r.movedAt = r.started || isAttempt, time.Now()
+}
+
+// submitted wakes whoever may have to run a task that has just been accepted.
+func (r *receipt) submitted() {
+	r.mu.Lock()
+	outer := r.includedIn
+	r.changed.wakeAll()
+	r.mu.Unlock()
+	for _, in := range outer {
+		in.receipt.submitted()
+	}
+}
+
+// end records that a task has ended, or was refused.
+func (r *receipt) end(t *ticket, f failure) {
+	r.settle(f, func() { delete(r.tasks, t) })
+}
+
+// settle calls remove under the lock, and tells those that include the receipt if that completes it.
+func (r *receipt) settle(f failure, remove func()) {
+	var outer []inclusion
+	r.mu.Lock()
+	if remove(); f.counts() {
+		r.failures = append(r.failures, f)
+	}
+	if len(r.tasks)+len(r.batches) == 0 {
+		outer, r.includedIn = r.includedIn, nil
+	}
+	r.movedAt = time.Now()
+	r.changed.wakeAll()
+	r.mu.Unlock()
+
+	for _, in := range outer { // a complete receipt no longer changes, so this needs no lock on r
+		in.receipt.settle(failure{err: r.firstError(!in.readsResult)}, func() {
+			delete(in.receipt.batches, r)
+			in.receipt.started = in.receipt.started || r.started
+		})
+	}
+}
+
+func (r *receipt) firstError(withBatch bool) error {
+	for _, f := range r.failures {
+		if f.counts() && (withBatch || !f.ofBatch) {
+			return f.err
+		}
+	}
+	return nil
+}
+
+// A receiptStatus is a snapshot of a receipt and of those that it includes.
+type receiptStatus struct {
+	complete bool
+	err      error     // if it is complete
+	tasks    []*ticket // if it is not
+	started  bool
+	movedAt  time.Time
+	changed  <-chan struct{}
+}
+
+func (r *receipt) status() receiptStatus {
+	r.mu.Lock()
+	s := receiptStatus{
+		complete: len(r.tasks)+len(r.batches) == 0, err: r.firstError(true), tasks: slices.Collect(maps.Keys(r.tasks)),
+		started: r.started, movedAt: r.movedAt, changed: r.changed.next(),
+	}
+	batches := slices.Collect(maps.Keys(r.batches))
+	r.mu.Unlock()
+	for _, batch := range batches {
+		inner := batch.status()
+		s.tasks, s.started = append(s.tasks, inner.tasks...), s.started || inner.started
+		s.movedAt = later(s.movedAt, inner.movedAt)
+	}
+	return s
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
