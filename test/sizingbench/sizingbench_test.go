@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/threadpool/threadpool/internal/testproc"
+	"github.com/threadpool/threadpool/test/postgres"
 )
 
 func TestTheReportSaysWhatWasMeasured(t *testing.T) {
@@ -50,7 +51,7 @@ func TestEachLoadRuns(t *testing.T) {
 	testproc.Slow(t)
 	for _, l := range loads {
 		t.Run(l.name, func(t *testing.T) {
-			if l.name == "PostgreSQL" && postgresPrograms() == "" {
+			if l.name == "PostgreSQL" && postgres.Programs() == "" {
 				testproc.Tool(t, "initdb")
 			}
 			task, stop, err := l.start(t.Context())
