@@ -93,6 +93,7 @@ linters:
             - github.com/threadpool/threadpool/executor$
             - github.com/threadpool/threadpool/executor/command$
             - github.com/threadpool/threadpool/executor/schedule$
+            - github.com/threadpool/threadpool/executor/batch$
             - github.com/threadpool/threadpool/actuator/internal/
             - github.com/threadpool/threadpool/internal/
             - github.com/prometheus/

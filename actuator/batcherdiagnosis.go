@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/executor/batch"
 )
 
 // retryingAfter keeps a failure that a quick retry cures from being a finding.
@@ -14,7 +16,7 @@ const retryingAfter = 5 * time.Second
 type recentBatches struct {
 	batchTotals
 	window   time.Duration
-	now      *batcherSample
+	now      *batch.Stats
 	capacity int
 }
 
@@ -41,7 +43,7 @@ func (r recentBatches) failing() string {
 }
 
 func (r recentBatches) retrying() string {
-	failingFor := r.now.at.Sub(r.now.FailingSince)
+	failingFor := time.Since(r.now.FailingSince)
 	if r.now.Retrying == 0 || r.now.FailingSince.IsZero() || failingFor < retryingAfter {
 		return ""
 	}

@@ -1,35 +1,35 @@
 package actuator
 
 import (
-	"maps"
 	"net/http"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/batch"
+	"github.com/threadpool/threadpool/internal/catalog"
 )
 
 // batcherKind has no keys, since a batcher's settings are fixed in code.
 func (h *Handler) batcherKind() *kind {
 	return &kind{
 		endpoint: "batchers",
-		optional: true,
 		noun:     "batcher",
 		meters: []*meter{
 			pendingItemsGauge, capacityItemsGauge, blockedAddersGauge, batchCounter, itemCounter, savedItemCounter, batchRetryCounter, batchSizes,
 		},
-		members: track(h.allBatchers, h.watchBatcher),
+		members: track(listed[batcher](h, catalog.Batchers), h.watchBatcher),
 		list:    func(views []any) object { return object{{"batchers", views}} },
 	}
 }
 
-// allBatchers returns the registry's batchers. A shared name goes to the latest.
-func (h *Handler) allBatchers() []*access.Batcher {
-	byName := access.WeakShelfOf[access.Batcher](access.RegistryOf(h.pools).Catalog()).All()
-	return slices.SortedFunc(maps.Values(byName), func(a, b *access.Batcher) int { return strings.Compare(a.Name, b.Name) })
+// A batcher is a *batch.Batcher, whatever the type of its items.
+type batcher interface {
+	Name() string
+	Pool() *executor.Pool
+	Config() batch.Config
+	Stats() batch.Stats
 }
 
 var (
@@ -45,48 +45,30 @@ var (
 
 // A watchedBatcher is a batcher as a [member].
 type watchedBatcher struct {
-	batcher *access.Batcher
-	h       *Handler
-	samples []*batcherSample // over recentWindow
+	batcher
+	*recentStats[batch.Stats]
+	h *Handler
 }
 
-type batcherSample struct {
-	at time.Time
-	access.BatcherStats
-}
-
-func (s *batcherSample) taken() time.Time { return s.at }
-
-func (h *Handler) watchBatcher(b *access.Batcher, base baseline) member {
-	first := &batcherSample{at: base.at}
-	if !base.fromZero || b.Born.Before(base.at) { // a later one of its name may have hidden it
-		first.BatcherStats = b.Stats()
-	}
-	return &watchedBatcher{b, h, []*batcherSample{first}}
-}
-
-func (b *watchedBatcher) Name() string { return b.batcher.Name }
-
-func (b *watchedBatcher) sample(now time.Time) {
-	b.samples = recent(append(b.samples, &batcherSample{now, b.batcher.Stats()}), now)
+func (h *Handler) watchBatcher(b batcher, base baseline) member {
+	return &watchedBatcher{b, newRecentStats(b.Stats, base), h}
 }
 
 func (b *watchedBatcher) collect(out series) {
-	s := b.batcher.Stats()
+	s := b.Stats()
 	out.value(pendingItemsGauge, float64(s.Pending))
-	out.value(capacityItemsGauge, float64(b.batcher.Capacity))
+	out.value(capacityItemsGauge, float64(b.Config().Capacity))
 	out.value(blockedAddersGauge, float64(s.Blocked))
-	for outcome, ended := range map[string]access.Batches{"success": s.Flushed, "failure": s.Failed} {
+	for outcome, ended := range map[string]batch.Count{"success": s.Flushed, "failure": s.Failed} {
 		out.value(batchCounter, float64(ended.Batches), outcome)
 		out.value(itemCounter, float64(ended.Items), outcome)
 	}
 	out.value(savedItemCounter, float64(s.SavedItems))
 	out.value(batchRetryCounter, float64(s.Retries))
 
-	buckets, atMost := make(map[float64]uint64), uint64(0)
-	for i, bound := range access.BatchSizeBounds {
-		atMost += s.Sizes[i]
-		buckets[float64(bound)] = atMost
+	buckets := make(map[float64]uint64)
+	for size, atMost := range s.Sizes() {
+		buckets[float64(size)] = atMost
 	}
 	out.out <- prometheus.MustNewConstHistogram(batchSizes.desc,
 		s.Flushed.Batches+s.Failed.Batches, float64(s.Flushed.Items+s.Failed.Items), buckets, out.member)
@@ -122,7 +104,7 @@ type batchTotals struct {
 	} `json:"batches"`
 }
 
-func batchesBetween(then, now *access.BatcherStats) (t batchTotals) {
+func batchesBetween(then, now *batch.Stats) (t batchTotals) {
 	items, batches := &t.Items, &t.Batches
 	items.Flushed, items.Failed = now.Flushed.Items-then.Flushed.Items, now.Failed.Items-then.Failed.Items
 	items.Saved, items.Waited = now.SavedItems-then.SavedItems, now.Waits-then.Waits
@@ -137,22 +119,20 @@ func (b *watchedBatcher) view(*http.Request) any { return b.read() }
 func (b *watchedBatcher) card(*http.Request, bool) any { return b.read() }
 
 func (b *watchedBatcher) read() batcherView {
-	samples := past(b.h.monitor, &b.samples)
-	now := &batcherSample{time.Now(), b.batcher.Stats()} // after the samples, so that no count goes down
-	then, cfg := recent(samples, now.at)[0], b.batcher
-	window := max(now.at.Sub(then.at), time.Second)
+	then, now, window := b.recentStats.read(b.h.monitor)
+	cfg := b.Config()
 	v := batcherView{
-		Name: cfg.Name, Pending: now.Pending, Blocked: now.Blocked, Origins: make(map[string]origin),
-		batchTotals: batchesBetween(new(access.BatcherStats), &now.BatcherStats),
+		Name: b.Name(), Pending: now.Pending, Blocked: now.Blocked, Origins: make(map[string]origin),
+		batchTotals: batchesBetween(new(batch.Stats), now),
 		Settings: object{
-			{"pool", cfg.Pool}, {"size", cfg.Size}, {"wait", cfg.Wait.String()},
-			{"capacity", cfg.Capacity}, {"concurrency", cfg.Concurrency}, {"attempts", cfg.Attempts},
+			{"pool", b.Pool().Name()}, {"size", cfg.Size}, {"wait", cfg.Wait.String()},
+			{"capacity", cfg.Capacity}, {"concurrency", cfg.Concurrency}, {"attempts", max(cfg.Retry.Attempts, 1)},
 		},
 	}
 	for _, setting := range v.Settings {
 		v.Origins[setting.name] = origin{Source: "code"}
 	}
-	v.Recent.WindowSeconds, v.Recent.batchTotals = window.Seconds(), batchesBetween(&then.BatcherStats, &now.BatcherStats)
+	v.Recent.WindowSeconds, v.Recent.batchTotals = window.Seconds(), batchesBetween(then, now)
 	v.Diagnosis = recentBatches{v.Recent.batchTotals, window.Round(time.Second), now, cfg.Capacity}.findings()
 	return v
 }

@@ -2,30 +2,24 @@ package actuator_test
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"net/http"
-	"runtime"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-	"weak"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/batch"
 )
 
-// batcher makes one that is kept alive until the test ends, on a pool of its name.
+// batcher makes one on a pool of its name.
 func (r *rig) batcher(name string, cfg batch.Config, flush func(context.Context, []int) error, opts ...batch.Option[int]) *batch.Batcher[int] {
 	b, err := batch.New(r.pool(name, executor.Single()), name, cfg, flush, opts...)
 	require.NoError(r.t, err)
-	r.t.Cleanup(func() { runtime.KeepAlive(b) })
 	return b
 }
 
@@ -155,58 +149,32 @@ func TestBatcherFindings(t *testing.T) {
 	})
 }
 
-func TestAnAppWithNoBatcherSeesNothingOfThem(t *testing.T) {
-	r := newRig(t, everything)
-	r.pool("orders", executor.Single())
-	paths := []string{"", "/prometheus", "/metrics", "/dashboard/data"}
-	for _, path := range paths {
-		assert.NotContains(t, r.get(path).String(), "batcher", path)
-	}
-	r.batcher("events", batch.Config{Size: 1, Wait: 1}, refuseNegative)
-	for _, path := range paths {
-		assert.Contains(t, r.get(path).String(), "batcher", path)
-	}
-
-	own := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "own") })
-	r = rigOn(t, r.pools, everything, actuator.WithEndpoints(actuator.Endpoint{Name: "batchers", Read: own}))
-	assert.Equal(t, "own", r.get("/batchers").String())
-}
-
-func TestABatcherIsShownForAsLongAsItMatters(t *testing.T) {
+func TestABatcherIsShownUntilItIsClosedOrItsPoolIsRemoved(t *testing.T) {
 	patient := batch.Config{Size: 2, Wait: time.Hour}
-	t.Run("one that the app has let go of, until its items are flushed", func(t *testing.T) {
-		r := newRig(t, everything).start()
-		pool, flushMay := r.pool("writes", executor.Single()), make(chan struct{})
-		owner := &struct{ batcher *batch.Batcher[int] }{} // its flush leads back to it, as a method's would
-		b, err := batch.New(pool, "events", patient, func(context.Context, []int) error { <-flushMay; runtime.KeepAlive(owner); return nil })
-		require.NoError(t, err)
-		owner.batcher = b
-		require.NoError(t, errors.Join(b.Add(t.Context(), 1), b.Add(t.Context(), 2)))
-		alive := weak.Make(b)
+	for name, end := range map[string]func(*rig, *batch.Batcher[int]) error{
+		"Close":  func(r *rig, b *batch.Batcher[int]) error { return b.Close(r.t.Context()) },
+		"Remove": func(r *rig, b *batch.Batcher[int]) error { return r.pools.Remove(r.t.Context(), b.Pool().Name()) },
+	} {
+		bubble(t, name, func(t *testing.T) {
+			r := newRig(t, everything).start()
+			var flushed []int
+			b := r.batcher("events", patient, func(_ context.Context, items []int) error { flushed = items; return nil })
+			addItems(t, b, 1)
+			other := r.pool("other", executor.Single())
+			_, err := batch.New(other, "events", patient, func(context.Context, []string) error { return nil })
+			require.ErrorContains(t, err, `batcher "events": duplicate name`)
+			assert.EqualValues(t, 1, r.get("/batchers/events").number("pending"))
 
-		runtime.GC()
-		runtime.GC()
-		assert.EqualValues(t, 2, r.get("/batchers/events").number("pending"))
-		close(flushMay)
-		require.Eventually(t, func() bool {
-			runtime.GC()
-			return r.get("/batchers/events").Code == http.StatusNotFound
-		}, 30*time.Second, time.Millisecond)
-		assert.Nil(t, alive.Value())
-		assert.NotContains(t, r.get("/prometheus").String(), "batcher")
-	})
-	t.Run("the later of two with one name, until its pool is removed", func(t *testing.T) {
-		r := newRig(t, everything)
-		r.batcher("events", patient, refuseNegative)
-		pool := r.pool("tenant", executor.Single())
-		later, err := batch.New(pool, "events", patient, refuseNegative)
-		require.NoError(t, err)
-		assert.Equal(t, "tenant", r.get("/batchers/events").text("settings/pool"))
+			require.NoError(t, end(r, b))
+			assert.Equal(t, []int{1}, flushed)
+			require.ErrorIs(t, b.Add(t.Context(), 2), executor.ErrShutdown)
+			assert.Equal(t, http.StatusNotFound, r.get("/batchers/events").Code)
+			assert.NotContains(t, r.get("/prometheus").String(), "batcher")
 
-		require.NoError(t, r.pools.Remove(t.Context(), "tenant"))
-		assert.Equal(t, "events", r.get("/batchers/events").text("settings/pool"))
-		require.ErrorIs(t, later.Add(t.Context(), 1), executor.ErrShutdown)
-		_, err = batch.New(pool, "events", patient, refuseNegative)
-		require.ErrorIs(t, err, executor.ErrShutdown)
-	})
+			_, err = batch.New(other, "events", patient, refuseNegative)
+			require.NoError(t, err)
+			require.NoError(t, b.Close(t.Context()), "which leaves the new one its name")
+			assert.Equal(t, "other", r.get("/batchers/events").text("settings/pool"))
+		})
+	}
 }

@@ -1,19 +1,15 @@
 package actuator
 
 import (
-	"errors"
-	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/threadpool/threadpool/executor/command"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/catalog"
 )
 
-var commandSettings = access.KindOf(new(command.Command)).Settings()
+var commandSettings = command.Kind.Settings
 
 func (h *Handler) commandKind() *kind {
 	return &kind{
@@ -22,36 +18,9 @@ func (h *Handler) commandKind() *kind {
 		keys:     commandSettings.Keys(),
 		meters:   []*meter{callCounter, fallbackCounter, inFlightGauge, breakerGauge, callTimer},
 		counters: object{{"outcomes", outcomes}, {"fallbacks", fallbackOutcomes}},
-		members:  track(h.allCommands, h.watchCommand),
+		members:  track(listed[*command.Command](h, catalog.Commands), h.watchCommand),
 		list:     func(views []any) object { return object{{"commands", views}} },
 	}
-}
-
-// checkCommands refuses what WithCommands must not be given.
-func checkCommands(commands []*command.Command) error {
-	taken := make(map[string]bool)
-	for _, c := range commands {
-		switch {
-		case c == nil:
-			return errors.New("actuator: WithCommands got a nil command")
-		case taken[c.Name()]:
-			return fmt.Errorf("actuator: WithCommands got two commands named %q", c.Name())
-		}
-		taken[c.Name()] = true
-	}
-	return nil
-}
-
-// allCommands returns the registry's commands. A shared name goes to one that was given
-// to WithCommands, or else to a declared one, or else to the latest.
-func (h *Handler) allCommands() []*command.Command {
-	catalog := access.RegistryOf(h.pools).Catalog()
-	byName := access.WeakShelfOf[command.Command](catalog).All()
-	maps.Copy(byName, access.ShelfOf[*command.Command](catalog).All())
-	for _, c := range h.commands {
-		byName[c.Name()] = c
-	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b *command.Command) int { return strings.Compare(a.Name(), b.Name()) })
 }
 
 // An outcome is one way for a call to end, and its counter.
@@ -93,28 +62,12 @@ var (
 type watchedCommand struct {
 	*command.Command
 	tunable[command.Config]
-	h       *Handler
-	samples []*callSample // over recentWindow
+	*recentStats[command.Stats]
+	h *Handler
 }
-
-type callSample struct {
-	at time.Time
-	command.Stats
-}
-
-func (s *callSample) taken() time.Time { return s.at }
 
 func (h *Handler) watchCommand(c *command.Command, b baseline) member {
-	first := &callSample{at: b.at}
-	if !b.fromZero || access.KindOf(c).Born(c).Before(b.at) { // a later one of its name may have hidden it
-		first.Stats = c.Stats()
-	}
-	declared := func() command.Config { return access.KindOf(c).Declared(c) }
-	return &watchedCommand{c, tunable[command.Config]{commandSettings, c.Config, declared, c.Reconfigure}, h, []*callSample{first}}
-}
-
-func (c *watchedCommand) sample(now time.Time) {
-	c.samples = recent(append(c.samples, &callSample{now, c.Stats()}), now)
+	return &watchedCommand{c, tunableOf(command.Kind.Kind, c), newRecentStats(c.Stats, b), h}
 }
 
 func (c *watchedCommand) collect(out series) {
@@ -170,16 +123,13 @@ func callsBetween(then, now *command.Stats) calls {
 func (c *watchedCommand) view(*http.Request) any { return c.read() }
 
 func (c *watchedCommand) read() commandView {
-	samples := past(c.h.monitor, &c.samples)
-	now := &callSample{time.Now(), c.Stats()} // after the samples, so that no count goes down
-	then := recent(samples, now.at)[0]
-	window := max(now.at.Sub(then.at), time.Second)
+	then, now, window := c.recentStats.read(c.h.monitor)
 	v := commandView{
 		Name: c.Name(), State: now.State.String(), Settings: settingsJSON(c.values()), Active: now.InFlight,
-		calls: callsBetween(new(command.Stats), &now.Stats), Origins: originsOf(c.h, commandSettings, c.Name(), c.declared()),
+		calls: callsBetween(new(command.Stats), now), Origins: originsOf(c.h, commandSettings, c.Name(), c.declared()),
 	}
 	v.LatencySeconds = lifetimeLatencyOf(&now.Latency)
-	v.Recent.WindowSeconds, v.Recent.calls = window.Seconds(), callsBetween(&then.Stats, &now.Stats)
+	v.Recent.WindowSeconds, v.Recent.calls = window.Seconds(), callsBetween(then, now)
 	v.Diagnosis = recentCalls{v.Recent.calls, window.Round(time.Second)}.findings(now.State, c.Config())
 	return v
 }

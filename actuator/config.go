@@ -7,7 +7,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
@@ -28,15 +28,8 @@ type Config struct {
 	Expose []string
 }
 
-type kindDoor = access.KindDoor[handlerKind]
-
-var _ = Handler{kindDoor: kindDoor{}} // only poolfx opens the door, and the linter does not see it
-
-// handlerKind describes the actuator's own settings to poolfx.
-type handlerKind struct{}
-
-// Settings returns their table.
-func (handlerKind) Settings() *setting.Table[Config] { return actuatorSettings }
+// Kind is not for applications: see [executor.Pool.Seam].
+var Kind = seam.Kind[*Handler, Config]{Settings: actuatorSettings}
 
 var actuatorSettings = &setting.Table[Config]{
 	Section: "actuator",

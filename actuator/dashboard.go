@@ -77,7 +77,7 @@ func (h *Handler) dashboardData(w http.ResponseWriter, r *http.Request, item str
 	host, _ := os.Hostname() // the page does without
 	data := object{
 		{"app", filepath.Base(os.Args[0])}, {"version", readInfo().Build.Version}, {"host", host},
-		{"starting", !h.app().Started()}, {"stopping", h.stopping()},
+		{"starting", !h.app.Started()}, {"stopping", h.stopping()},
 		{"exposed", h.exposed()}, {"hasToken", h.policy.token != nil}, {"unlocked", h.policy.hasToken(r)},
 		{"trusted", h.policy.trusts(r)}, {"run", h.run}, {"application", h.application()},
 	}
@@ -87,9 +87,7 @@ func (h *Handler) dashboardData(w http.ResponseWriter, r *http.Request, item str
 		for _, m := range h.monitor.members(k) {
 			cards = append(cards, m.card(r, slices.Contains(open, m.Name())))
 		}
-		if len(cards) > 0 || !k.optional {
-			data.add(k.endpoint, cards)
-		}
+		data.add(k.endpoint, cards)
 	}
 	reply(w, r, http.StatusOK, h.withConfigFile(data))
 }

@@ -92,7 +92,7 @@ func (r *reading) rejecting() string {
 	switch r.cfg.Rejection {
 	case executor.CallerRuns:
 		// A task with a key, a delay or retries is refused instead.
-		if ran := r.now.RunBySubmitter - r.then().RunBySubmitter; nearly(int(ran), int(refused)) {
+		if ran := r.now.CallerRan - r.then().CallerRan; nearly(int(ran), int(refused)) {
 			fate = "rejected and run by the submitter"
 		} else {
 			fate = fmt.Sprintf("rejected, and %d of those run by the submitter,", ran)

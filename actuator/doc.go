@@ -70,7 +70,7 @@
 //
 // # Thread dumps
 //
-// Past 64 MiB of stacks a dump leaves out other goroutines but no workers, and says how many,
+// Past 64 MiB of stacks a dump leaves out the remaining goroutines, and says how many,
 // in JSON as omittedThreads. At most two dumps are held for clients that read slowly. Further
 // clients share the newer, whose time is in Last-Modified.
 package actuator

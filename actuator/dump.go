@@ -17,13 +17,13 @@ type dump struct {
 	taken   time.Time
 	workers []dumpedWorker        // by pool
 	others  []traceback.Goroutine // by ID
-	omitted int                   // goroutines that did not fit; workers always do
+	omitted int                   // goroutines that did not fit
 }
 
 type dumpedWorker struct {
 	traceback.Goroutine
-	traceback.Label
-	busy bool
+	pool, thread string
+	busy         bool
 }
 
 func takeDump(pools *executor.Registry) *dump {
@@ -33,18 +33,10 @@ func takeDump(pools *executor.Registry) *dump {
 	for _, g := range all {
 		byID[g.ID] = g
 	}
-	profiled := sync.OnceValue(traceback.Workers)
 	for _, p := range pools.Pools() {
 		for _, w := range p.Workers() {
-			label := traceback.Label{Pool: p.Name(), Thread: w.Name}
-			g, found := byID[w.GoroutineID]
-			if !found && omitted > 0 && w.GoroutineID != 0 {
-				g, found = profiled()[label], true
-				g.ID, g.Status = w.GoroutineID, cmp.Or(g.Status, "unknown")
-				d.omitted = max(1, d.omitted-1)
-			}
-			if found { // or else it began after the stacks were read
-				d.workers = append(d.workers, dumpedWorker{g, label, w.Busy})
+			if g, found := byID[w.GoroutineID]; found { // or else it is new, or did not fit
+				d.workers = append(d.workers, dumpedWorker{g, p.Name(), w.Name, w.Busy})
 				delete(byID, g.ID)
 			}
 		}
@@ -56,7 +48,7 @@ func takeDump(pools *executor.Registry) *dump {
 
 // notice says what a dump that was cut lacks.
 func (d *dump) notice() string {
-	return fmt.Sprintf("This dump was cut at %d MiB: about %d goroutines are left out, though none of the pools' workers.", traceback.Limit>>20, d.omitted)
+	return fmt.Sprintf("This dump was cut at %d MiB: about %d goroutines are left out.", traceback.Limit>>20, d.omitted)
 }
 
 // text returns the stack under its header, and shares no memory with the dump.

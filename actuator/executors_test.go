@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
 )
@@ -167,7 +166,7 @@ func TestCommands(t *testing.T) {
 		pools := newRegistry(t)
 		c, err := command.New(pools, "pay", command.Config{Group: "bank"})
 		require.NoError(t, err)
-		return rigOn(t, pools, everything, actuator.WithCommands(c)).start(), c
+		return rigOn(t, pools, everything).start(), c
 	}
 
 	bubble(t, "show the breaker and the outcomes", func(t *testing.T) {

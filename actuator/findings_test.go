@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
 )
@@ -104,7 +103,7 @@ func commandRig(t *testing.T, cfg command.Config) (*rig, *command.Command) {
 	pools := newRegistry(t)
 	c, err := command.New(pools, "pay", cfg)
 	require.NoError(t, err)
-	return rigOn(t, pools, everything, actuator.WithCommands(c)).start(), c
+	return rigOn(t, pools, everything).start(), c
 }
 
 // callHung calls a dependency that never answers, and gives up after a while.

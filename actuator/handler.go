@@ -17,19 +17,16 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/setting"
 )
-
-type appDoor = access.Door[access.App]
 
 // A Handler serves the endpoints. It answers under any path that ends in
 // /actuator, and below whatever [http.StripPrefix] has removed. Its methods are
 // safe for concurrent use. Make one with [New].
 type Handler struct {
-	kindDoor
-	appDoor
 	options
+	app     seam.App
 	addr    string
 	run     string // tells the page when the app has restarted
 	policy  policy
@@ -41,6 +38,7 @@ type Handler struct {
 	routes  map[string]route // the exposed endpoints
 	running running
 
+	unwatch    func() // the registry's catalog
 	unregister func() // takes the collector off the app's registry, once
 
 	writing sync.Mutex // keeps a write, its origin and its log line in one order
@@ -52,7 +50,6 @@ type route struct {
 	readItem, writeItem itemHandler      // /actuator/endpoint/{item}
 	item                string           // what the index calls an item
 	items               []string         // if they are a fixed set
-	optional            *kind            // the kind that it serves, if that is optional
 }
 
 type itemHandler func(w http.ResponseWriter, r *http.Request, item string)
@@ -64,10 +61,9 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 		return nil, errors.New("actuator: the registry is nil: make one with executor.NewRegistry")
 	}
 	h := &Handler{addr: cfg.Addr, run: rand.Text(), pools: pools}
-	*h.app() = access.App{ // until poolfx says otherwise
-		Ledger:   new(setting.Ledger),
-		Shutdown: func() setting.Shutdown { return setting.Shutdown{} },
-		Started:  func() bool { return true },
+	if h.app = pools.Seam().App(); h.app.Ledger == nil { // there is no fx app
+		h.app.Ledger, h.app.Started = new(setting.Ledger), func() bool { return true }
+		h.app.Shutdown = func() setting.Shutdown { return setting.Shutdown{} }
 	}
 	for _, opt := range opts {
 		if opt != nil {
@@ -86,12 +82,8 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 		h.registerer, h.gatherer = own, own
 	}
 
-	err := checkCommands(h.commands)
-	if err != nil {
-		return nil, err
-	}
+	var err error
 	h.monitor = newMonitor(h.newKinds())
-	h.monitor.dropWhenGone(access.RegistryOf(pools).Catalog())
 	if h.policy, err = newPolicy(cfg); err != nil {
 		return nil, err
 	}
@@ -104,16 +96,13 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 	if err := h.registerer.Register(collector{h.monitor}); err != nil {
 		return nil, fmt.Errorf("actuator: cannot register the metrics, and two apps cannot share a Prometheus registry: %w", err)
 	}
+	h.unwatch = pools.Seam().Catalog().Watch(h.monitor.drop)
 	return h, nil
 }
 
-func (h *Handler) app() *access.App { return access.Open(&h.appDoor) }
+func (h *Handler) stopping() bool { return h.pools.Seam().Stopping().Err() != nil }
 
-func (h *Handler) stopping() bool { return access.RegistryOf(h.pools).Stopping().Err() != nil }
-
-func (h *Handler) exposed() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(h.routes)), h.unused)
-}
+func (h *Handler) exposed() []string { return slices.Sorted(maps.Keys(h.routes)) }
 
 var endpointName = regexp.MustCompile(`^[\w-]+$`)
 
@@ -131,10 +120,10 @@ func (h *Handler) exposedRoutes() (map[string]route, error) {
 		routes[k.endpoint] = h.kindRoute(k)
 	}
 	for _, e := range h.endpoints {
-		switch existing, taken := routes[e.Name]; {
+		switch _, taken := routes[e.Name]; {
 		case !endpointName.MatchString(e.Name) || e.Name == "self" || e.Name == base:
 			return nil, fmt.Errorf("actuator: endpoint %q: the name must be letters, digits, - and _, and neither self nor actuator", e.Name)
-		case taken && existing.optional == nil:
+		case taken:
 			return nil, fmt.Errorf("actuator: endpoint %q: the name is taken", e.Name)
 		case e.Read == nil && e.Write == nil:
 			return nil, fmt.Errorf("actuator: endpoint %q: set Read, Write or both", e.Name)

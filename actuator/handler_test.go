@@ -118,8 +118,6 @@ func TestMount(t *testing.T) {
 
 func TestNewRefusesMistakes(t *testing.T) {
 	healthy := func(context.Context) error { return nil }
-	c, err := command.New(newRegistry(t), "pay", command.Config{})
-	require.NoError(t, err)
 	used := prometheus.NewRegistry()
 	newRig(t, actuator.Config{}, actuator.WithPrometheus(used, used))
 
@@ -130,8 +128,6 @@ func TestNewRefusesMistakes(t *testing.T) {
 		`endpoint "a/b": the name must be`:        actuator.WithEndpoints(actuator.Endpoint{Name: "a/b", Read: http.NotFoundHandler()}),
 		`endpoint "info": the name is taken`:      actuator.WithEndpoints(actuator.Endpoint{Name: "info", Read: http.NotFoundHandler()}),
 		`endpoint "flags": set Read`:              actuator.WithEndpoints(actuator.Endpoint{Name: "flags"}),
-		`two commands named "pay"`:                actuator.WithCommands(c, c),
-		"nil command":                             actuator.WithCommands(nil),
 		"needs both":                              actuator.WithPrometheus(used, nil),
 		"cannot share a Prometheus registry":      actuator.WithPrometheus(used, used),
 	} {
@@ -147,7 +143,7 @@ func TestNewRefusesMistakes(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), token)
 	}
-	_, err = actuator.New(nil, actuator.Config{})
+	_, err := actuator.New(nil, actuator.Config{})
 	assert.ErrorContains(t, err, "the registry is nil")
 }
 
@@ -157,7 +153,7 @@ func TestWritesNeedTheToken(t *testing.T) {
 	c, err := command.New(pools, "pay", command.Config{})
 	require.NoError(t, err)
 	var echoed string
-	opts := []actuator.Option{actuator.WithLevel(level), actuator.WithCommands(c), actuator.WithEndpoints(actuator.Endpoint{
+	opts := []actuator.Option{actuator.WithLevel(level), actuator.WithEndpoints(actuator.Endpoint{
 		Name:  "echo",
 		Write: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { body, _ := io.ReadAll(r.Body); echoed = string(body) }),
 	})}

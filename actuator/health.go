@@ -67,12 +67,12 @@ func (h *Handler) healthOf(w http.ResponseWriter, r *http.Request, name string) 
 	}
 }
 
-func (h *Handler) inService() bool { return h.app().Started() && !h.stopping() }
+func (h *Handler) inService() bool { return h.app.Started() && !h.stopping() }
 
 // aggregate runs the checks side by side. As in Spring, DOWN outranks OUT_OF_SERVICE.
 func (h *Handler) aggregate(r *http.Request, checks []*check) health {
 	all := health{Status: up, Components: make(map[string]health)}
-	if !h.app().Started() {
+	if !h.app.Started() {
 		all.Status = outOfService
 		for _, c := range checks {
 			all.Components[c.Name] = health{Status: outOfService} // what it checks may not be open yet

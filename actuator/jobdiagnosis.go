@@ -6,7 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/executor/schedule"
 )
 
 const (
@@ -14,10 +14,10 @@ const (
 	skipShownFor = 5 * time.Minute // jobs are too rare for the window of pools and commands
 )
 
-var skipReasons = map[access.SkipReason]string{
-	access.SkippedBusy:      "the run before it had not ended",
-	access.SkippedPoolFull:  "its pool was full",
-	access.SkippedLockError: "the fleet's lock failed, for a reason that the log gives",
+var skipReasons = map[schedule.SkipReason]string{
+	schedule.SkippedBusy:      "the run before it had not ended",
+	schedule.SkippedPoolFull:  "its pool was full",
+	schedule.SkippedLockError: "the fleet's lock failed, for a reason that the log gives",
 }
 
 // findings never quotes the job's error, because anyone who can read the endpoint sees them.
@@ -31,7 +31,7 @@ func (j *watchedJob) findings(s jobState) findings {
 	}
 	if s.Overdue >= overdueAfter {
 		why := skipReasons[s.SkipReason]
-		if s.Busy && !s.Running {
+		if s.Queued {
 			why = "it is waiting for a worker of the pool " + s.cfg.Pool
 		}
 		found.add("overdue", fmt.Sprintf("A run was due %v ago, and none has begun since: %s.", s.Overdue.Round(time.Second), why))

@@ -6,37 +6,27 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor/schedule"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/catalog"
 )
-
-var jobs = access.KindOf(new(schedule.Job))
 
 func (h *Handler) jobKind() *kind {
 	return &kind{
 		endpoint: "scheduledtasks",
-		optional: true,
-		noun:     jobs.Settings().Noun,
-		keys:     jobs.Settings().Keys(),
+		noun:     schedule.Kind.Settings.Noun,
+		keys:     schedule.Kind.Settings.Keys(),
 		meters: []*meter{
 			runCounter, skipCounter, lastSuccessGauge, nextRunGauge, lastDurationGauge, overdueGauge, runningGauge, pausedGauge, failingGauge,
 		},
-		members: track(h.allJobs, h.watchJob),
+		members: track(listed[*schedule.Job](h, catalog.Jobs), h.watchJob),
 		list:    listByTiming,
 	}
-}
-
-func (h *Handler) allJobs() []*schedule.Job {
-	byName := access.ShelfOf[*schedule.Job](access.RegistryOf(h.pools).Catalog()).All()
-	return slices.SortedFunc(maps.Values(byName), func(a, b *schedule.Job) int { return strings.Compare(a.Name(), b.Name()) })
 }
 
 var (
@@ -61,8 +51,7 @@ type watchedJob struct {
 }
 
 func (h *Handler) watchJob(j *schedule.Job, _ baseline) member {
-	declared := func() schedule.Config { return jobs.Declared(j) }
-	return &watchedJob{Job: j, tunable: tunable[schedule.Config]{jobs.Settings(), j.Config, declared, j.Reconfigure}, h: h}
+	return &watchedJob{Job: j, tunable: tunableOf(schedule.Kind.Kind, j), h: h}
 }
 
 // sample has nothing to do: a job remembers its own last run and skip.
@@ -71,14 +60,10 @@ func (j *watchedJob) sample(time.Time) {}
 // A jobState is a job at one moment.
 type jobState struct {
 	schedule.Stats
-	access.JobStatus
 	cfg schedule.Config
 }
 
-func (j *watchedJob) read() jobState {
-	stats, status := jobs.Snapshot(j.Job)
-	return jobState{stats, status, j.Config()}
-}
+func (j *watchedJob) read() jobState { return jobState{j.Stats(), j.Config()} }
 
 func (j *watchedJob) collect(out series) {
 	s := j.read()

@@ -3,7 +3,6 @@ package actuator_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"strings"
 	"testing"
@@ -16,7 +15,7 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/schedule"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // job starts a job, and waits for any run that is due at once to begin.
@@ -30,7 +29,7 @@ func (r *rig) job(name string, cfg schedule.Config, task executor.Task, opts ...
 
 func jobRig(t *testing.T) *rig {
 	pools := newRegistry(t)
-	access.RegistryOf(pools).ReportTo(func(access.Failure) {}) // keeps failures out of the output
+	pools.Seam().SetApp(seam.App{Report: func(seam.Failure) {}}) // keeps failures out of the output
 	return rigOn(t, pools, everything)
 }
 
@@ -197,44 +196,26 @@ func TestJobMetrics(t *testing.T) {
 	})
 }
 
-func TestTheAppsOwnScheduledTasksWin(t *testing.T) {
+func TestAConflictWithTheAppsOwnScheduledTasksIsAnError(t *testing.T) {
 	const path = "/actuator/scheduledtasks"
-	own := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "own") })
-	daily := schedule.Config{Cron: "@daily"}
-	bubble(t, "an endpoint", func(t *testing.T) {
-		r := newRig(t, everything, actuator.WithEndpoints(actuator.Endpoint{Name: "scheduledtasks", Read: own}))
-		assert.NotEmpty(t, r.get("").at("_links/scheduledtasks"))
-		r.job("sweep", daily, leaking)
-		assert.Equal(t, "own", r.get("/scheduledtasks").String())
-	})
-	for pattern, target := range map[string]string{
-		path: path, "GET " + path: path, path + "/": path + "/sweep", path + "/{id}": path + "/sweep", "GET " + path + "/{rest...}": path + "/sweep",
-	} {
-		bubble(t, "the route "+pattern, func(t *testing.T) {
-			r, mux := newRig(t, everything), http.NewServeMux()
-			r.job("sweep", daily, leaking)
-			mux.Handle(pattern, own)
-			require.NoError(t, r.Mount(mux))
-			assert.Equal(t, "own", send(t, mux, http.MethodGet, target, "").String())
-		})
-	}
-	bubble(t, "an app sees nothing of the endpoint until it has a job", func(t *testing.T) {
-		r := newRig(t, everything)
-		mounted := func() string {
-			mux := http.NewServeMux()
-			mux.Handle("/", own)
-			require.NoError(t, r.Mount(mux))
-			return send(t, mux, http.MethodGet, path, "").String()
-		}
-		assert.Equal(t, "own", mounted())
-		assert.NotContains(t, r.get("").String(), "scheduledtasks")
-		r.job("sweep", daily, leaking)
-		assert.Contains(t, mounted(), `"target":"sweep"`)
-		assert.NotEmpty(t, r.get("").at("_links/scheduledtasks"))
-	})
-	bubble(t, "or asks for it", func(t *testing.T) {
+	own := http.NotFoundHandler()
+	_, err := actuator.New(newRegistry(t), everything, actuator.WithEndpoints(actuator.Endpoint{Name: "scheduledtasks", Read: own}))
+	require.ErrorContains(t, err, `endpoint "scheduledtasks": the name is taken`)
+
+	for _, pattern := range []string{path, "GET " + path, path + "/", path + "/{id}", "GET " + path + "/{rest...}"} {
 		mux := http.NewServeMux()
-		require.NoError(t, newRig(t, actuator.Config{Expose: []string{"scheduledtasks"}}).Mount(mux))
-		assert.Equal(t, "[]", send(t, mux, http.MethodGet, path, "").at("cron"))
+		mux.Handle(pattern, own)
+		assert.ErrorContains(t, newRig(t, everything).Mount(mux), "cannot mount GET "+path, pattern)
+	}
+}
+
+func TestAJobMadeAfterTheMountIsServed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, mux := newRig(t, everything), http.NewServeMux()
+		mux.Handle("/", http.NotFoundHandler())
+		require.NoError(t, r.Mount(mux))
+		assert.Equal(t, "[]", send(t, mux, http.MethodGet, "/actuator/scheduledtasks", "").at("cron"))
+		r.job("sweep", schedule.Config{Cron: "@daily"}, leaking)
+		assert.Contains(t, send(t, mux, http.MethodGet, "/actuator/scheduledtasks", "").String(), `"target":"sweep"`)
 	})
 }

@@ -1,9 +1,5 @@
 package actuator
 
-import (
-	"github.com/threadpool/threadpool/internal/access"
-)
-
 const (
 	keysShown    = 5
 	keyRunesKept = 64
@@ -17,7 +13,7 @@ type keyView struct {
 }
 
 func (p *watchedPool) longestKeys() (views []keyView) {
-	for _, load := range access.PoolOf(p.Pool).Waiting(keysShown).LongestKeys {
+	for _, load := range p.Pool.Seam().LongestKeys(keysShown) {
 		views = append(views, keyView{clipped(load.Key), load.Waiting})
 	}
 	return views

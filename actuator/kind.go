@@ -15,7 +15,6 @@ import (
 // are written once, for any kind.
 type kind struct {
 	endpoint string         // also names its files in dashboard/kinds
-	optional bool           // see optional.go
 	noun     string         // as in its setting.Table
 	keys     []*setting.Key // nil if its members take no POST; otherwise each is a changeable
 	meters   []*meter
@@ -93,9 +92,6 @@ func (h *Handler) kindRoute(k *kind) route {
 	r := route{read: namedInQuery(readItem, list), write: namedInQuery(writeItem, unnamed), readItem: readItem, writeItem: writeItem, item: "name"}
 	if k.keys == nil {
 		r.write, r.writeItem = nil, nil
-	}
-	if k.optional {
-		r.optional = k
 	}
 	return r
 }

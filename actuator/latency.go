@@ -2,7 +2,6 @@ package actuator
 
 import (
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/histogram"
 )
 
@@ -27,7 +26,7 @@ func lifetimeLatencyOf(h *executor.Histogram) *latency {
 	return l
 }
 
-func histogramOf(h *executor.Histogram) *histogram.Histogram { return access.Open(h) }
+func histogramOf(h *executor.Histogram) *histogram.Histogram { return (*histogram.Histogram)(h) }
 
 // timesBetween returns what was recorded between two snapshots of a histogram.
 func timesBetween(then, now *executor.Histogram) *histogram.Histogram {

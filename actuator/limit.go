@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A limitMove is the latest change of an adaptive pool's limit.
@@ -18,7 +18,7 @@ type limitMove struct {
 // lastMove returns nil if the limit has not moved, or the pool is not adaptive.
 func (s *sample) lastMove() *limitMove {
 	m := s.adapted.LastMove
-	if m == (access.LimitMove{}) {
+	if m == (seam.LimitMove{}) {
 		return nil
 	}
 	verb := "rose"

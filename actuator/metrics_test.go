@@ -33,7 +33,7 @@ func busyRig(t *testing.T, opts ...actuator.Option) *rig {
 	require.NoError(t, call(c, nil))
 	require.Error(t, call(c, errors.New("declined")))
 
-	r := rigOn(t, pools, everything, append(opts, actuator.WithCommands(c))...)
+	r := rigOn(t, pools, everything, opts...)
 	orders := r.pool("orders", executor.Config{CorePoolSize: 2, MaxPoolSize: 3, QueueCapacity: 4})
 	feed(t, orders, 1, 5*time.Second, sleeper(t, 200*time.Millisecond))
 	hold(t, orders, 7+6)

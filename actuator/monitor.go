@@ -4,9 +4,6 @@ import (
 	"slices"
 	"sync"
 	"time"
-	"weak"
-
-	"github.com/threadpool/threadpool/internal/access"
 )
 
 const (
@@ -56,19 +53,14 @@ func (m *monitor) members(k *kind) (all []member) {
 	return all
 }
 
-// dropWhenGone frees a thing's record as soon as the catalog says that it has gone. A
-// handler that was not started would otherwise keep it until the next request.
-func (m *monitor) dropWhenGone(catalog *access.Catalog) {
-	watching := weak.Make(m) // the registry may outlive the handler
-	catalog.Watch(func(thing any) {
-		if m := watching.Value(); m != nil {
-			m.mu.Lock()
-			defer m.mu.Unlock()
-			for _, k := range m.kinds {
-				k.members.drop(thing)
-			}
-		}
-	})
+// drop frees the record of a thing that has gone. A handler that was not started would otherwise
+// keep it until the next request.
+func (m *monitor) drop(thing any) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, k := range m.kinds {
+		k.members.drop(thing)
+	}
 }
 
 // onDrop has forget called once a member has gone.
@@ -116,4 +108,37 @@ func covering[T any](items []T, within func(T) bool) []T {
 // recent trims samples to the nearest that they come to the recent window.
 func recent[S interface{ taken() time.Time }](samples []S, now time.Time) []S {
 	return covering(samples, func(s S) bool { return now.Sub(s.taken()) < recentWindow-sampleEvery/2 })
+}
+
+// recentStats are a member's stats of type S over the recent window.
+type recentStats[S any] struct {
+	stats   func() S
+	samples []*statsAt[S]
+}
+
+type statsAt[S any] struct {
+	at    time.Time
+	stats S
+}
+
+func (s *statsAt[S]) taken() time.Time { return s.at }
+
+func newRecentStats[S any](stats func() S, b baseline) *recentStats[S] {
+	first := &statsAt[S]{at: b.at}
+	if !b.fromZero {
+		first.stats = stats()
+	}
+	return &recentStats[S]{stats, []*statsAt[S]{first}}
+}
+
+func (r *recentStats[S]) sample(now time.Time) {
+	r.samples = recent(append(r.samples, &statsAt[S]{now, r.stats()}), now)
+}
+
+// read returns the stats at the start of the window and now. The window is at least a second.
+func (r *recentStats[S]) read(m *monitor) (then, now *S, window time.Duration) {
+	samples := past(m, &r.samples)
+	at, now := time.Now(), new(r.stats()) // after the samples, so that no count goes down
+	first := recent(samples, at)[0]
+	return &first.stats, now, max(at.Sub(first.at), time.Second)
 }

@@ -7,7 +7,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
-	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/internal/slogcore"
 )
 
@@ -20,15 +19,8 @@ type options struct {
 	slogLevel  *slog.LevelVar
 	registerer prometheus.Registerer
 	gatherer   prometheus.Gatherer
-	commands   []*command.Command
 	indicators []HealthIndicator
 	endpoints  []Endpoint
-}
-
-// WithCommands adds commands to those already given. Their names must differ. The registry's
-// own commands show without it, unless one of these has the same name.
-func WithCommands(commands ...*command.Command) Option {
-	return func(o *options) { o.commands = append(o.commands, commands...) }
 }
 
 // WithLogger sets where writes, the diagnosis and failing health indicators are

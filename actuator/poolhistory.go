@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/histogram"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // chartWindow is the span of the charts, and the most that sizing looks back.
@@ -23,21 +23,15 @@ type sample struct {
 	at time.Time
 	executor.Stats
 	waiting
-	access.Overflow
-	adapted access.Sizing
+	adapted seam.Sizing
 }
 
-// sampleOf looks at the pool several times, so its parts may differ by a few tasks.
 func sampleOf(p *executor.Pool, at time.Time) *sample {
-	s := &sample{at: at, Stats: p.Stats(), Overflow: access.PoolOf(p).Overflow(), adapted: access.PoolOf(p).Sizing()}
-	s.ready = s.Queued - s.Deferred
-	if s.Deferred > 0 {
-		w := access.PoolOf(p).Waiting(1)
-		s.behindKeys = min(w.BehindKeys, s.Deferred)
-		s.inBackoff = min(w.InBackoff, s.Deferred-s.behindKeys)
-		s.delayed = max(0, s.Deferred-s.behindKeys-s.inBackoff-w.Batches)
-		if len(w.LongestKeys) > 0 {
-			s.longestLine = min(w.LongestKeys[0].Waiting, s.behindKeys)
+	s := &sample{at: at, Stats: p.Stats(), adapted: p.Seam().Sizing()}
+	s.waiting = waiting{ready: s.Queued - s.Deferred, behindKeys: s.BehindKeys, inBackoff: s.InBackoff, delayed: s.Delayed}
+	if s.BehindKeys > 0 {
+		for _, longest := range p.Seam().LongestKeys(1) {
+			s.longestLine = min(longest.Waiting, s.BehindKeys) // it was read a moment later
 		}
 	}
 	return s

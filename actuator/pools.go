@@ -8,10 +8,9 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
 )
 
-var poolSettings = access.KindOf(new(executor.Pool)).Settings()
+var poolSettings = executor.Kind.Settings
 
 func (h *Handler) poolKind() *kind {
 	meters, counters := []*meter{runTimer, waitTimer}, []string{}
@@ -47,13 +46,13 @@ func (h *Handler) watchPool(p *executor.Pool, b baseline) member {
 	if !b.fromZero {
 		first = sampleOf(p, b.at)
 	}
-	config := func() executor.Config {
+	settings := tunableOf(executor.Kind, p)
+	settings.config = func() executor.Config {
 		cfg := p.Config()
 		cfg.StuckAfter = stuckAfter(cfg) // only the actuator uses it, so the pool fills in no default
 		return cfg
 	}
-	declared := func() executor.Config { return access.KindOf(p).Declared(p) }
-	return &watchedPool{p, tunable[executor.Config]{poolSettings, config, declared, p.Reconfigure}, h, newHistory(first)}
+	return &watchedPool{p, settings, h, newHistory(first)}
 }
 
 func (p *watchedPool) sample(now time.Time) { p.history.add(sampleOf(p.Pool, now)) }

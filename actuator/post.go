@@ -20,11 +20,11 @@ import (
 func (h *Handler) change(r *http.Request, k *kind, m changeable) error {
 	h.writing.Lock()
 	defer h.writing.Unlock()
-	changes, err := m.change(r, m.Name(), h.app().Ledger)
+	changes, err := m.change(r, m.Name(), h.app.Ledger)
 	if err != nil {
 		return err
 	}
-	h.monitor.onDrop(k, m, func() { h.app().Ledger.Forget(setting.Member{Section: m.section(), Name: m.Name()}) })
+	h.monitor.onDrop(k, m, func() { h.app.Ledger.Forget(setting.Member{Section: m.section(), Name: m.Name()}) })
 	fields := append([]zap.Field{zap.String(k.noun, m.Name())}, changes...)
 	h.log.Warn(k.noun+" reconfigured through the actuator", append(fields, zap.String("client", r.RemoteAddr))...)
 	return nil

@@ -1,6 +1,10 @@
 package actuator
 
-import "time"
+import (
+	"time"
+
+	"github.com/threadpool/threadpool/internal/catalog"
+)
 
 // A roster keeps a record for each of a kind's things, for as long as that thing is
 // listed. The monitor's lock guards it.
@@ -28,6 +32,11 @@ func track[T comparable](list func() []T, watch func(T, baseline) member) *roste
 		},
 		watch: func(thing any, b baseline) member { return watch(thing.(T), b) },
 	}
+}
+
+// listed returns the list of a kind whose things are in the catalog.
+func listed[T any](h *Handler, kind catalog.Kind) func() []T {
+	return func() []T { return catalog.All[T](h.pools.Seam().Catalog(), kind) }
 }
 
 // update returns the records of the things that are listed now, and drops the others.

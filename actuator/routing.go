@@ -2,11 +2,13 @@ package actuator
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"net/url"
+	"path"
 	"slices"
 	"strings"
 )
@@ -129,51 +131,52 @@ func (h *Handler) index(w http.ResponseWriter, r *http.Request) {
 // Mount registers each exposed endpoint on mux under /actuator, by method and
 // path, so that the app's own patterns keep all other requests. If one conflicts
 // with a pattern that mux has, Mount stops there and returns an error.
-//
-// The endpoints scheduledtasks and batchers give way instead. Each is mounted only if
-// the registry has a job or a batcher by now, or Expose names it.
 func (h *Handler) Mount(mux *http.ServeMux) error {
 	var err error
-	add := func(method, path string, served bool) {
-		switch endpoint, _, _ := strings.Cut(strings.TrimPrefix(path, "/"), "/"); {
-		case !served || err != nil:
-		case h.routes[endpoint].optional != nil:
-			mountOptional(mux, method, "/"+base+path, endpoint, h)
-		default:
-			err = register(mux, method, "/"+base+path, h)
+	var patterns []string
+	add := func(method, endpoint, item string, served bool) {
+		if !served {
+			return
+		}
+		endpoint = path.Join("/", base, endpoint)
+		target := path.Join(endpoint, item)
+		patterns = append(patterns, method+" "+target)
+		// The mux sees no conflict with a wider pattern, but ours would hide part of it.
+		_, own := mux.Handler(&http.Request{Method: method, URL: &url.URL{Path: target}})
+		if strings.HasSuffix(own, target) || item != "" && strings.Contains(own, endpoint+"/") {
+			err = cmp.Or(err, cannotMount(method+" "+target, "the app already has that path"))
 		}
 	}
-	add(http.MethodGet, "", true)
+	add(http.MethodGet, "", "", true)
 	for _, name := range h.exposed() {
 		route := h.routes[name]
-		add(http.MethodGet, "/"+name, route.read != nil)
-		add(http.MethodPost, "/"+name, route.write != nil)
+		add(http.MethodGet, name, "", route.read != nil)
+		add(http.MethodPost, name, "", route.write != nil)
 		items := route.items
 		if items == nil {
 			items = []string{"{item}"}
 		}
 		for _, item := range items {
-			add(http.MethodGet, "/"+name+"/"+item, route.readItem != nil)
-			add(http.MethodPost, "/"+name+"/"+item, route.writeItem != nil)
+			add(http.MethodGet, name, item, route.readItem != nil)
+			add(http.MethodPost, name, item, route.writeItem != nil)
 		}
+	}
+	for i := 0; err == nil && i < len(patterns); i++ {
+		err = register(mux, patterns[i], h)
 	}
 	return err
 }
 
-func register(mux *http.ServeMux, method, path string, h http.Handler) (err error) {
-	conflict := func(cause string) error {
-		return fmt.Errorf("actuator: cannot mount %s %s on the app's ServeMux, so set Addr to serve the actuator on a port of its own: %s",
-			method, path, cause)
-	}
-	// The mux would let our pattern hide the same one without a method.
-	if _, pattern := mux.Handler(&http.Request{Method: method, URL: &url.URL{Path: path}}); pattern == path {
-		return conflict("the app already has that path")
-	}
+func register(mux *http.ServeMux, pattern string, h http.Handler) (err error) {
 	defer func() {
-		if v := recover(); v != nil {
-			err = conflict(fmt.Sprint(v))
+		if conflict := recover(); conflict != nil {
+			err = cannotMount(pattern, conflict)
 		}
 	}()
-	mux.Handle(method+" "+path, h)
+	mux.Handle(pattern, h)
 	return nil
+}
+
+func cannotMount(pattern string, cause any) error {
+	return fmt.Errorf("actuator: cannot mount %s on the app's ServeMux, so set Addr to serve the actuator on a port of its own: %v", pattern, cause)
 }

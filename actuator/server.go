@@ -113,5 +113,6 @@ func (h *Handler) Stop(ctx context.Context) (err error) {
 	}
 	run.goroutines.Wait()
 	h.unregister()
+	h.unwatch()
 	return err
 }

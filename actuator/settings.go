@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
@@ -15,6 +16,16 @@ type tunable[C any] struct {
 	config      func() C // with the defaults filled in
 	declared    func() C // without them
 	reconfigure func(edit func(*C)) error
+}
+
+// A configurable is a thing of a kind with settings.
+type configurable[C any] interface {
+	Config() C
+	Reconfigure(edit func(*C)) error
+}
+
+func tunableOf[M configurable[C], C any](kind seam.Kind[M, C], m M) tunable[C] {
+	return tunable[C]{kind.Settings, m.Config, func() C { return kind.Declared(m) }, m.Reconfigure}
 }
 
 func (t tunable[C]) values() []setting.Value { return t.table.Values(t.config()) }
@@ -42,7 +53,7 @@ type origin struct {
 func originsOf[C any](h *Handler, table *setting.Table[C], member string, declared C) map[string]origin {
 	all := make(map[string]origin, len(table.Rows))
 	for _, v := range table.Values(declared) {
-		o := h.app().Ledger.Origin(setting.Member{Section: table.Section, Name: member}, v)
+		o := h.app.Ledger.Origin(setting.Member{Section: table.Section, Name: member}, v)
 		all[v.JSON] = origin{cmp.Or(o.Source, "code"), o.Detail}
 	}
 	return all
@@ -59,7 +70,7 @@ func (h *Handler) application() applicationView {
 	if h.policy.token != nil {
 		shown.Token = "******"
 	}
-	shutdown := h.app().Shutdown()
+	shutdown := h.app.Shutdown()
 	values := append(actuatorSettings.Values(shown), setting.ShutdownTable.Values(shutdown)...)
 	origins := originsOf(h, actuatorSettings, "", shown)
 	maps.Copy(origins, originsOf(h, setting.ShutdownTable, "", shutdown))
@@ -76,7 +87,7 @@ type fileView struct {
 
 // withConfigFile adds the state of the configuration file to a reply, if the app has one.
 func (h *Handler) withConfigFile(body object) object {
-	if file := h.app().Ledger.File(); file.Path != "" {
+	if file := h.app.Ledger.File(); file.Path != "" {
 		body.add("configFile", fileView(file))
 	}
 	return body

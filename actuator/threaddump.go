@@ -50,7 +50,7 @@ func threadOf(g traceback.Goroutine, name, pool string) thread {
 // would take several times the dump's memory for each client.
 func (d *dump) threads(yield func(thread) bool) {
 	for _, w := range d.workers {
-		if !yield(threadOf(w.Goroutine, w.Thread, w.Pool)) {
+		if !yield(threadOf(w.Goroutine, w.thread, w.pool)) {
 			return
 		}
 	}

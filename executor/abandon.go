@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A save is a call of OnAbandon that a task is owed, apart from one that its worker makes straight
@@ -166,7 +166,7 @@ func (p *Pool) callOnAbandon(a *activity, e *entry, reason error) (dealtWith boo
 	p.callHook("OnAbandon", a.name, func() {
 		err := e.options().extras.onAbandon(&derivedContext{context.WithoutCancel(task), task}, reason)
 		if dealtWith = err == nil; !dealtWith {
-			p.log(access.Failure{Message: "OnAbandon failed", Worker: a.name, Err: &bothErrors{err, reason}})
+			p.log(seam.Failure{Message: "OnAbandon failed", Worker: a.name, Err: &bothErrors{err, reason}})
 		}
 	})
 	return dealtWith

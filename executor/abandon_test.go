@@ -158,7 +158,7 @@ func TestDeferredTasksAtAStop(t *testing.T) {
 		took, err := closeWithin(p, 12*time.Second)
 		assert.Equal(t, 9*time.Second, took)
 		assert.Len(t, times, 5)
-		requireUndrained(t, err, executor.Undrained{})
+		requireUndrained(t, err, executor.Undrained{Failed: 1})
 		require.ErrorContains(t, err, "0 dropped, 1 failed during the stop")
 		require.ErrorIs(t, errOf(t, f), executor.ErrStopped)
 		require.ErrorIs(t, errOf(t, f), assert.AnError)

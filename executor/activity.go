@@ -7,9 +7,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/goid"
 	"github.com/threadpool/threadpool/internal/linked"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // An activity is work in progress, as the drain sees it: the task of a worker,
@@ -37,7 +37,7 @@ type activity struct {
 
 // currentWork is the part of an activity that is cleared when its task or hold ends.
 type currentWork struct {
-	owner          access.HookID // see drain_loops.go
+	owner          seam.HookID // see drain_loops.go
 	running        bool
 	unacknowledged bool // flushes do not wait for it: see drain.go
 	isLoop         bool // it has an owner, and has been found to be a loop

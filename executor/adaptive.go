@@ -16,14 +16,14 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor/internal/sizer"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // An adaptation is what an adaptive pool keeps. takeMu guards it.
 type adaptation struct {
 	controller *sizer.Controller
 	loops      int
-	lastMove   access.LimitMove
+	lastMove   seam.LimitMove
 
 	// Since the last tick.
 	since      time.Duration
@@ -64,7 +64,7 @@ func (p *Pool) applyAdaptive() {
 		a.controller, a.loops = sizer.New(1, p.cfg.MaxPoolSize, max(running, p.cfg.CorePoolSize)), p.busy-running
 		p.adaptive = a
 		p.followController("")
-		if a.lastMove = (access.LimitMove{}); len(p.workers) > 0 {
+		if a.lastMove = (seam.LimitMove{}); len(p.workers) > 0 {
 			p.keepTicking(now)
 		}
 	}
@@ -205,16 +205,16 @@ func (p *Pool) followController(why string) (changed bool) {
 	if limit == p.limit {
 		return false
 	}
-	a.lastMove = access.LimitMove{At: time.Now(), From: p.limit, To: limit, Why: why}
+	a.lastMove = seam.LimitMove{At: time.Now(), From: p.limit, To: limit, Why: why}
 	p.limit = limit
 	return true
 }
 
-// sizing implements [access.Pool.Sizing]. The caller holds takeMu.
-func (p *Pool) sizing() access.Sizing {
+// sizing implements [seam.Pool.Sizing]. The caller holds takeMu.
+func (p *Pool) sizing() seam.Sizing {
 	a := p.adaptive
 	if a == nil {
-		return access.Sizing{}
+		return seam.Sizing{}
 	}
-	return access.Sizing{LastMove: a.lastMove, Knee: a.controller.Knee(), WantsMore: a.ticking && a.controller.WantsMore()}
+	return seam.Sizing{LastMove: a.lastMove, Knee: a.controller.Knee(), WantsMore: a.ticking && a.controller.WantsMore()}
 }

@@ -48,12 +48,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A drain is what its members share.
 type drain struct {
-	report       func(access.Failure)        // where failures are logged; nil for log/slog
 	hook         atomic.Pointer[runningHook] // nil between hooks
 	app          atomic.Pointer[appStop]     // nil until an app begins to stop
 	longestDelay atomic.Int64                // the time.Duration that an app's drain may take, or 0
@@ -61,8 +61,9 @@ type drain struct {
 	_            [cacheLine]byte
 
 	goroutines goroutineTable
-	starters   sync.Map       // by goroutine, the access.HookID that it was starting; see enterHook
-	catalog    access.Catalog // here because it is shared as the drain is
+	host       seam.App
+	starters   sync.Map        // by goroutine, the seam.HookID that it was starting; see enterHook
+	catalog    catalog.Catalog // here because it is shared as the drain is
 }
 
 // A member is all that the drain needs of a pool, or of a registry's holds.

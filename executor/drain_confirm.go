@@ -44,8 +44,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/goid"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 var (
@@ -325,13 +325,13 @@ func (p *Pool) withdrawForWaiterLocked(t *ticket) {
 
 // A submitter says whose dispatcher a goroutine may be.
 type submitter struct {
-	hook      access.HookID // whose loop it runs, or whose OnStart started it; or anyHook, or 0
+	hook      seam.HookID // whose loop it runs, or whose OnStart started it; or anyHook, or 0
 	isLoop    bool
 	goroutine uint64 // 0 if it runs a task, or serves a connection
 }
 
 // anyHook is for a goroutine that a constructor started. Nothing tells which hook will stop it.
-const anyHook = access.LastHook + 1
+const anyHook = seam.LastHook + 1
 
 // connectionServers start one goroutine for many requests. A success in one says nothing of the next.
 var connectionServers = []string{"net/http.", "github.com/valyala/fasthttp."}
@@ -350,7 +350,7 @@ func (d *drain) submitterOf(own *activity) (s submitter) {
 		return s
 	}
 	if hook, ok := d.starters.Load(creator.Goroutine); ok {
-		s.hook = hook.(access.HookID)
+		s.hook = hook.(seam.HookID)
 	}
 	s.goroutine = goid.Current()
 	return s
@@ -358,12 +358,12 @@ func (d *drain) submitterOf(own *activity) (s submitter) {
 
 // dispatchers is what an app's stop keeps to decide whom to trust, and how long to linger. appStop.mu guards it.
 type dispatchers struct {
-	waiters  map[*waiter]struct{}        // of all pools
-	activeAt map[access.HookID]time.Time // when its dispatchers last submitted, or got an answer
+	waiters  map[*waiter]struct{}      // of all pools
+	activeAt map[seam.HookID]time.Time // when its dispatchers last submitted, or got an answer
 	lingered time.Duration
 
 	// Of the hook that is stopping, or was last.
-	hook       access.HookID
+	hook       seam.HookID
 	successes  map[trustKey]int // of submissions since it began, and since the latest failure
 	lastResort time.Time        // when it has used half of its time; zero once it has returned
 	trustUntil time.Time        // when the lingering after it ends; zero until it has returned
@@ -375,13 +375,13 @@ type trustKey struct {
 	goroutine uint64
 }
 
-func (ds *dispatchers) beginHook(hook access.HookID, cutoff time.Time) {
+func (ds *dispatchers) beginHook(hook seam.HookID, cutoff time.Time) {
 	ds.hook, ds.successes = hook, make(map[trustKey]int)
 	ds.lastResort, ds.trustUntil = cutoff.Add(-time.Until(cutoff)/2), time.Time{}
 }
 
-func (ds *dispatchers) belongs(hook access.HookID) bool {
-	return hook == ds.hook || hook == anyHook && ds.hook != access.IntakeHook
+func (ds *dispatchers) belongs(hook seam.HookID) bool {
+	return hook == ds.hook || hook == anyHook && ds.hook != seam.IntakeHook
 }
 
 func (ds *dispatchers) keyOf(w *waiter) trustKey {
@@ -391,7 +391,7 @@ func (ds *dispatchers) keyOf(w *waiter) trustKey {
 	return trustKey{w.pool, w.from.goroutine}
 }
 
-func (s *appStop) beginHook(hook access.HookID) {
+func (s *appStop) beginHook(hook seam.HookID) {
 	s.hookBegan.Store(true)
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -415,7 +415,7 @@ func (s *appStop) trusts(w *waiter, acknowledge func()) (trusted bool) {
 	switch successes := ds.successes[ds.keyOf(w)]; {
 	case ds.belongs(w.from.hook):
 		inTime := ds.trustUntil.IsZero() || now.Before(ds.trustUntil) || w.from.isLoop // a flush waits for a loop anyway
-		trusted = inTime && (successes > 0 || ds.hook == access.IntakeHook)
+		trusted = inTime && (successes > 0 || ds.hook == seam.IntakeHook)
 	case w.from.goroutine != 0:
 		// A dispatcher that some other goroutine started looks like any submitter. But a hook that
 		// takes this long is likely to be waiting for one, whose backlog would otherwise be lost.

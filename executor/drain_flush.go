@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // An appStop is the stop of an fx app, as all the members of its drain see it.
@@ -19,7 +19,7 @@ type appStop struct {
 
 	confirming atomic.Bool   // the first flush has begun
 	hookBegan  atomic.Bool   // so has a stop hook that is not on Intake
-	unstopped  atomic.Uint32 // at the latest flush, the hooks up to this access.HookID had yet to stop
+	unstopped  atomic.Uint32 // at the latest flush, the hooks up to this seam.HookID had yet to stop
 	tasksEnded atomic.Uint64 // other than loops
 
 	mu          sync.Mutex
@@ -27,11 +27,11 @@ type appStop struct {
 	shed        map[string]int // tasks that are lostToPolicy, by pool
 }
 
-// beginAppStop implements [access.Drain.BeginStop].
+// beginAppStop implements [seam.Drain.BeginStop].
 func (r *Registry) beginAppStop(cutoff time.Time) {
 	length := time.Until(cutoff)
 	app := &appStop{cutoff: cutoff, length: length, unit: min(time.Second, length/12)}
-	app.dispatchers.beginHook(access.IntakeHook, cutoff)
+	app.dispatchers.beginHook(seam.IntakeHook, cutoff)
 
 	r.mu.Lock() // so that each pool is either among the members, or finds app when it is made
 	r.drain.app.Store(app)
@@ -41,9 +41,9 @@ func (r *Registry) beginAppStop(cutoff time.Time) {
 	all.beginStop(&app.work, func(t *tracker) { t.appLosses.before = t.lost })
 }
 
-// flush implements [access.Drain.Flush]. It keeps no list of the members while it waits, which
+// flush implements [seam.Drain.Flush]. It keeps no list of the members while it waits, which
 // would keep the pools that are removed meanwhile in memory.
-func (r *Registry) flush(ctx context.Context, unstopped access.HookID) bool {
+func (r *Registry) flush(ctx context.Context, unstopped seam.HookID) bool {
 	app := r.drain.app.Load()
 	app.unstopped.Store(uint32(unstopped))
 	if !app.confirming.Swap(true) {
@@ -67,7 +67,7 @@ func (r *Registry) flush(ctx context.Context, unstopped access.HookID) bool {
 }
 
 // isUnstopped reports whether a hook had yet to stop when the latest flush began.
-func (s *appStop) isUnstopped(hook access.HookID) bool { return uint32(hook) <= s.unstopped.Load() }
+func (s *appStop) isUnstopped(hook seam.HookID) bool { return uint32(hook) <= s.unstopped.Load() }
 
 // attemptEndedLocked is for an attempt that ends while its pool is stopping, or that has options.
 // It returns how the task counts if it has failed for good.

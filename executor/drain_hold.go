@@ -9,7 +9,7 @@ import (
 
 // A holdSet is the work that a registry has promised but that takes no worker,
 // such as a command's fallback or a feed's acks. Each piece is a hold: see
-// [access.Hold]. A holdSet implements [member], so the drain waits for holds
+// [seam.Hold]. A holdSet implements [member], so the drain waits for holds
 // just as it does for tasks.
 type holdSet struct {
 	tracker tracker
@@ -84,7 +84,7 @@ func (s *holdSet) hardStop() func(context.Context) {
 	return func(context.Context) {}
 }
 
-// A hold implements [access.Hold].
+// A hold implements [seam.Hold].
 type hold struct {
 	activity
 	ctx  taskContext

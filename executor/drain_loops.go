@@ -16,23 +16,23 @@ package executor
 import (
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/goid"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A runningHook is the lifecycle hook that fx is running now.
 type runningHook struct {
-	access.Hook
+	seam.Hook
 	goroutine uint64
 }
 
-// enterHook implements [access.Drain.EnterHook].
-func (d *drain) enterHook(hook access.Hook) (leave func()) {
+// enterHook implements [seam.Drain.EnterHook].
+func (d *drain) enterHook(hook seam.Hook) (leave func()) {
 	h := &runningHook{hook, goid.Current()}
 	switch {
 	case !hook.Stopping:
 		d.starters.Store(h.goroutine, hook.ID)
-	case hook.ID != access.IntakeHook:
+	case hook.ID != seam.IntakeHook:
 		d.app.Load().beginHook(hook.ID)
 	}
 	d.hook.Store(h)
@@ -49,7 +49,7 @@ func (h *runningHook) isCaller() bool {
 }
 
 // currentOwner returns the hook that owns what the calling goroutine submits now, or 0.
-func (d *drain) currentOwner() access.HookID {
+func (d *drain) currentOwner() seam.HookID {
 	if d.hook.Load() == nil {
 		return 0
 	}
@@ -57,7 +57,7 @@ func (d *drain) currentOwner() access.HookID {
 }
 
 // ownerUnderHook is the rest of currentOwner, apart so that the usual case is inlined.
-func (d *drain) ownerUnderHook() access.HookID {
+func (d *drain) ownerUnderHook() seam.HookID {
 	h := d.hook.Load()
 	if h == nil || h.Stopping {
 		return 0

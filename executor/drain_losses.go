@@ -95,11 +95,8 @@ func (t *tracker) runningNamesLocked(match func(*activity) bool) (names []string
 }
 
 // lostSinceLocked returns the losses that are not in an earlier copy of t.lost, and what is still running.
-func (t *tracker) lostSinceLocked(since losses) leftover {
-	left := leftover{
-		Undrained: Undrained{Pool: t.name, Dropped: t.lost.dropped - since.dropped + t.lost.dropping, Running: t.lost.cutOff},
-		failed:    t.lost.failed - since.failed,
-	}
+func (t *tracker) lostSinceLocked(since losses) Undrained {
+	left := Undrained{Pool: t.name, Dropped: t.lost.dropped - since.dropped + t.lost.dropping, Failed: t.lost.failed - since.failed, Running: t.lost.cutOff}
 	if since.cutOff != nil || left.Running == nil {
 		left.Running = t.runningNamesLocked(func(*activity) bool { return true })
 	}
@@ -107,12 +104,12 @@ func (t *tracker) lostSinceLocked(since losses) leftover {
 }
 
 // lostToAppStopLocked is lostSinceLocked for the stop of an app.
-func (t *tracker) lostToAppStopLocked() leftover {
+func (t *tracker) lostToAppStopLocked() Undrained {
 	left := t.lostSinceLocked(t.appLosses.before)
-	left.Queued, left.turnedAway = t.appLosses.leftBehind, t.appLosses.turnedAway
+	left.Queued, left.GaveUp = t.appLosses.leftBehind, t.appLosses.turnedAway
 	for _, f := range t.appLosses.afterHook {
 		if f.counts() {
-			left.failed++
+			left.Failed++
 		}
 	}
 	return left

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A dropped task will never run again. It is dropped under the pool's locks, and is told so outside them:
@@ -170,7 +170,7 @@ func (d *drop) complete(e *entry) {
 	}
 }
 
-func (p *Pool) logExpiry() { p.log(access.Failure{Message: "task expired", Err: ErrExpired}) }
+func (p *Pool) logExpiry() { p.log(seam.Failure{Message: "task expired", Err: ErrExpired}) }
 
 func (d *drop) endAnnouncement() {
 	p := d.pool

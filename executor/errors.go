@@ -84,33 +84,28 @@ func (e *PanicError) Unwrap() error {
 // A DrainError says what a stop has cost: the work that was left when it ran out of time, batches
 // that failed during it, and tasks that failed for good after it had shortened their backoffs. An app's
 // stop adds the tasks that failed after a stop hook had begun, and the submitters that gave up
-// waiting. Its text says how many.
+// waiting.
 type DrainError struct {
 	Pools []Undrained // only those with work left, by name
 
-	left  []leftover // the same, with all their counts
 	cause error
 }
 
-// Undrained is the work that one pool had left.
+// Undrained is what a stop has cost one pool.
 type Undrained struct {
 	Pool    string
 	Dropped int      // accepted tasks that will never run
+	Failed  int      // tasks that failed during the stop, and whose submitters had been told nil
 	Queued  int      // tasks that waited behind loops while a stop hook ran
+	GaveUp  int      // submitters that gave up waiting, or were refused after that
 	Running []string // the workers whose tasks had not returned
 }
 
-// A leftover is Undrained with the counts that only the error's text has.
-type leftover struct {
-	Undrained
-	failed, turnedAway int
-}
+func (u Undrained) isEmpty() bool { return u.Dropped+u.Failed+u.Queued+u.GaveUp+len(u.Running) == 0 }
 
-func (l leftover) isEmpty() bool { return l.Dropped+l.Queued+len(l.Running)+l.failed+l.turnedAway == 0 }
-
-func (e *DrainError) add(left leftover) {
+func (e *DrainError) add(left Undrained) {
 	if !left.isEmpty() {
-		e.Pools, e.left = append(e.Pools, left.Undrained), append(e.left, left)
+		e.Pools = append(e.Pools, left)
 	}
 }
 
@@ -119,13 +114,13 @@ func (e *DrainError) Error() string {
 	const named = 10
 	var b strings.Builder
 	fmt.Fprintf(&b, "drain incomplete (%v)", e.cause)
-	for i, p := range e.Pools {
+	for _, p := range e.Pools {
 		fmt.Fprintf(&b, "; executor %q: %d dropped", p.Pool, p.Dropped)
-		if i < len(e.left) && e.left[i].failed > 0 {
-			fmt.Fprintf(&b, ", %d failed during the stop", e.left[i].failed)
+		if p.Failed > 0 {
+			fmt.Fprintf(&b, ", %d failed during the stop", p.Failed)
 		}
-		if i < len(e.left) && e.left[i].turnedAway > 0 {
-			fmt.Fprintf(&b, ", %d submitters gave up waiting", e.left[i].turnedAway)
+		if p.GaveUp > 0 {
+			fmt.Fprintf(&b, ", %d submitters gave up waiting", p.GaveUp)
 		}
 		if p.Queued > 0 {
 			fmt.Fprintf(&b, ", %d left behind loops that held every worker", p.Queued)

@@ -4,7 +4,7 @@ import (
 	"context"
 	"log/slog"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/throttle"
 )
 
@@ -17,7 +17,7 @@ type failureLog struct {
 }
 
 // write sends f to report or, if that is nil, to log/slog.
-func (l *failureLog) write(report func(access.Failure), f access.Failure) {
+func (l *failureLog) write(report func(seam.Failure), f seam.Failure) {
 	gate := &l.errors
 	if f.Stack != nil {
 		gate = &l.panics
@@ -30,7 +30,7 @@ func (l *failureLog) write(report func(access.Failure), f access.Failure) {
 }
 
 // writeUnlimited is write for a caller that limits its own rate.
-func (l *failureLog) writeUnlimited(report func(access.Failure), f access.Failure) {
+func (l *failureLog) writeUnlimited(report func(seam.Failure), f seam.Failure) {
 	f.Pool = l.pool
 	if report != nil {
 		report(f)
@@ -49,18 +49,18 @@ func (l *failureLog) writeUnlimited(report func(access.Failure), f access.Failur
 	slog.LogAttrs(context.Background(), slog.LevelError, f.Message, attrs...)
 }
 
-func (p *Pool) log(f access.Failure) { p.failures.write(p.tracker.drain.report, f) }
+func (p *Pool) log(f seam.Failure) { p.failures.write(p.tracker.drain.host.Report, f) }
 
 // callHook calls a hook, and logs its panic.
 func (p *Pool) callHook(hook, worker string, call func()) {
 	defer func() {
 		if v := recover(); v != nil {
 			err := newPanicError(v)
-			p.log(access.Failure{Message: hook + " hook panicked", Worker: worker, Err: err, Stack: err.Stack})
+			p.log(seam.Failure{Message: hook + " hook panicked", Worker: worker, Err: err, Stack: err.Stack})
 		}
 	}()
 	call()
 }
 
 // newPanicError takes recover's result.
-func newPanicError(v any) *PanicError { return (*PanicError)(access.Recovered(v)) }
+func newPanicError(v any) *PanicError { return (*PanicError)(seam.Recovered(v)) }

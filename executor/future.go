@@ -4,19 +4,13 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/promise"
 )
-
-type futureDoor[T any] = access.Door[promise.Promise[T]]
 
 // A Future is the result of a task that may not have ended yet. It always
 // completes, even if the task panics or is dropped. Its methods are safe for
 // concurrent use.
-type Future[T any] struct {
-	futureDoor[T]
-	ticket *ticket // nil unless it came from Submit
-}
+type Future[T any] promise.Promise[T]
 
 // Submit is [Pool.Execute] for a task with a result. The task's error goes to
 // the future and is not logged. If Submit returns an error there is no future,
@@ -30,7 +24,6 @@ func submitCall[T any](ctx context.Context, p *Pool, c *call[T], flags entryFlag
 		return nil, badSubmission(ctx, p)
 	}
 	c.ticket = ticket{pool: p, work: c}
-	c.future.ticket = &c.ticket
 	c.future.promise().Init(c)
 	if flags&neverWaits != 0 {
 		c.errorRead().Store(true) // its group answers for it
@@ -43,7 +36,7 @@ func submitCall[T any](ctx context.Context, p *Pool, c *call[T], flags entryFlag
 	return &c.future, nil
 }
 
-func (f *Future[T]) promise() *promise.Promise[T] { return access.Open(&f.futureDoor) }
+func (f *Future[T]) promise() *promise.Promise[T] { return (*promise.Promise[T])(f) }
 
 // Get waits for the task and returns its result. The error is the task's own, a
 // [*PanicError], or why the task never ran: [ErrDiscarded], [ErrExpired],
@@ -56,12 +49,7 @@ func (f *Future[T]) promise() *promise.Promise[T] { return access.Open(&f.future
 // caller is itself one of those, Get returns an error, and the task still runs. A
 // future from command.Queue is never run in this way.
 func (f *Future[T]) Get(ctx context.Context) (T, error) {
-	if f.ticket != nil && !f.promise().Ready() {
-		if err := f.ticket.runIfWorker(ctx); err != nil {
-			return *new(T), err
-		}
-	}
-	return f.promise().Wait(ctx)
+	return f.promise().Get(ctx)
 }
 
 // Done returns a channel that is closed once Get would not wait.
@@ -84,14 +72,14 @@ type call[T any] struct {
 	ended  func(T, error) // may be nil; must not block
 }
 
-// Run implements [access.Work].
+// Run implements [seam.Work].
 func (c *call[T]) Run(ctx context.Context) (err error) {
 	c.ctx.parent = ctx
 	c.value, err = c.fn(&c.ctx)
 	return err
 }
 
-// Finish implements [access.Work].
+// Finish implements [seam.Work].
 func (c *call[T]) Finish(err error) {
 	c.fn = nil
 	c.ctx.finish()
@@ -102,6 +90,9 @@ func (c *call[T]) Finish(err error) {
 }
 
 func (c *call[T]) errorRead() *atomic.Bool { return c.future.promise().ErrorRead() }
+
+// Help implements [promise.Source].
+func (c *call[T]) Help(ctx context.Context) error { return c.ticket.runIfWorker(ctx) }
 
 // Cancel implements [promise.Source].
 func (c *call[T]) Cancel() {

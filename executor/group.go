@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // Map calls fn for each item, as tasks on p, and returns the results in the order of
@@ -110,7 +110,7 @@ func (g *group) fail(err error) {
 }
 
 // submit reports whether the group goes on.
-func (g *group) submit(t *groupTask, work access.Work) bool {
+func (g *group) submit(t *groupTask, work seam.Work) bool {
 	if g.inFlight.Load() >= g.most {
 		g.awaitTurn()
 	}
@@ -226,7 +226,7 @@ type groupTask struct {
 
 func (t *groupTask) runUnlessStarted() (ran bool) { return !t.finished.Load() && t.runHereIfStranded() }
 
-// Finish implements [access.Work].
+// Finish implements [seam.Work].
 func (t *groupTask) Finish(err error) {
 	g := t.group
 	if err != nil {
@@ -247,7 +247,7 @@ type itemTask[T any] struct {
 	fn   func(context.Context, T) error
 }
 
-// Run implements [access.Work].
+// Run implements [seam.Work].
 func (t *itemTask[T]) Run(task context.Context) error {
 	g := t.group
 	if err := g.ctx.Err(); err != nil {
@@ -291,7 +291,7 @@ func (c *itemContext) Done() <-chan struct{}       { return c.group.ctx.Done() }
 func (c *itemContext) Err() error                  { return c.group.ctx.Err() }
 func (c *itemContext) String() string              { return "executor group in " + c.group.pool.name }
 
-// ValuesFrom implements [access.Wrapper].
+// ValuesFrom implements [seam.Wrapper].
 func (c *itemContext) ValuesFrom() context.Context { return c.task }
 
 func (c *itemContext) Value(key any) any {

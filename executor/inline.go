@@ -38,8 +38,8 @@ func (r *runner) endInline(accepted bool) {
 	if accepted {
 		p.inline--
 		p.ended.record(r, now)
-	} else if !r.verdict.dealtWith {
-		p.ended.bySubmitter.add(r.err)
+	} else {
+		p.ended.callerRan++
 	}
 	if r.settleLocked(now); r.options != nil {
 		p.findWorkers()

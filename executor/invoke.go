@@ -32,7 +32,7 @@ func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		calls, futures = append(calls, c), append(futures, &c.future)
 	}
 	for i, f := range futures {
-		calls[i].endingWith(ctx, func() { _ = f.ticket.runIfWorker(ctx) })
+		calls[i].endingWith(ctx, func() { _ = calls[i].Help(ctx) })
 		if _, err := f.promise().Wait(ctx); !f.promise().Ready() || err != nil && ctx.Err() != nil {
 			return futures, ctx.Err()
 		}
@@ -91,7 +91,7 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		}
 	}
 	for _, f := range futures {
-		_ = f.ticket.runIfWorker(race) // only a task with a key can fail
+		_ = f.promise().Help(race) // only a task with a key can fail
 	}
 
 	var last error

@@ -7,7 +7,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A keyLine holds the tasks of one key that are not done, in the order accepted. The
@@ -168,14 +168,14 @@ func (k *keyTable) all() iter.Seq[*optionTask] {
 // longest returns up to n keys that have tasks waiting behind their first, the
 // longest first. So as not to stall a pool with very many keys, it looks at all the
 // long lines but only at some of the short ones.
-func (k *keyTable) longest(n int) (found []access.KeyLoad) {
+func (k *keyTable) longest(n int) (found []seam.KeyLoad) {
 	const shortLinesToSee = 4096
 	consider := func(line *keyLine) {
 		if line.length < 2 {
 			return
 		}
-		load := access.KeyLoad{Key: line.first.key, Waiting: line.length - 1}
-		at, _ := slices.BinarySearchFunc(found, load, func(a, b access.KeyLoad) int {
+		load := seam.KeyLoad{Key: line.first.key, Waiting: line.length - 1}
+		at, _ := slices.BinarySearchFunc(found, load, func(a, b seam.KeyLoad) int {
 			return cmp.Or(cmp.Compare(b.Waiting, a.Waiting), cmp.Compare(a.Key, b.Key))
 		})
 		if at < n {

@@ -6,22 +6,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
-type kindDoor = access.KindDoor[kind]
-
-var _ = Pool{kindDoor: kindDoor{}} // only other packages open the door, and the linter does not see them
-
-// kind describes pools to the actuator and to poolfx.
-type kind struct{}
-
-// Settings returns the table of a pool's settings.
-func (kind) Settings() *setting.Table[Config] { return settingsTable }
-
-// Declared returns p's settings as they were given, without the defaults.
-func (kind) Declared(p *Pool) Config {
+// declared returns the settings as they were given, without the defaults.
+func (p *Pool) declared() Config {
 	p.lock()
 	defer p.unlock()
 	return p.cfg.declared

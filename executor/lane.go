@@ -4,12 +4,12 @@ import (
 	"context"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A lane runs one batcher's batches. Each is a task that is delayed while it fills, on a
 // key line of the batcher's own. It is promised: never refused, evicted or expired, and
-// taking no room while it is deferred. lane implements [access.Lane].
+// taking no room while it is deferred. lane implements [seam.Lane].
 type lane struct {
 	pool  *Pool
 	label string
@@ -17,7 +17,7 @@ type lane struct {
 	line  keyLine
 }
 
-func newLane(p *Pool, terms access.LaneTerms) (*lane, error) {
+func newLane(p *Pool, terms seam.LaneTerms) (*lane, error) {
 	l := &lane{
 		pool: p, label: terms.Label, line: keyLine{width: terms.Width},
 		retry: Retry{Attempts: terms.Attempts, Backoff: terms.Backoff, MaxBackoff: terms.MaxBackoff},
@@ -29,7 +29,7 @@ func (l *lane) IsStopping() bool {
 	return l.pool.tracker.stopping.Load() || l.pool.tracker.draining.Err() != nil
 }
 
-// An item is what a caller adds to a batch during a stop. It implements [access.Item].
+// An item is what a caller adds to a batch during a stop. It implements [seam.Item].
 type item struct {
 	admission
 	entry       entry // not a task: the admission records on it what it would on a task's
@@ -37,7 +37,7 @@ type item struct {
 	withdraw    func() bool
 }
 
-func (l *lane) NewItem(ctx context.Context, readsResult bool, withdraw func() bool) access.Item {
+func (l *lane) NewItem(ctx context.Context, readsResult bool, withdraw func() bool) seam.Item {
 	it := &item{readsResult: readsResult, withdraw: withdraw}
 	it.admission = admission{tracker: &l.pool.tracker, pool: l.pool, ctx: ctx, item: it}
 	return it
@@ -78,7 +78,7 @@ func (l *lane) lockFor(it *item) error {
 		return it.lock(&it.entry)
 	}
 	if l.pool.lock(); l.pool.isStopping() {
-		return access.ErrStopBegan
+		return seam.ErrStopBegan
 	}
 	return nil
 }
@@ -89,12 +89,12 @@ func (l *lane) lockFor(it *item) error {
 func (l *lane) lockToAdd(it *item, batches int) error {
 	err := l.lockFor(it)
 	if err == nil && it != nil && it.waiter != nil && l.line.length+batches > l.line.width+1 {
-		return access.ErrLaneBusy
+		return seam.ErrLaneBusy
 	}
 	return err
 }
 
-func (l *lane) Add(caller access.Item, work access.Work, delay time.Duration, onAbandon func(context.Context, error) error) (access.Promised, error) {
+func (l *lane) Add(caller seam.Item, work seam.Work, delay time.Duration, onAbandon func(context.Context, error) error) (seam.Promised, error) {
 	p, t := l.pool, &optionTask{promised: true}
 	t.init(p, &TaskOptions{Delay: delay, MaxWait: -1, Retry: l.retry, OnAbandon: onAbandon}, work)
 	t.extras.label, t.entry.queuedAt = l.label, p.queueStamp()
@@ -123,7 +123,7 @@ func (it *item) joinReceiptsLocked(batch *optionTask) {
 	it.joined.receipt.include(batch.receipt, it.readsResult)
 }
 
-func (l *lane) AwaitRoom(ctx context.Context, caller access.Item, room <-chan struct{}) error {
+func (l *lane) AwaitRoom(ctx context.Context, caller seam.Item, room <-chan struct{}) error {
 	p, helps := l.pool, ctx.Err() == nil && l.pool.calledByWorker()
 	it, _ := caller.(*item)
 	if err := l.lockFor(it); err != nil {
@@ -159,13 +159,13 @@ func (l *lane) IsCaller(ctx context.Context) bool {
 	return byContext || anyStarted && p.callerRuns(ours)
 }
 
-// A promisedTask implements [access.Promised].
+// A promisedTask implements [seam.Promised].
 type promisedTask struct {
 	lane *lane
 	t    *optionTask
 }
 
-func (b promisedTask) Join(caller access.Item) (bool, error) {
+func (b promisedTask) Join(caller seam.Item) (bool, error) {
 	it, _ := caller.(*item)
 	if it == nil && !b.lane.IsStopping() {
 		return true, nil // the batch is acknowledged, as the item is
@@ -197,11 +197,11 @@ func (b promisedTask) EndDelay() {
 	}
 }
 
-func (b promisedTask) Await(ctx context.Context, over <-chan struct{}) {
+func (b promisedTask) Await(ctx context.Context, over <-chan struct{}) bool {
 	own := b.t.pool.tracker.drain.goroutines.current()
 	defer own.awaitBatch()()
 	if own.isWorkerOf(b.t.pool) {
 		b.t.help(ctx)
 	}
-	_ = awaitSignal(ctx, over)
+	return awaitSignal(ctx, over) == nil
 }

@@ -181,8 +181,10 @@ func (m *optionModel) submit(t *rapid.T) {
 	case policy == executor.CallerRuns:
 		refuse(nil)
 		k.attempts = 1
+		m.want.CallerRan++
 	case policy == executor.DiscardOldest && m.victim(o) != nil:
 		m.drop(m.victim(o), executor.ErrDiscarded)
+		m.want.Evicted++
 		m.accept(k)
 	case policy != executor.Block:
 		refuse(nil)
@@ -336,6 +338,17 @@ func (m *optionModel) checkPool(t *rapid.T) {
 	want.Active = m.count(func(k *modelTask) bool { return k.phase == active })
 	want.Limit = m.cfg.MaxPoolSize
 	want.Queued, want.Deferred = len(m.inOrder)-want.Active, m.count(m.isDeferred)
+	for _, k := range m.inOrder {
+		switch line := m.line(k.opts.Key); {
+		case !m.isDeferred(k):
+		case len(line) > 0 && line[0] != k:
+			want.BehindKeys++
+		case k.attempts > 0:
+			want.InBackoff++
+		default:
+			want.Delayed++
+		}
+	}
 	for _, k := range m.all {
 		if k.phase == blocked {
 			want.Blocked++

@@ -21,7 +21,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 type taskState uint8
@@ -75,7 +75,7 @@ type extras struct {
 	saved     bool          // OnAbandon dealt with it, on its runner
 }
 
-func (t *optionTask) init(p *Pool, o *TaskOptions, work access.Work) {
+func (t *optionTask) init(p *Pool, o *TaskOptions, work seam.Work) {
 	t.pool, t.work, t.options, t.entry.ticket = p, work, t, &t.ticket
 	t.key, t.priority, t.eligibleAt = o.Key, o.Priority, o.Delay
 	if o.MaxWait != 0 || o.Timeout != 0 || o.Retry.Attempts > 1 || o.OnAbandon != nil {
@@ -114,7 +114,7 @@ func (t *optionTask) canAbandon() bool {
 type deferredTasks struct {
 	count     int
 	promised  int // those of count that are batches, and so take no room
-	inBackoff int // those of count that have run before
+	inBackoff int // the others of count that have run before
 	expiring  int // expired tasks whose OnAbandon has yet to return; they still take room
 
 	keys       keyTable
@@ -194,8 +194,7 @@ func (p *Pool) countDeferred(t *optionTask, delta int) {
 	if t.promised {
 		d.promised += delta
 		p.credit = 0 // a batch begins to take room when it stops being deferred
-	}
-	if t.attempts > 0 {
+	} else if t.attempts > 0 {
 		d.inBackoff += delta
 	}
 	p.tracker.counts.countWaiting(&t.entry, delta)

@@ -68,21 +68,15 @@ import (
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
-
-	"github.com/threadpool/threadpool/internal/access"
 )
 
 // A Task is work for a pool. Its error is counted, logged and given to the
 // AfterExecute hook.
 type Task func(ctx context.Context) error
 
-type poolDoor = access.Door[access.Pool]
-
 // A Pool runs tasks on a bounded set of named workers. Its methods are safe
 // for concurrent use. Make one with [New] or [Registry.New].
 type Pool struct {
-	kindDoor
-	poolDoor
 	name       string
 	opts       options
 	born       time.Time
@@ -166,7 +160,7 @@ func newPool(d *drain, name string, cfg Config, opts []Option) (*Pool, error) {
 			opt(&p.opts)
 		}
 	}
-	*access.Open(&p.poolDoor) = poolAccess{p}
+	p.opts.tracer = d.host.Tracer
 	p.tracker.init(d, name, poolMember{p}, &p.takeMu)
 	p.setSettings(s)
 	p.queue.init()

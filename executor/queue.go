@@ -8,7 +8,7 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // An entry is a submitted task. One with neither task nor ticket is a gap, left
@@ -19,7 +19,7 @@ type entry struct {
 	values      context.Context // the submitter's, or nil if it has none
 	queuedAt    time.Duration   // on the pool's clock; 0 if it is not timed
 	shortNumber uint32          // see Pool.number
-	owner       access.HookID   // the lifecycle hook that submitted it as it started, or 0
+	owner       seam.HookID     // the lifecycle hook that submitted it as it started, or 0
 	flags       entryFlags
 }
 

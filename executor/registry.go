@@ -7,21 +7,15 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/goid"
-	"github.com/threadpool/threadpool/internal/tracing"
 )
-
-type registryDoor = access.Door[access.Registry]
 
 // A Registry holds pools by name and drains them together, so that they can
 // pass work to each other to the end. Its methods are safe for concurrent use.
 // Make one with [NewRegistry].
 type Registry struct {
-	registryDoor
 	drain     drain
 	opts      []Option
-	tracer    tracing.Tracer // may be nil
 	holds     holdSet
 	failures  failureLog // of work that takes no worker
 	stopping  context.Context
@@ -38,7 +32,6 @@ type Registry struct {
 // pools, before the pool's own.
 func NewRegistry(opts ...Option) *Registry {
 	r := &Registry{opts: slices.Clone(opts), failures: failureLog{pool: holdsName}}
-	*access.Open(&r.registryDoor) = registryAccess{r}
 	r.stopping, r.beginStop = context.WithCancel(context.Background())
 	r.drain.shared = true
 	r.drain.starters.Store(goid.Current(), anyHook) // an app runs all its constructors on one goroutine
@@ -71,7 +64,7 @@ func (r *Registry) New(name string, cfg Config, opts ...Option) (*Pool, error) {
 	return p, nil
 }
 
-// adopt implements [access.Registry.Adopt].
+// adopt implements [seam.Registry.Adopt].
 func (r *Registry) adopt(p *Pool) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()

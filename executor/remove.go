@@ -15,7 +15,7 @@ import (
 // own tasks. It returns nil if there is no such pool.
 //
 // The name stays taken until Remove returns. By then the actuator has forgotten the pool
-// and the commands on it, and the jobs on it have been stopped. Whatever still uses one
+// and the commands, batchers and jobs on it, whose names are free too. Whatever still uses one
 // of those gets [ErrShutdown].
 //
 // If ctx ends while tasks are left, Remove stops the pool as Close does, returns a
@@ -55,14 +55,14 @@ var errBeingRemoved = errors.New("duplicate name: the pool of that name is being
 // removals is what a registry keeps for Remove. The registry's mu guards it.
 type removals struct {
 	refused map[string]string // why, by the name of the pool
-	lost    []leftover        // by pools that were removed while the app was stopping
+	lost    []Undrained       // by pools that were removed while the app was stopping
 }
 
-func (a registryAccess) KeepPool(name, reason string) {
-	a.r.mu.Lock()
-	defer a.r.mu.Unlock()
-	if _, known := a.r.removals.refused[name]; !known {
-		put(&a.r.removals.refused, name, reason)
+func (r *Registry) keepPool(name, reason string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if _, known := r.removals.refused[name]; !known {
+		put(&r.removals.refused, name, reason)
 	}
 }
 
@@ -99,15 +99,15 @@ func (r *Registry) takeOut(p *Pool) {
 
 // withLosses adds to the result of closing, which is nil or a *DrainError, what was lost
 // in pools that had been removed by then.
-func withLosses(err error, lost []leftover) error {
+func withLosses(err error, lost []Undrained) error {
 	if len(lost) == 0 {
 		return err
 	}
 	failure := &DrainError{cause: ErrStopped}
 	if closing, ok := errors.AsType[*DrainError](err); ok {
-		failure.cause, lost = closing.cause, slices.Concat(closing.left, lost)
+		failure.cause, lost = closing.cause, slices.Concat(closing.Pools, lost)
 	}
-	for _, left := range slices.SortedStableFunc(slices.Values(lost), func(a, b leftover) int { return strings.Compare(a.Pool, b.Pool) }) {
+	for _, left := range slices.SortedStableFunc(slices.Values(lost), func(a, b Undrained) int { return strings.Compare(a.Pool, b.Pool) }) {
 		failure.add(left)
 	}
 	return failure
@@ -118,14 +118,14 @@ type removal struct {
 	once sync.Once // several callers may have drained the pool together
 
 	mu         sync.Mutex
-	dependents list.List // of func(): see access.RemovablePool
+	dependents list.List // of func()
 }
 
-func (a poolAccess) OnRemove(leave func()) (cancel func(), ok bool) {
-	m := &a.p.removal
+// addDependent implements [seam.Pool.OnRemove].
+func (m *removal) addDependent(t *tracker, leave func()) (cancel func(), ok bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if a.p.tracker.removing.Load() {
+	if t.removing.Load() {
 		return nil, false
 	}
 	place := m.dependents.PushBack(leave)

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A runner calls a pool's tasks between their hooks. Each worker has one, and so
@@ -181,12 +181,12 @@ func (r *runner) logFailure(panicked bool) {
 	p := r.pool
 	isBatch := r.options != nil && r.options.promised
 	seesErrors := func(h Hooks) bool { return h.AfterExecute != nil }
-	if !panicked && !isBatch && p.tracker.drain.report == nil && slices.ContainsFunc(p.opts.hooks, seesErrors) {
+	if !panicked && !isBatch && p.tracker.drain.host.Report == nil && slices.ContainsFunc(p.opts.hooks, seesErrors) {
 		return
 	}
 	defer func() { _ = recover() }() // r.err's methods are user code, and may panic too
 
-	f := access.Failure{Message: "task failed", Worker: r.name, Err: r.err}
+	f := seam.Failure{Message: "task failed", Worker: r.name, Err: r.err}
 	if pe, ok := errors.AsType[*PanicError](r.err); ok && panicked {
 		f.Message, f.Stack = "task panicked", pe.Stack
 	} else if r.task.hasWork() && !isBatch || r.endedByDrain() {

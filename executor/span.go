@@ -89,10 +89,3 @@ func leaveSpan(task ownContext) {
 		}
 	}
 }
-
-func (a registryAccess) Tracer() tracing.Tracer { return a.r.tracer }
-
-func (a registryAccess) TraceWith(tracer tracing.Tracer) {
-	a.r.tracer = tracer
-	a.r.opts = append(a.r.opts, func(o *options) { o.tracer = tracer })
-}

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/histogram"
 )
 
@@ -26,6 +25,12 @@ type Stats struct {
 	Deferred        int // those of Queued that wait for their key, a delay or a backoff
 	Blocked         int // submitters that wait for room under Block
 
+	// What the deferred tasks wait for. These add up to Deferred.
+	BehindKeys int // an earlier task of their key, whether or not they have a delay too
+	InBackoff  int // their next attempt
+	Delayed    int // the end of their Delay
+	Batches    int // more items, or their turn; they take no room in the queue
+
 	// Counters.
 	Accepted  uint64
 	Completed uint64 // accepted tasks that ran, whatever their result
@@ -34,6 +39,8 @@ type Stats struct {
 	Rejected  uint64 // submissions that were refused, discarded or run by the submitter
 	Retried   uint64 // attempts after a task's first
 	Expired   uint64 // those of Dropped that waited too long
+	Evicted   uint64 // those of Dropped that DiscardOldest pushed out
+	CallerRan uint64 // those of Rejected that their submitters have run
 
 	// Of each attempt that has ended, unless timing is off. The wait is counted from when the
 	// task could have started, and so leaves out its key, delay and backoff.
@@ -47,6 +54,7 @@ func (p *Pool) Stats() Stats {
 	now := p.now()
 	p.lock()
 	defer p.unlock()
+	d := &p.deferred
 	active, queued := p.inFlight()
 	s := Stats{
 		State:           p.state,
@@ -57,6 +65,12 @@ func (p *Pool) Stats() Stats {
 		Queued:          queued,
 		Blocked:         p.blocked.count(),
 		Deferred:        p.deferred.count,
+		BehindKeys:      d.keys.behind,
+		InBackoff:       d.inBackoff,
+		Delayed:         d.bounded() - d.keys.behind - d.inBackoff,
+		Batches:         d.promised,
+		Evicted:         p.ended.evicted,
+		CallerRan:       p.ended.callerRan,
 		Retried:         p.ended.retried,
 		Expired:         p.ended.expired,
 		Accepted:        p.accepted,
@@ -70,7 +84,7 @@ func (p *Pool) Stats() Stats {
 	}
 	p.ended.waits.Age(now)
 	p.ended.runs.Age(now)
-	*access.Open(&s.QueueWait), *access.Open(&s.RunTime) = p.ended.waits, p.ended.runs
+	s.QueueWait, s.RunTime = Histogram(p.ended.waits), Histogram(p.ended.runs)
 	return s
 }
 
@@ -92,7 +106,7 @@ type endings struct {
 	evicted uint64 // likewise
 	retried uint64
 
-	bySubmitter results // rejected, and run by their submitters
+	callerRan uint64
 }
 
 type results struct{ ran, failed uint64 }

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/linked"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A task may keep its context for ever, and a kept one must not pass for that of
@@ -126,7 +126,7 @@ func valuesOf(ctx context.Context) context.Context {
 			ctx = c.parent
 		case *derivedContext:
 			ctx = c.parent
-		case access.Wrapper:
+		case seam.Wrapper:
 			ctx = c.ValuesFrom()
 		default:
 			if ctx == context.TODO() {

@@ -113,7 +113,6 @@ func SubmitWith[T any](ctx context.Context, p *Pool, opts TaskOptions, fn func(c
 	}
 	c := &optionCall[T]{fn: fn}
 	c.task.init(p, &opts, c)
-	c.future.ticket = &c.task.ticket
 	c.future.promise().Init(c)
 	if err := p.submitWithOptions(ctx, &c.task, true); err != nil {
 		return nil, err
@@ -130,7 +129,7 @@ type optionCall[T any] struct {
 	value   T
 }
 
-// Run implements [access.Work].
+// Run implements [seam.Work].
 func (c *optionCall[T]) Run(ctx context.Context) (err error) {
 	attempt := &futureContext{parent: ctx}
 	defer attempt.finish()
@@ -143,13 +142,16 @@ func (c *optionCall[T]) Run(ctx context.Context) (err error) {
 	return err
 }
 
-// Finish implements [access.Work].
+// Finish implements [seam.Work].
 func (c *optionCall[T]) Finish(err error) {
 	c.fn = nil
 	c.future.promise().Complete(c.value, err)
 }
 
 func (c *optionCall[T]) errorRead() *atomic.Bool { return c.future.promise().ErrorRead() }
+
+// Help implements [promise.Source].
+func (c *optionCall[T]) Help(ctx context.Context) error { return c.task.runIfWorker(ctx) }
 
 // Cancel implements [promise.Source].
 func (c *optionCall[T]) Cancel() {

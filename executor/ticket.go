@@ -4,14 +4,14 @@ import (
 	"context"
 	"runtime"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A ticket goes with a task that can be found in the queue, and that is told how
 // it ended. A task from Execute needs neither, and so allocates none.
 type ticket struct {
 	pool    *Pool
-	work    access.Work // nil for a task from ExecuteWith
+	work    seam.Work   // nil for a task from ExecuteWith
 	options *optionTask // nil for a plain task
 	ctx     taskContext // set when the task starts; here to save an allocation
 	slot    *entry      // its place in the FIFO, or nil; set under putMu, then guarded by takeMu
@@ -40,7 +40,7 @@ func (t *ticket) waitingEntry() *entry {
 	return t.slot
 }
 
-// Withdraw implements [access.Ticket].
+// Withdraw implements [seam.Ticket].
 func (t *ticket) Withdraw(reason error) bool {
 	p := t.pool
 	p.lock()

@@ -12,8 +12,6 @@ import (
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
-	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
 	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
 )
@@ -75,11 +73,9 @@ func newRegisterer(in registererParams) *telemetry.Registerer {
 type actuatorParams struct {
 	fx.In
 	Pools      *executor.Registry
-	Drain      *drain
 	Config     *config.Configuration
 	Log        logger
 	Loggers    telemetry.Loggers
-	Ledger     *setting.Ledger
 	Metrics    *telemetry.Registerer
 	Level      zap.AtomicLevel            `optional:"true"`
 	Indicators []actuator.HealthIndicator `group:"poolfx.health"`
@@ -101,7 +97,6 @@ func newActuator(in actuatorParams) (*actuator.Handler, error) {
 		// inject pools, and so are built later.
 		return nil, settings.Locate("", err)
 	}
-	*access.Open(h) = access.App{Ledger: in.Ledger, Started: in.Drain.started, Shutdown: in.Drain.settings}
 	return h, nil
 }
 

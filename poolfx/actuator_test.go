@@ -268,7 +268,7 @@ func TestActuatorShowsWhatTheGraphHas(t *testing.T) {
 		ask(h, "loggers/ROOT", `{"configuredLevel":"ERROR"}`)
 		assert.Equal(t, zap.ErrorLevel, level.Level())
 		shown := ask(h, "executors").Body.String()
-		assert.Regexp(t, `"application":{"settings":{"addr":"","token":"\*{6}","expose":"commands, [a-z, ]+","awaitTermination":"9s"}`, shown)
+		assert.Regexp(t, `"application":{"settings":{"addr":"","token":"\*{6}","expose":"batchers, commands, [a-z, ]+","awaitTermination":"9s"}`, shown)
 		assert.Contains(t, shown, `"awaitTermination":{"source":"environment","detail":"POOLFX_SHUTDOWN_AWAIT_TERMINATION"}`)
 	})
 

@@ -7,7 +7,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor/command"
-	"github.com/threadpool/threadpool/internal/access"
 )
 
 // Command declares a command, and provides it as a *command.Command with the
@@ -36,17 +35,19 @@ func commandBuilder(name string, opts []command.Option) func(buildParams, comman
 	}
 }
 
-var commandKind = access.KindOf(new(command.Command))
-
 // commandWiring is the part of Module that serves commands.
-var commandWiring = layerWiring(commandKind)
+var commandWiring = fx.Options(fx.Provide(buildCommands), layerWiring(command.Kind))
+
+func buildCommands(in buildParams, d declared[*command.Command, command.Config]) (finder[*command.Command], error) {
+	return d.build(in)
+}
 
 // buildCommandPool builds a command's pool with its configured settings, before
 // command.New would build it with the defaults. It can fail only for a bad name,
 // which command.New then reports as the command's mistake.
 func buildCommandPool(in buildParams, name string, cfg command.Config) {
-	poolName, _ := commandKind.Pool(name, cfg)
-	access.RegistryOf(in.Registry).KeepPool(poolName, fmt.Sprintf("the declared command %q runs on it", name))
+	poolName, _ := command.Kind.Pool(name, cfg)
+	in.Registry.Seam().KeepPool(poolName, fmt.Sprintf("the declared command %q runs on it", name))
 	if pool, built, _ := in.poolOnDemand(poolName); built && poolName != defaultPoolName {
 		in.Log.Info("created a pool for a command: it has Hystrix's defaults unless configured, or declared with poolfx.Pool",
 			zap.String("pool", poolName), zap.String("command", name),
@@ -54,7 +55,7 @@ func buildCommandPool(in buildParams, name string, cfg command.Config) {
 	}
 }
 
-func (l logger) breakerMoved(name string, from, to command.State) {
+func (l logger) breakerMoved(name string, from, to fmt.Stringer) {
 	level := zap.InfoLevel
 	if to == command.Open {
 		level = zap.WarnLevel

@@ -14,7 +14,6 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/actuator"
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
@@ -119,7 +118,7 @@ func newConfiguration(in configurationParams) (*config.Configuration, error) {
 	slices.SortFunc(in.Layers, func(a, b config.AnySection) int { return strings.Compare(a.Name(), b.Name()) }) // fx shuffles a group
 	others := append(in.Layers,
 		&config.Section[actuator.Config]{
-			Table:   access.KindOf(new(actuator.Handler)).Settings(),
+			Table:   actuator.Kind.Settings,
 			Members: map[string]actuator.Config{"": actuator.Config(in.Actuator)},
 		},
 		&config.Section[setting.Shutdown]{

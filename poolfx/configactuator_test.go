@@ -17,7 +17,6 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/poolfx"
 )
@@ -153,8 +152,8 @@ func TestAPostAndTheFileReadEachValueAlike(t *testing.T) {
 	}
 	var accepted, refused int
 	for path, keys := range map[string][]*setting.Key{
-		"executors/orderPool": access.KindOf(new(executor.Pool)).Settings().Keys(),
-		"commands/payment":    access.KindOf(new(command.Command)).Settings().Keys(),
+		"executors/orderPool": executor.Kind.Settings.Keys(),
+		"commands/payment":    command.Kind.Settings.Keys(),
 	} {
 		settings := func(c *configured) string {
 			var view struct{ Settings json.RawMessage }

@@ -2,6 +2,7 @@ package poolfx_test
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"slices"
 	"sync"
@@ -91,7 +92,7 @@ var submissions = map[string]func(context.Context, *executor.Pool, executor.Task
 		return err
 	},
 	"Add": func(ctx context.Context, p *executor.Pool, task executor.Task) error {
-		b, err := batch.New(p, "rows", batch.Config{Size: 10, Wait: time.Hour}, func(ctx context.Context, _ []int) error { return task(ctx) })
+		b, err := batch.New(p, rand.Text(), batch.Config{Size: 10, Wait: time.Hour}, func(ctx context.Context, _ []int) error { return task(ctx) })
 		if err != nil {
 			return err
 		}

@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
@@ -41,7 +41,7 @@ type drain struct {
 	lifecycle   *lifecycle
 	stopTimeout time.Duration
 	registry    *executor.Registry
-	pools       access.Registry
+	pools       seam.Registry
 	log         *zap.Logger
 	last        []func(context.Context) error // see afterwards
 
@@ -68,7 +68,7 @@ func (d *drain) started() bool { return d.lifecycle.unstarted.Load() == 0 }
 
 // attach hands the drain its pools.
 func (d *drain) attach(r *executor.Registry, log *zap.Logger, b budget) {
-	d.registry, d.pools, d.log = r, access.RegistryOf(r), log
+	d.registry, d.pools, d.log = r, r.Seam(), log
 	d.setBudget(b)
 }
 
@@ -129,7 +129,7 @@ func (d *drain) begin(ctx context.Context) (cutoff time.Time, open bool) {
 
 // flush waits for the acknowledged work, apart from the loops of the hooks up to unstopped. If
 // it reaches the cutoff it closes the pools there, so that no task is started after the next hook.
-func (d *drain) flush(ctx context.Context, unstopped access.HookID) {
+func (d *drain) flush(ctx context.Context, unstopped seam.HookID) {
 	cutoff, open := d.begin(ctx)
 	if !open {
 		return

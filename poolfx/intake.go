@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/fx"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // Intake is the lifecycle for whatever brings work in: servers, consumer loops,
@@ -44,7 +44,7 @@ func (l intakeLifecycle) Append(h fx.Hook) {
 	n, d := l.nextID(), l.drain
 	hook, onStart := &intakeHook{onStop: h.OnStop}, h.OnStart
 	h = withNames(h)
-	h.OnStart = l.wrapStart(n, func() access.HookID { return access.IntakeHook }, func(ctx context.Context) error {
+	h.OnStart = l.wrapStart(n, func() seam.HookID { return seam.IntakeHook }, func(ctx context.Context) error {
 		if onStart != nil {
 			if err := onStart(ctx); err != nil {
 				return err
@@ -78,7 +78,7 @@ func (d *drain) stopIntake(ctx context.Context) {
 func (d *drain) stopIntakeHook(ctx context.Context, cutoff time.Time, hook *intakeHook) error {
 	ctx, cancel := context.WithDeadline(ctx, cutoff)
 	defer cancel()
-	defer d.pools.EnterHook(access.Hook{ID: access.IntakeHook, Stopping: true})()
+	defer d.pools.EnterHook(seam.Hook{ID: seam.IntakeHook, Stopping: true})()
 	return hook.onStop(ctx)
 }
 

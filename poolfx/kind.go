@@ -12,18 +12,13 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
 
-// A kind is a sort of thing that an app declares by name, such as pools or
-// commands. Its members are of type M, and their settings of type C. This file
-// has the wiring that all kinds share; access.KindOf returns the kind of an M.
-type kind[M member[C], C any] interface {
-	Settings() *setting.Table[C]
-	Declared(M) C
-}
+// A kind is a sort of thing that an app declares by name, such as pools or commands: see
+// [seam.Kind]. This file has the wiring that all kinds share.
 
 type member[C any] interface{ Reconfigure(edit func(*C)) error }
 
@@ -82,18 +77,21 @@ func (d declared[M, C]) section(table *setting.Table[C]) *config.Section[C] {
 
 // build builds the declared members in order of name, and reports all the
 // invalid ones at once.
-func (d declared[M, C]) build(in buildParams) (map[string]M, error) {
+func (d declared[M, C]) build(in buildParams) (finder[M], error) {
 	slices.SortFunc(d.All, func(a, b declaration[M, C]) int { return strings.Compare(a.name, b.name) })
 	built, errs := make(map[string]M), make([]error, len(d.All))
 	for i, one := range d.All {
 		built[one.name], errs[i] = one.build(in, config.SectionOf[C](in.Config).AtStart(one.name))
 	}
-	return built, errors.Join(errs...)
+	return func(name string) (M, bool) {
+		m, found := built[name]
+		return m, found
+	}, errors.Join(errs...)
 }
 
 // reloadable lets edits of the file reach a kind's members. It injects their
 // finder, so they are built whether or not the app injects them.
-func reloadable[M member[C], C any](k kind[M, C]) fx.Option {
+func reloadable[M member[C], C any](k seam.Kind[M, C]) fx.Option {
 	return fx.Invoke(func(c *config.Configuration, find finder[M]) {
 		config.SectionOf[C](c).Running = func(name string) (config.Running[C], bool) {
 			m, built := find(name)
@@ -102,33 +100,15 @@ func reloadable[M member[C], C any](k kind[M, C]) fx.Option {
 	})
 }
 
-// A layer is a kind whose members run on pools.
-type layer[M member[C], C any] interface {
-	kind[M, C]
-	Pool(name string, cfg C) (string, executor.Config) // as config.Section.Pool
-}
-
-// layerWiring is the part of Module that serves a layer. It gives the layer a
-// section of the configuration, builds its members after the pools, and adds
-// them to the registry's catalog, where the actuator finds them.
-func layerWiring[M member[C], C any](l layer[M, C]) fx.Option {
+// layerWiring is the part of Module that serves a kind whose members run on pools. It gives the
+// layer a section of the configuration. The layer provides its finder, with [declared.build].
+func layerWiring[M member[C], C any](l seam.Layer[M, C, executor.Config]) fx.Option {
 	section := func(d declared[M, C]) config.AnySection {
-		s := d.section(l.Settings())
+		s := d.section(l.Settings)
 		s.Pool = l.Pool
 		return s
 	}
-	build := func(in buildParams, d declared[M, C]) (finder[M], error) {
-		built, err := d.build(in)
-		if err != nil {
-			return nil, err
-		}
-		shelf := access.ShelfOf[M](access.RegistryOf(in.Registry).Catalog())
-		for name, m := range built {
-			shelf.Add(name, m) // fx has refused a name that is declared twice
-		}
-		return shelf.Get, nil
-	}
-	return fx.Options(fx.Provide(fx.Annotated{Group: "poolfx.sections", Target: section}, build), reloadable[M](l))
+	return fx.Options(fx.Provide(fx.Annotated{Group: "poolfx.sections", Target: section}), reloadable(l.Kind))
 }
 
 // A nameHint is the name of a declared M. It tells the user that this name

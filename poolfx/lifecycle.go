@@ -10,7 +10,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor/schedule"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // decorateLifecycle must depend on nothing that depends on the lifecycle, such
@@ -49,8 +49,8 @@ func (l *lifecycle) start(ctx context.Context) error {
 
 // nextID numbers a hook. In an app with more hooks than there are numbers, the
 // last ones share one, and so each other's loops.
-func (l *lifecycle) nextID() access.HookID {
-	return access.HookID(min(l.hooks.Add(1), uint32(access.LastHook)))
+func (l *lifecycle) nextID() seam.HookID {
+	return seam.HookID(min(l.hooks.Add(1), uint32(seam.LastHook)))
 }
 
 func (l *lifecycle) Append(h fx.Hook) {
@@ -63,7 +63,7 @@ func (l *lifecycle) Append(h fx.Hook) {
 	owner := l.ownerOf(n, onStop != nil)
 
 	if onStart != nil {
-		h.OnStart = l.wrapStart(n, func() access.HookID { return access.HookID(owner.Load()) }, onStart)
+		h.OnStart = l.wrapStart(n, func() seam.HookID { return seam.HookID(owner.Load()) }, onStart)
 	}
 	if onStop != nil {
 		name := stopName(h)
@@ -74,13 +74,13 @@ func (l *lifecycle) Append(h fx.Hook) {
 }
 
 // wrapStart returns the OnStart that fx gets for hook n.
-func (l *lifecycle) wrapStart(n access.HookID, owner func() access.HookID, onStart func(context.Context) error) func(context.Context) error {
+func (l *lifecycle) wrapStart(n seam.HookID, owner func() seam.HookID, onStart func(context.Context) error) func(context.Context) error {
 	d := l.drain
 	l.unstarted.Add(1)
 	return func(ctx context.Context) error {
 		err := runOf(ctx).join(d).startHook(ctx, func(ctx context.Context) error {
 			// Once a server is up, a goroutine that a hook starts may be serving requests.
-			defer d.pools.EnterHook(access.Hook{ID: owner(), WithChildren: !d.intake.anyStarted()})()
+			defer d.pools.EnterHook(seam.Hook{ID: owner(), WithChildren: !d.intake.anyStarted()})()
 			return onStart(ctx)
 		})
 		if err == nil && l.unstarted.Add(-1) == 0 {
@@ -132,19 +132,19 @@ func callApart(hook func() error, giveUp <-chan struct{}) (returned bool, err er
 
 // stopHook runs the OnStop of hook n once the work accepted so far has finished.
 // If that work has not, finish reports it, so that fx does not blame this hook.
-func (l *lifecycle) stopHook(ctx context.Context, n access.HookID, name string, onStop func(context.Context) error) error {
+func (l *lifecycle) stopHook(ctx context.Context, n seam.HookID, name string, onStop func(context.Context) error) error {
 	d := l.drain
 	d.stopIntake(ctx)
 	d.flush(ctx, n)
 	d.recordHook(name)
-	defer d.pools.EnterHook(access.Hook{ID: n, Stopping: true, WithChildren: true})()
+	defer d.pools.EnterHook(seam.Hook{ID: n, Stopping: true, WithChildren: true})()
 	return onStop(ctx)
 }
 
 // ownerOf returns the number of the hook that will own what hook n submits as
 // it starts, which is 0 unless it stops too. The annotations fx.OnStart and
 // fx.OnStop append a hook each, and count as one.
-func (l *lifecycle) ownerOf(n access.HookID, stops bool) *atomic.Uint32 {
+func (l *lifecycle) ownerOf(n seam.HookID, stops bool) *atomic.Uint32 {
 	owner, previous := new(atomic.Uint32), l.unpaired.Swap(nil)
 	switch {
 	case stops:

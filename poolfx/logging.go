@@ -3,7 +3,7 @@ package poolfx
 import (
 	"go.uber.org/zap"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
 )
 
@@ -13,7 +13,7 @@ type logger struct{ *zap.Logger }
 
 func newLogger(app telemetry.Loggers) logger { return logger{app.Named("poolfx")} }
 
-func (l logger) failure(f access.Failure) {
+func (l logger) failure(f seam.Failure) {
 	fields := []zap.Field{zap.String("pool", f.Pool), zap.String("worker", f.Worker), zap.Error(f.Err)}
 	if f.Job != "" {
 		fields = append(fields, zap.String("job", f.Job))

@@ -6,7 +6,8 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
+	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/internal/tracing"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
@@ -32,7 +33,7 @@ func wiring() fx.Option {
 			newLogger,
 			newRegistry,
 			newIntake,
-			func() *access.Installed { return new(access.Installed) },
+			func() *seam.Installed { return new(seam.Installed) },
 			fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *installed { return new(installed) }},
 		),
 		fx.Invoke(refuseNesting, adoptReplacedPools),
@@ -76,6 +77,7 @@ type registryParams struct {
 	Log       logger
 	Drain     *drain
 	Config    *config.Configuration
+	Ledger    *setting.Ledger
 	Hooks     []executor.Hooks `group:"poolfx.hooks"`
 	Tracers   []tracing.Tracer `group:"poolfx.tracer"` // from otelfx; all alike
 	Pools     declaredPools
@@ -87,12 +89,12 @@ func newRegistry(in registryParams) (*executor.Registry, error) {
 		opts = append(opts, executor.WithHooks(h))
 	}
 	registry := executor.NewRegistry(opts...)
-	access.RegistryOf(registry).ReportTo(in.Log.failure)
-	access.RegistryOf(registry).KeepPool(defaultPoolName, "it is the app's default pool")
+	app := seam.App{Report: in.Log.failure, BreakerMoved: in.Log.breakerMoved, Ledger: in.Ledger, Shutdown: in.Drain.settings, Started: in.Drain.started}
 	if len(in.Tracers) > 0 {
-		access.RegistryOf(registry).TraceWith(in.Tracers[0])
+		app.Tracer = in.Tracers[0]
 	}
-	commandKind.ListenToAll(registry, in.Log.breakerMoved)
+	registry.Seam().SetApp(app)
+	registry.Seam().KeepPool(defaultPoolName, "it is the app's default pool")
 	if _, err := in.Pools.build(buildParams{Registry: registry, Config: in.Config, Log: in.Log}); err != nil {
 		return nil, err
 	}

@@ -7,7 +7,6 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
 
@@ -33,7 +32,7 @@ func PoolFrom[T any](name string, config func(T) executor.Config, opts ...execut
 
 func poolBuilder(name string, opts []executor.Option) func(buildParams, executor.Config) (*executor.Pool, error) {
 	return func(in buildParams, cfg executor.Config) (*executor.Pool, error) {
-		access.RegistryOf(in.Registry).KeepPool(name, "the app declares it")
+		in.Registry.Seam().KeepPool(name, "the app declares it")
 		return in.Registry.New(name, cfg, opts...)
 	}
 }
@@ -65,15 +64,13 @@ func adoptReplacedPools(registry *executor.Registry, in struct {
 		if one.pool == nil {
 			continue
 		}
-		if err := access.RegistryOf(registry).Adopt(access.PoolOf(one.pool)); err != nil {
+		if err := registry.Seam().Adopt(one.pool.Seam()); err != nil {
 			return fmt.Errorf("poolfx: the pool %q was replaced by one that the app cannot drain (%w): "+
 				"replace it with a new one from executor.New, or change the declared one with Reconfigure", one.name, err)
 		}
 	}
 	return nil
 }
-
-var poolKind = access.KindOf(new(executor.Pool))
 
 // declaredPools are built with the registry, so that whatever injects it finds them.
 type declaredPools = declared[*executor.Pool, executor.Config]
@@ -84,13 +81,13 @@ var poolWiring = fx.Options(
 		func(registry *executor.Registry) finder[*executor.Pool] { return registry.Get },
 		fx.Annotated{Name: defaultPoolName, Target: newDefaultPool},
 	),
-	reloadable(poolKind),
+	reloadable(executor.Kind),
 	fx.ErrorHook(nameHint[*executor.Pool](defaultPoolName)),
 )
 
 // poolSection has the default pool too, which can be configured before it is built.
 func poolSection(pools declaredPools) *config.Section[executor.Config] {
-	s := pools.section(poolKind.Settings())
+	s := pools.section(executor.Kind.Settings)
 	if _, declared := s.Members[defaultPoolName]; !declared {
 		s.Members[defaultPoolName] = defaultPoolConfig()
 	}

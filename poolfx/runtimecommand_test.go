@@ -3,9 +3,6 @@ package poolfx_test
 import (
 	"context"
 	"net/http"
-	"runtime"
-	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 	"weak"
@@ -13,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/poolfx"
 )
@@ -40,73 +38,59 @@ func TestACommandMadeAtRunTimeIsLoggedMeasuredAndShown(t *testing.T) {
 	})
 }
 
-func TestOfCommandsWithOneNameTheDeclaredOrTheLatestIsShown(t *testing.T) {
-	a := startTenantApp(t, poolfx.Command("declared", command.Config{Timeout: time.Second}))
-	shows := func(name, timeout string) bool {
-		return strings.Contains(a.get("commands/"+name), `"timeout":"`+timeout+`"`)
-	}
-	hidden := a.newCommand("declared", command.Config{Timeout: 2 * time.Second})
-	assert.True(t, shows("declared", "1s"))
+func TestAnAppHasOneCommandOfEachName(t *testing.T) {
+	a := startTenantApp(t, poolfx.Command("pay", command.Config{Timeout: 3 * time.Second}))
+	declared := a.newCommand("pay", command.Config{Timeout: 3 * time.Second})
+	require.NoError(t, callOnce(declared, succeeding))
+	assert.Contains(t, a.get("prometheus"), `command_calls_total{name="pay",outcome="success"} 1`)
 
-	earlier := a.newCommand("pay", command.Config{Timeout: 3 * time.Second})
-	later := a.newCommand("pay", command.Config{Timeout: 4 * time.Second})
-	assert.True(t, shows("pay", "4s"))
-	assert.Equal(t, 1, strings.Count(a.get("prometheus"), `command_active_calls{name="pay"}`))
-	runtime.KeepAlive(later)
+	_, err := command.New(a.pools, "pay", command.Config{Timeout: 4 * time.Second})
+	require.ErrorContains(t, err, `command "pay": duplicate name: the registry has this command with a timeout of "3s", not "4s"`)
 
-	collectUntil(t, func() bool { return shows("pay", "3s") })
-	assert.True(t, shows("declared", "1s"), "nothing but the app holds it")
-	runtime.KeepAlive([]any{hidden, earlier})
+	a.post("commands/pay", `{"timeout":"5s"}`)
+	assert.Same(t, declared, a.newCommand("pay", command.Config{Timeout: 3 * time.Second}), "an operator's change does not break the code")
+	assert.Equal(t, 5*time.Second, declared.Config().Timeout)
 	require.NoError(t, a.Stop(bg))
 }
 
-func TestACommandThatShowsAgainHasNoRecentPast(t *testing.T) {
-	bubble(t, "", func(t *testing.T) {
-		a := startTenantApp(t)
-		earlier := a.newCommand("pay", command.Config{})
-		for range 10 {
-			require.Error(t, callOnce(earlier, failing))
-		}
-		later := a.newCommand("pay", command.Config{Pool: "tenant"})
-		time.Sleep(time.Minute)
-		require.NoError(t, a.pools.Remove(bg, later.Config().Pool))
-		assert.Contains(t, a.get("commands/pay"), `"failure":10`)
-		assert.Contains(t, a.get("commands/pay"), `"diagnosis":[]`)
-		runtime.KeepAlive([]any{earlier, later})
-		a.requireStopWithin(t, 0)
-	})
-}
-
-func TestACommandIsShownUntilItIsGarbageCollected(t *testing.T) {
+func TestACommandIsShownUntilItIsClosed(t *testing.T) {
 	for _, isolation := range []command.Isolation{command.Thread, command.Semaphore} {
-		t.Run(isolation.String(), func(t *testing.T) {
+		bubble(t, isolation.String(), func(t *testing.T) {
 			a := startTenantApp(t)
-			gone := func() bool { return ask(a.handler, "commands/pay").Code == http.StatusNotFound }
-			release := make(chan struct{})
-			func() {
-				var own atomic.Pointer[command.Command] // its listener leads back to it
-				own.Store(a.newCommand("pay", command.Config{Isolation: isolation, Timeout: time.Hour},
-					command.WithStateListener(func(string, command.State, command.State) { own.Load().Stats() })))
-				require.NoError(t, callOnce(own.Load(), succeeding))
-				a.post("commands/pay", `{"timeout":"1h"}`)
-				command.Queue(bg, own.Load(), func(context.Context) (int, error) { <-release; return 0, nil }, nil)
-			}()
-			for range 3 {
-				runtime.GC()
+			cfg := command.Config{Isolation: isolation, Timeout: time.Hour}
+			c := a.newCommand("pay", cfg)
+			for range 10 {
+				require.Error(t, callOnce(c, failing))
 			}
-			assert.False(t, gone(), "it has a call in flight")
+			a.post("commands/pay", `{"timeout":"2h"}`)
+			inFlight := command.Queue(bg, c, func(context.Context) (int, error) { time.Sleep(time.Minute); return 7, nil }, nil)
 
-			stopScraping := a.scrapeUntil()
-			close(release)
-			collectUntil(t, gone)
-			stopScraping()
+			c.Close()
+			assert.Equal(t, http.StatusNotFound, ask(a.handler, "commands/pay").Code)
+			require.ErrorIs(t, callOnce(c, succeeding), executor.ErrShutdown)
+			got, err := inFlight.Get(bg)
+			require.NoError(t, err)
+			assert.Equal(t, 7, got)
 
-			again := a.newCommand("pay", command.Config{Isolation: isolation, Timeout: time.Hour})
+			assert.NotSame(t, c, a.newCommand("pay", cfg))
+			c.Close() // which leaves the new one its name
 			assert.NotContains(t, a.get("commands/pay"), `"source":"actuator"`)
-			runtime.KeepAlive(again)
-			require.NoError(t, a.Stop(bg))
+			assert.Contains(t, a.get("commands/pay"), `"failure":0`)
+			assert.Contains(t, a.get("commands/pay"), `"diagnosis":[]`)
+			a.requireStopWithin(t, 0)
 		})
 	}
+}
+
+func TestAClosedCommandIsGarbageCollected(t *testing.T) {
+	a := startTenantApp(t)
+	c := a.newCommand("pay", command.Config{Timeout: time.Hour})
+	require.NoError(t, callOnce(c, succeeding))
+	a.post("commands/pay", `{"timeout":"2h"}`)
+	c.Close()
+	closed := weak.Make(c)
+	collectUntil(t, func() bool { return closed.Value() == nil })
+	require.NoError(t, a.Stop(bg))
 }
 
 func TestCommandsDoNotKeepAStoppedAppAlive(t *testing.T) {

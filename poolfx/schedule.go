@@ -11,8 +11,6 @@ import (
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/executor/schedule"
-	"github.com/threadpool/threadpool/internal/access"
-	"github.com/threadpool/threadpool/poolfx/internal/config"
 )
 
 // Schedule declares a job that calls run with the app's T, and provides it as a
@@ -39,14 +37,8 @@ func Schedule[T any](name string, cfg schedule.Config, run func(T, context.Conte
 	return fx.Options(declare("poolfx.Schedule", name, cfg, build), provide[*schedule.Job](name), fx.Invoke(bind))
 }
 
-var jobKind = access.KindOf(new(schedule.Job))
-
-// scheduleWiring is the part of Module that serves jobs. It is not a layerWiring,
-// because a job needs the app's lock, and enters and leaves the catalog by itself.
-var scheduleWiring = fx.Options(
-	fx.Provide(newAppJobs, buildJobs, fx.Annotated{Group: "poolfx.sections", Target: jobSection}),
-	reloadable(jobKind),
-)
+// scheduleWiring is the part of Module that serves jobs.
+var scheduleWiring = fx.Options(fx.Provide(newAppJobs, buildJobs), layerWiring(schedule.Kind))
 
 // appJobs is what an app's declared jobs share. It is written only during fx.New.
 type appJobs struct {
@@ -56,35 +48,22 @@ type appJobs struct {
 
 func newAppJobs() *appJobs { return &appJobs{tasks: make(map[string]*jobTask)} }
 
-type declaredJobs = declared[*schedule.Job, schedule.Config]
-
-func jobSection(d declaredJobs) config.AnySection {
-	s := d.section(jobKind.Settings())
-	s.Pool = jobKind.Pool
-	s.FileOnly = len(s.Members) == 0 // in an app with no job, POOLFX_ZONE or POOLFX_BACKUP_CRON is its own
-	return s
-}
-
 type jobParams struct {
 	fx.In
 	Build    buildParams
-	Declared declaredJobs
+	Declared declared[*schedule.Job, schedule.Config]
 	Lock     schedule.Lock            `optional:"true"`
 	Commands finder[*command.Command] // built first, since a job may name a pool that one creates
 }
 
 func buildJobs(in jobParams) (finder[*schedule.Job], error) {
 	in.Build.Jobs.lock = in.Lock
-	built, err := in.Declared.build(in.Build)
-	return func(name string) (*schedule.Job, bool) {
-		job, found := built[name]
-		return job, found
-	}, err
+	return in.Declared.build(in.Build)
 }
 
 func newJob(in buildParams, name string, cfg schedule.Config, opts []schedule.Option) (*schedule.Job, error) {
 	// Two pools exist only once something needs them, and may be configured.
-	pool, _ := jobKind.Pool(name, cfg)
+	pool, _ := schedule.Kind.Pool(name, cfg)
 	if cfg.Pool == defaultPoolName {
 		pool = defaultPoolName
 	}
@@ -93,7 +72,7 @@ func newJob(in buildParams, name string, cfg schedule.Config, opts []schedule.Op
 			return nil, err
 		}
 	}
-	access.RegistryOf(in.Registry).KeepPool(cmp.Or(pool, cfg.Pool), fmt.Sprintf("the declared job %q runs on it", name))
+	in.Registry.Seam().KeepPool(cmp.Or(pool, cfg.Pool), fmt.Sprintf("the declared job %q runs on it", name))
 	task := &jobTask{bound: make(chan struct{})}
 	in.Jobs.tasks[name] = task
 	return schedule.New(in.Registry, name, cfg, task.run, slices.Insert(slices.Clone(opts), 0, schedule.WithLock(in.Jobs.lock))...)

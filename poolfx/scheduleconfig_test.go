@@ -60,19 +60,14 @@ func TestJobKeys(t *testing.T) {
 	}
 }
 
-func TestVariablesThatLookLikeAJobsAreMistakesOnlyInAnAppWithJobs(t *testing.T) {
+func TestAJobThatIsNotDeclaredIsAMistake(t *testing.T) {
+	assert.ErrorContains(t, newConfigured(t, sweepKeys("paused: true")).Err(), `no job named "sweep"`)
 	for _, name := range []string{"POOLFX_SCHEDULES_ENABLED", "POOLFX_SCHEDULE", "POOLFX_BACKUP_CRON", "POOLFX_ZONE"} {
 		t.Run(name, func(t *testing.T) {
 			t.Setenv(name, "1")
-			c := newConfigured(t, orderPool("core-size: 3"))
-			require.NoError(t, c.Err())
-			assert.Equal(t, []string{"ignoring an environment variable that names no setting"}, c.warned())
-
-			c, _ = configuredJob(t, "paused: true")
-			assert.ErrorContains(t, c.Err(), name)
+			assert.ErrorContains(t, newConfigured(t, orderPool("core-size: 3")).Err(), name)
 		})
 	}
-	assert.ErrorContains(t, newConfigured(t, sweepKeys("paused: true")).Err(), `no job named "sweep"`, "in the file it always is")
 }
 
 func TestJobReload(t *testing.T) {

@@ -209,7 +209,6 @@ async function refresh() {
   answered = turn;
   showLink(failure);
   if (failure) return;
-  for (const kind of KINDS) data[kind.endpoint] ??= []; // an optional kind with no members is left out
   const before = app;
   [app, receivedAt, tokenSent] = [data, Date.now(), sent];
   const restarted = app.run !== before?.run;

@@ -3,13 +3,16 @@ package batch
 import (
 	"context"
 	"errors"
+	"fmt"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 var (
 	errNilContext = errors.New("the context is nil: pass context.Background() if there is no other")
-	errOwnFlush   = errors.New("a flush cannot wait for its own batcher, which is waiting for it: the item was not added")
+	errClosed     = fmt.Errorf("it has been closed, or its pool removed: %w", executor.ErrShutdown)
+	errOwnFlush   = errors.New("a flush cannot wait for its own batcher, which is waiting for it, so this call has done nothing")
 )
 
 // Add accepts an item, and does not wait for its batch. It waits only while the batcher is
@@ -43,25 +46,22 @@ func (b *Batcher[T]) Do(ctx context.Context, item T) error {
 	if err != nil {
 		return err
 	}
-	its.task.Await(ctx, its.over)
-	select {
-	case <-its.over:
-		return its.err
-	default:
+	if !its.await(ctx) {
 		return ctx.Err()
 	}
+	return its.err
 }
 
 // A lateItem is one that is added during a stop, and so may have to be withdrawn.
 type lateItem[T any] struct {
-	access.Item
+	seam.Item
 	batch *batch[T] // nil until it is in one; the batcher's mu guards this and index
 	index int
 }
 
 // add returns the batch that the item went into.
 func (b *Batcher[T]) add(ctx context.Context, item T, readsResult bool) (*batch[T], error) {
-	if its, err := b.putWhenThereIsRoom(ctx, item, readsResult, nil); err != access.ErrStopBegan {
+	if its, err := b.putWhenThereIsRoom(ctx, item, readsResult, nil); err != seam.ErrStopBegan {
 		return its, err
 	}
 	late := new(lateItem[T])
@@ -72,7 +72,7 @@ func (b *Batcher[T]) add(ctx context.Context, item T, readsResult bool) (*batch[
 
 // putWhenThereIsRoom has a late of nil until the pool has begun to stop.
 func (b *Batcher[T]) putWhenThereIsRoom(ctx context.Context, item T, readsResult bool, late *lateItem[T]) (*batch[T], error) {
-	var caller access.Item
+	var caller seam.Item
 	for waited := false; ; waited = true {
 		if late != nil {
 			caller = late.Item
@@ -81,13 +81,17 @@ func (b *Batcher[T]) putWhenThereIsRoom(ctx context.Context, item T, readsResult
 			}
 		}
 		b.mu.Lock()
+		if b.closed {
+			b.mu.Unlock()
+			return nil, b.wrap(errClosed)
+		}
 		patience := ctx
 		if b.stats.Pending < b.cfg.Capacity {
 			its, err := b.putLocked(item, caller)
 			if err == nil && late != nil {
 				late.batch, late.index = its, len(its.items)-1
 			}
-			if err != access.ErrLaneBusy {
+			if err != seam.ErrLaneBusy {
 				b.mu.Unlock()
 				return its, err
 			}
@@ -104,14 +108,14 @@ func (b *Batcher[T]) putWhenThereIsRoom(ctx context.Context, item T, readsResult
 		room := b.room
 		b.mu.Unlock()
 		err := b.awaitRoom(patience, caller, room)
-		b.update(func(s *access.BatcherStats) { s.Blocked-- })
+		b.updateStats(func(s *Stats) { s.Blocked-- })
 		if err != nil {
 			return nil, err
 		}
 	}
 }
 
-func (b *Batcher[T]) awaitRoom(ctx context.Context, caller access.Item, room <-chan struct{}) error {
+func (b *Batcher[T]) awaitRoom(ctx context.Context, caller seam.Item, room <-chan struct{}) error {
 	if b.lane.IsCaller(ctx) {
 		return b.wrap(errOwnFlush)
 	}
@@ -119,7 +123,7 @@ func (b *Batcher[T]) awaitRoom(ctx context.Context, caller access.Item, room <-c
 }
 
 // putLocked adds the item to the batch that is filling, or to a new one.
-func (b *Batcher[T]) putLocked(item T, caller access.Item) (its *batch[T], err error) {
+func (b *Batcher[T]) putLocked(item T, caller seam.Item) (its *batch[T], err error) {
 	joined := false
 	if its = b.filling; its != nil {
 		joined, err = its.task.Join(caller)
@@ -140,7 +144,7 @@ func (b *Batcher[T]) putLocked(item T, caller access.Item) (its *batch[T], err e
 }
 
 // startBatchLocked submits an empty batch, which needs mu to start.
-func (b *Batcher[T]) startBatchLocked(caller access.Item) (*batch[T], error) {
+func (b *Batcher[T]) startBatchLocked(caller seam.Item) (*batch[T], error) {
 	const mostUpFront = 1024 // a large Size is a limit, and is not allocated for
 	next := &batch[T]{batcher: b, items: make([]T, 0, min(b.cfg.Size, mostUpFront)), over: make(chan struct{})}
 	var abandon func(context.Context, error) error
@@ -151,7 +155,7 @@ func (b *Batcher[T]) startBatchLocked(caller access.Item) (*batch[T], error) {
 	if next.task, err = b.lane.Add(caller, next, b.cfg.Wait, abandon); err != nil {
 		return nil, err
 	}
-	b.filling = next
+	b.filling, next.place = next, b.unfinished.PushBack(next)
 	return next, nil
 }
 

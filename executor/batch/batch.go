@@ -1,28 +1,32 @@
 package batch
 
 import (
+	"container/list"
 	"context"
 	"slices"
+	"sync/atomic"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
-// A batch is one task of the pool. It implements [access.Work].
+// A batch is one task of the pool. It implements [seam.Work].
 type batch[T any] struct {
 	batcher *Batcher[T]
-	task    access.Promised
+	task    seam.Promised
 
 	// Guarded by the batcher's mu until sealed is set.
 	items     []T
 	withdrawn []int // indexes of items
 	sealed    bool
+	place     *list.Element // in the batcher's unfinished
 
 	// These are written by its attempts, which the pool runs one after another.
 	attempts        int
 	failedAnAttempt bool
 
-	over chan struct{}
-	err  error // to be read once over is closed
+	saved atomic.Bool // OnAbandon has dealt with it
+	over  chan struct{}
+	err   error // to be read once over is closed
 }
 
 // seal has the batch take no more items, and returns those that it has.
@@ -46,6 +50,9 @@ func (t *batch[T]) seal() []T {
 	return t.items
 }
 
+// await reports whether the batch is over by the time that ctx ends.
+func (t *batch[T]) await(ctx context.Context) bool { return t.task.Await(ctx, t.over) }
+
 func (t *batch[T]) Run(ctx context.Context) error {
 	items := t.seal()
 	if len(items) == 0 {
@@ -55,7 +62,7 @@ func (t *batch[T]) Run(ctx context.Context) error {
 	defer func() { // also after a panic
 		t.attempts++
 		t.failedAnAttempt = t.failedAnAttempt || !succeeded
-		t.batcher.countAttempt(t.attempts, succeeded)
+		t.batcher.updateStats(func(s *Stats) { s.countAttempt(t.attempts, succeeded) })
 	}()
 	err := t.batcher.flush(ctx, items)
 	succeeded = err == nil
@@ -69,7 +76,8 @@ func (t *batch[T]) abandon(ctx context.Context, reason error) error {
 	}
 	err := t.batcher.opts.onAbandon(ctx, items, reason)
 	if err == nil {
-		t.batcher.update(func(s *access.BatcherStats) { s.SavedItems += uint64(len(items)) })
+		t.saved.Store(true)
+		t.batcher.updateStats(func(s *Stats) { s.SavedItems += uint64(len(items)) })
 	}
 	return err
 }
@@ -78,8 +86,9 @@ func (t *batch[T]) Finish(err error) {
 	b, items := t.batcher, len(t.seal())
 	b.mu.Lock()
 	if items > 0 {
-		b.countEnd(items, items == b.cfg.Size, t.failedAnAttempt, err)
+		b.stats.countEnd(items, items == b.cfg.Size, t.failedAnAttempt, err)
 	}
+	b.unfinished.Remove(t.place)
 	b.makeRoomLocked()
 	b.mu.Unlock()
 	t.err = err

@@ -64,9 +64,13 @@ func (s *sink) read() [][]int {
 
 func alwaysFail([]int) error { return assert.AnError }
 
+// newBatcher makes one named "events", with a suffix if the pool has that already.
 func newBatcher(t *testing.T, p *executor.Pool, cfg batch.Config, s *sink, opts ...batch.Option[int]) *batch.Batcher[int] {
 	t.Helper()
 	b, err := batch.New(p, "events", cfg, s.flush, opts...)
+	if err != nil {
+		b, err = batch.New(p, "events-2", cfg, s.flush, opts...)
+	}
 	require.NoError(t, err)
 	return b
 }
@@ -324,7 +328,7 @@ func TestStopping(t *testing.T) {
 		add(t, newBatcher(t, p, patient, &sink{fail: alwaysFail}, batch.OnAbandon(saved.save)), 2)
 		var left *executor.DrainError
 		require.ErrorAs(t, p.Close(bg), &left)
-		assert.Equal(t, []executor.Undrained{{Pool: "test"}}, left.Pools)
+		assert.Equal(t, []executor.Undrained{{Pool: "test", Failed: 1}}, left.Pools)
 		assert.ErrorContains(t, left, "0 dropped, 1 failed during the stop")
 		assert.Equal(t, [][]int{{2}}, saved.read())
 	})

@@ -13,14 +13,17 @@
 package batch
 
 import (
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A Batcher gathers items into batches. Its methods are safe for concurrent use. Make one
@@ -29,14 +32,18 @@ type Batcher[T any] struct {
 	opts  options[T]
 	name  string
 	cfg   Config
-	lane  access.Lane
+	lane  seam.Lane
 	flush func(context.Context, []T) error
 
-	listing *access.Batcher // only keeps the batcher in the catalog: see list
+	pool *executor.Pool
 
-	*counts
-	filling *batch[T]     // takes the next item; nil if that starts a new batch
-	room    chan struct{} // closed when a batch is over; nil if nobody waits
+	mu         sync.Mutex // taken before the pool's locks
+	stats      Stats
+	closed     bool
+	leave      func()        // frees the name
+	unfinished list.List     // of *batch[T], oldest first
+	filling    *batch[T]     // takes the next item; nil if that starts a new batch
+	room       chan struct{} // closed when a batch is over; nil if nobody waits
 }
 
 // New returns a batcher whose batches run on pool. It starts no goroutine.
@@ -44,11 +51,11 @@ type Batcher[T any] struct {
 // flush may keep its slice, but must not change it if the batch may be retried or abandoned.
 // Its context is a task's, without the values of those who added the items.
 //
-// The actuator shows the batcher until it is garbage-collected, which pending items prevent,
-// or its pool is removed. Of several with one name it shows the latest. New fails with
-// [executor.ErrShutdown] once the pool's removal has begun.
+// A registry has one batcher of each name, which its actuator shows until [Batcher.Close] or the
+// removal of its pool. New fails if the name is taken, and with [executor.ErrShutdown] once that
+// removal has begun.
 func New[T any](pool *executor.Pool, name string, cfg Config, flush func(context.Context, []T) error, opts ...Option[T]) (*Batcher[T], error) {
-	b := &Batcher[T]{name: name, flush: flush, counts: new(counts)}
+	b := &Batcher[T]{name: name, flush: flush, pool: pool}
 	switch {
 	case strings.TrimSpace(name) == "" || !utf8.ValidString(name):
 		return nil, b.wrap(errors.New(`the name must be valid UTF-8 and not blank, such as "events"`))
@@ -59,7 +66,7 @@ func New[T any](pool *executor.Pool, name string, cfg Config, flush func(context
 	}
 	var cfgErr, retryErr error
 	b.cfg, cfgErr = cfg.resolve()
-	b.lane, retryErr = access.PoolOf(pool).NewLane(access.LaneTerms{
+	b.lane, retryErr = pool.Seam().NewLane(seam.LaneTerms{
 		Label: fmt.Sprintf("batcher %q", name), Width: b.cfg.Concurrency,
 		Attempts: cfg.Retry.Attempts, Backoff: cfg.Retry.Backoff, MaxBackoff: cfg.Retry.MaxBackoff,
 	})
@@ -71,10 +78,80 @@ func New[T any](pool *executor.Pool, name string, cfg Config, flush func(context
 			opt(&b.opts)
 		}
 	}
-	if err := b.list(pool); err != nil {
+	if err := b.list(); err != nil {
 		return nil, b.wrap(err)
 	}
 	return b, nil
+}
+
+func (b *Batcher[T]) list() (err error) {
+	b.mu.Lock() // so that refuseItems finds leave set
+	defer b.mu.Unlock()
+	pool := b.pool.Seam()
+	_, b.leave, err = seam.Listing[*Batcher[T]]{
+		Catalog: pool.Catalog(), Kind: catalog.Batchers, Name: b.name, Member: b, Pool: pool, OnRemove: b.poolRemoved,
+	}.List()
+	switch err {
+	case catalog.ErrTaken:
+		return errors.New("duplicate name: the registry already has this batcher, so use that one, Close it, or choose another name")
+	case seam.ErrPoolLeaving:
+		return fmt.Errorf("its pool %q is being removed: %w", b.pool.Name(), executor.ErrShutdown)
+	}
+	return nil
+}
+
+// Name returns the name that the batcher was made with.
+func (b *Batcher[T]) Name() string { return b.name }
+
+// Pool returns the pool that the batches run on.
+func (b *Batcher[T]) Pool() *executor.Pool { return b.pool }
+
+// Config returns the settings, with the defaults filled in.
+func (b *Batcher[T]) Config() Config { return b.cfg }
+
+// Close flushes the items that were accepted, waits for them, and frees the batcher's name. Later
+// items get [executor.ErrShutdown]. It returns the error of the first of those batches that fails
+// and is not saved. If ctx ends first it returns ctx's error, and they are still flushed.
+//
+// A batcher that lasts as long as its pool needs no Close.
+func (b *Batcher[T]) Close(ctx context.Context) (err error) {
+	switch {
+	case ctx == nil:
+		return b.wrap(errNilContext)
+	case b.lane.IsCaller(ctx):
+		return b.wrap(errOwnFlush)
+	}
+	unfinished, leave := b.refuseItems()
+	defer leave()
+	for _, its := range unfinished {
+		if !its.await(ctx) {
+			return ctx.Err()
+		}
+		if err == nil && its.err != nil && !its.saved.Load() {
+			err = b.wrap(its.err)
+		}
+	}
+	return err
+}
+
+func (b *Batcher[T]) poolRemoved() {
+	if _, leave := b.refuseItems(); leave != nil { // New may have failed
+		leave()
+	}
+}
+
+func (b *Batcher[T]) refuseItems() (unfinished []*batch[T], leave func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.closed = true
+	b.makeRoomLocked()
+	if b.filling != nil {
+		b.filling.task.EndDelay()
+	}
+	for at := b.unfinished.Front(); at != nil; at = at.Next() {
+		unfinished = append(unfinished, at.Value.(*batch[T]))
+	}
+	return unfinished, b.leave
 }
 
 func (b *Batcher[T]) wrap(err error) error { return fmt.Errorf("batcher %q: %w", b.name, err) }

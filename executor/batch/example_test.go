@@ -74,3 +74,20 @@ func ExampleBatcher_Do() {
 	}
 	// Output: ADA
 }
+
+func ExampleBatcher_Close() {
+	ctx := context.Background()
+	pool, err := executor.New("writes", executor.Fixed(2))
+	check(err)
+	defer pool.Close(ctx)
+	insertAll := func(_ context.Context, rows []string) error { fmt.Println(rows); return nil }
+
+	rows, err := batch.New(pool, "import-42", batch.Config{Size: 500, Wait: time.Minute}, insertAll)
+	check(err)
+	check(rows.Add(ctx, "first"))
+	check(rows.Close(ctx)) // flushes, and frees the name
+	fmt.Println(rows.Stats().Flushed.Items)
+	// Output:
+	// [first]
+	// 1
+}

@@ -1,53 +1,82 @@
 package batch
 
 import (
-	"fmt"
+	"iter"
 	"slices"
-	"sync"
 	"time"
-
-	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
 )
 
-// counts is the part of a batcher that the actuator reads. It leads to nothing else, so
-// the registry can hold it without keeping the batcher alive.
-type counts struct {
-	mu    sync.Mutex // also guards the batcher's other fields; taken before the pool's locks
-	stats access.BatcherStats
+// Stats is a snapshot of a batcher. A batch has ended once it has been flushed, has failed for
+// good or has been dropped.
+type Stats struct {
+	_ [0]func() // not comparable, so that it can gain any kind of field
+
+	Pending  int // the items of the batches that have not ended
+	Blocked  int // callers of Add and Do that wait for capacity
+	Retrying int // batches that have failed an attempt, and have not ended
+
+	// FailingSince is when the first attempt failed after the last that succeeded. It is
+	// zero if the latest succeeded.
+	FailingSince time.Time
+
+	// The rest are totals.
+	Flushed, Failed Count  // Failed has the dropped ones too
+	SavedItems      uint64 // those of Failed.Items for which OnAbandon returned nil
+	Retries         uint64 // attempts after a batch's first
+	Waits           uint64 // calls of Add and Do that had to wait for capacity
+	Full            uint64 // ended batches that had Size items
+
+	sizes [len(sizeBounds)]uint64 // each ended batch is in the first that it fits, if any
 }
 
-func (c *counts) snapshot() access.BatcherStats {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.stats
+// A Count is a number of batches, and of their items.
+type Count struct{ Batches, Items uint64 }
+
+var sizeBounds = [...]int{1, 2, 5, 10, 20, 50, 100, 200, 500, 1000, 2000, 5000, 10000}
+
+// Sizes yields ascending sizes from 1 to 10,000, each with the number of ended batches that had
+// no more items than that.
+func (s Stats) Sizes() iter.Seq2[int, uint64] {
+	return func(yield func(int, uint64) bool) {
+		atMost := uint64(0)
+		for i, bound := range sizeBounds {
+			if atMost += s.sizes[i]; !yield(bound, atMost) {
+				return
+			}
+		}
+	}
 }
 
-func (c *counts) update(change func(*access.BatcherStats)) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	change(&c.stats)
+// Stats returns a snapshot of the batcher.
+func (b *Batcher[T]) Stats() Stats {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.stats
+}
+
+func (b *Batcher[T]) updateStats(change func(*Stats)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	change(&b.stats)
 }
 
 // countAttempt records the end of a batch's attempt. The first is number 1.
-func (c *counts) countAttempt(number int, succeeded bool) {
-	c.update(func(s *access.BatcherStats) {
-		if number > 1 {
-			s.Retries++
-		} else if !succeeded {
-			s.Retrying++
-		}
-		if succeeded {
-			s.FailingSince = time.Time{}
-		} else if s.FailingSince.IsZero() {
-			s.FailingSince = time.Now()
-		}
-	})
+func (s *Stats) countAttempt(number int, succeeded bool) {
+	if number > 1 {
+		s.Retries++
+	} else if !succeeded {
+		s.Retrying++
+	}
+	if succeeded {
+		s.FailingSince = time.Time{}
+	} else if s.FailingSince.IsZero() {
+		s.FailingSince = time.Now()
+	}
 }
 
-// countEnd records that a batch has ended. The caller holds mu.
-func (c *counts) countEnd(items int, full, failedAnAttempt bool, err error) {
-	s, outcome := &c.stats, &c.stats.Flushed
+// countEnd records that a batch has ended.
+func (s *Stats) countEnd(items int, full, failedAnAttempt bool, err error) {
+	outcome := &s.Flushed
 	if err != nil {
 		outcome = &s.Failed
 	}
@@ -60,21 +89,7 @@ func (c *counts) countEnd(items int, full, failedAnAttempt bool, err error) {
 	if full {
 		s.Full++
 	}
-	if i, _ := slices.BinarySearch(access.BatchSizeBounds[:], items); i < len(s.Sizes) {
-		s.Sizes[i]++
+	if i, _ := slices.BinarySearch(sizeBounds[:], items); i < len(s.sizes) {
+		s.sizes[i]++
 	}
-}
-
-// list puts the batcher in the catalog of its pool's registry, where the actuator finds it.
-// It stays there until b.listing is garbage-collected, with b, or the pool is removed.
-func (b *Batcher[T]) list(pool *executor.Pool) error {
-	b.listing = &access.Batcher{
-		Name: b.name, Pool: pool.Name(), Born: time.Now(), Stats: b.snapshot,
-		Size: b.cfg.Size, Wait: b.cfg.Wait, Capacity: b.cfg.Capacity, Concurrency: b.cfg.Concurrency, Attempts: max(b.cfg.Retry.Attempts, 1),
-	}
-	hidden := access.PoolOf(pool)
-	if !access.WeakShelfOf[access.Batcher](hidden.Catalog()).Add(b.name, b.listing, new(*b.listing), hidden, func() {}) {
-		return fmt.Errorf("its pool %q is being removed: %w", pool.Name(), executor.ErrShutdown)
-	}
-	return nil
 }

@@ -69,6 +69,10 @@ func (c *Command) screen(ctx context.Context, now time.Duration) (outcome, error
 		c.outcomes[canceled].Add(1)
 		return canceled, err
 	}
+	if c.closed.Load() {
+		c.outcomes[stopped].Add(1)
+		return stopped, commandError(c.name, errClosed)
+	}
 	if c.breaker.shut(now) {
 		c.outcomes[shortCircuited].Add(1)
 		return shortCircuited, c.errOpen

@@ -4,14 +4,16 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-	"weak"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/catalog"
 	"github.com/threadpool/threadpool/internal/histogram"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/tracing"
 )
 
@@ -19,23 +21,17 @@ import (
 // nothing of a call once that is over, so make one with [New] and share it. It
 // is safe for concurrent use.
 type Command struct {
-	kindDoor
-	*shared
-	listeners []func(name string, from, to State) // not shared, since they may lead back to the Command
-}
-
-// shared is the state of a command. Two Commands have it: the application's, and a stand-in
-// that the registry's catalog holds for the actuator. Only a call in flight leads from here
-// to the application's, which can so be garbage-collected.
-type shared struct {
-	original weak.Pointer[Command] // the application's
-	name     string
-	label    string // in place of a worker's, in a DrainError or a log
-	registry access.Registry
-	pool     access.Pool    // nil under Semaphore
-	tracer   tracing.Tracer // may be nil
-	born     time.Time
-	errOpen  error
+	name      string
+	label     string // in place of a worker's, in a DrainError or a log
+	madeWith  Config // with the defaults filled in
+	listeners []func(name string, from, to State)
+	leave     func() // frees the name; mu guards it
+	closed    atomic.Bool
+	registry  seam.Registry
+	pool      seam.Pool      // nil under Semaphore
+	tracer    tracing.Tracer // may be nil
+	born      time.Time
+	errOpen   error
 
 	settings  atomic.Pointer[settings] // written under mu
 	outcomes  [outcomeKinds]atomic.Uint64
@@ -64,10 +60,9 @@ type options struct {
 // cfg.Pool. If there is none, New adds one with Hystrix's defaults: 10 workers
 // and no queue. Closing the registry waits for the command's queued calls.
 //
-// The registry's actuator shows the command until it is garbage-collected or its pool is
-// removed, and an fx app logs its breaker. Of several with one name, the actuator shows
-// one that the app declares, or else the latest. New fails with [executor.ErrShutdown]
-// while the pool is being removed.
+// A registry has one command of each name, which its actuator shows until [Command.Close] or the
+// removal of its pool. If there is one already, New returns that, and ignores opts; it fails if that one was
+// made with other settings. It fails with [executor.ErrShutdown] while the pool is being removed.
 func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Command, error) {
 	switch {
 	case !validKey(name):
@@ -85,30 +80,69 @@ func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Co
 			opt(&o)
 		}
 	}
-	c := &Command{listeners: o.listeners, shared: &shared{
-		name:     name,
-		label:    "command " + name,
-		registry: access.RegistryOf(pools),
-		tracer:   access.RegistryOf(pools).Tracer(),
-		born:     time.Now(),
-		errOpen:  commandError(name, ErrOpen),
-	}}
+	app := pools.Seam().App()
+	c := &Command{
+		name: name, label: "command " + name, madeWith: s.Config, listeners: o.listeners,
+		registry: pools.Seam(), tracer: app.Tracer, born: time.Now(), errOpen: commandError(name, ErrOpen),
+	}
+	if app.BreakerMoved != nil {
+		c.listeners = slices.Insert(c.listeners, 0, func(name string, from, to State) { app.BreakerMoved(name, from, to) })
+	}
+	if existing, found := catalog.Get[*Command](c.registry.Catalog(), catalog.Commands, name); found {
+		return existing.ifMadeWith(s.Config) // before a pool is made for nothing
+	}
 	if s.Isolation == Thread {
 		pool, err := findOrCreate(pools, s.Pool)
 		if err != nil {
 			return nil, commandError(name, err)
 		}
-		c.pool = access.PoolOf(pool)
+		c.pool = pool.Seam()
 	}
 	c.settings.Store(s)
-	c.original = weak.Make(c)
 	c.breaker.init(s.Breaker)
-	c.deadlines.init(expireWhileUsed(c.original))
-	standIn := &Command{shared: c.shared}
-	if !access.WeakShelfOf[Command](c.registry.Catalog()).Add(name, c, standIn, c.pool, standIn.stopIdleTimer) {
-		return nil, commandError(name, fmt.Errorf("its pool %q is being removed: %w", s.Pool, executor.ErrShutdown))
+	c.deadlines.init(c.expire)
+	return c.list()
+}
+
+func (c *Command) list() (*Command, error) {
+	c.mu.Lock() // so that Close finds leave set
+	defer c.mu.Unlock()
+	existing, leave, err := seam.Listing[*Command]{
+		Catalog: c.registry.Catalog(), Kind: catalog.Commands, Name: c.name, Member: c, Pool: c.pool, OnRemove: c.Close,
+	}.List()
+	c.leave = leave
+	switch err {
+	case nil:
+		return c, nil
+	case catalog.ErrTaken:
+		return existing.ifMadeWith(c.madeWith)
+	}
+	return nil, commandError(c.name, fmt.Errorf("its pool %q is being removed: %w", c.madeWith.Pool, executor.ErrShutdown))
+}
+
+func (c *Command) ifMadeWith(cfg Config) (*Command, error) {
+	current := c.Config()
+	for _, row := range settingsTable.Rows {
+		if had, given := row.Get(c.madeWith).Text, row.Get(cfg).Text; had != given && !reflect.DeepEqual(current, cfg) {
+			return nil, commandError(c.name, fmt.Errorf("duplicate name: the registry has this command with a %s of %q, not %q: "+
+				"use Reconfigure, Close that one, or choose another name", row.Name, had, given))
+		}
 	}
 	return c, nil
+}
+
+// Close frees the command's name, and the actuator forgets it. Calls in flight carry on, and
+// later ones get [executor.ErrShutdown]. The pool stays. A command that lasts as long as its
+// registry needs no Close.
+func (c *Command) Close() {
+	c.closed.Store(true)
+	c.mu.Lock()
+	leave := c.leave
+	c.deadlines.close()
+	c.mu.Unlock()
+	if leave != nil {
+		leave()
+	}
 }
 
 // defaultPool has Hystrix's defaults.
@@ -180,7 +214,7 @@ func after(now, d time.Duration) time.Duration { return now + min(d, never-now) 
 // recovered logs a panic that no pool has seen, since a fallback may hide it
 // from the caller too. It takes recover's result.
 func (c *Command) recovered(what string, v any) error {
-	err := (*executor.PanicError)(access.Recovered(v))
-	c.registry.Report(access.Failure{Message: "command " + what + " panicked", Worker: c.label, Err: err, Stack: err.Stack})
+	err := (*executor.PanicError)(seam.Recovered(v))
+	c.registry.Report(seam.Failure{Message: "command " + what + " panicked", Worker: c.label, Err: err, Stack: err.Stack})
 	return err
 }

@@ -124,7 +124,7 @@ func (x *callContext) Deadline() (deadline time.Time, ok bool) {
 // String keeps fmt from reading fields while they change.
 func (x *callContext) String() string { return x.cmd.label }
 
-// ValuesFrom implements access.Wrapper.
+// ValuesFrom implements seam.Wrapper.
 func (x *callContext) ValuesFrom() context.Context { return x.parent }
 
 func (x *callContext) Value(key any) any {

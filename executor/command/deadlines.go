@@ -2,7 +2,6 @@ package command
 
 import (
 	"time"
-	"weak"
 )
 
 // deadlines lists the calls that have no outcome yet, the first to expire
@@ -13,6 +12,7 @@ type deadlines struct {
 	onTimer     func()
 	timer       *time.Timer
 	due         time.Duration // when the timer fires, or never
+	closed      bool
 }
 
 func (d *deadlines) init(onTimer func()) { d.onTimer, d.due = onTimer, never }
@@ -33,6 +33,9 @@ func (d *deadlines) remove(k *call) {
 	if k.prev != nil || d.first == k {
 		d.join(k.prev, k.next)
 		k.prev, k.next = nil, nil
+	}
+	if d.closed {
+		d.close()
 	}
 }
 
@@ -74,24 +77,12 @@ func (d *deadlines) fired(now time.Duration) (expired []*call) {
 	return expired
 }
 
-// stopIdleTimer is for a command whose pool has been removed. The runtime would keep the
-// timer until it was due.
-func (c *Command) stopIdleTimer() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if d := &c.deadlines; d.first == nil && d.timer != nil {
+// close has the timer stopped once no call is left. The runtime would keep it, and so the command
+// and its pool, until it was due.
+func (d *deadlines) close() {
+	if d.closed = true; d.first == nil && d.timer != nil {
 		d.timer.Stop()
 		d.due = never
-	}
-}
-
-// expireWhileUsed returns what the timer runs. A timer that outlasts the last call must not
-// keep the command and its pool in memory; a call in flight keeps them itself.
-func expireWhileUsed(command weak.Pointer[Command]) func() {
-	return func() {
-		if c := command.Value(); c != nil {
-			c.expire()
-		}
 	}
 }
 

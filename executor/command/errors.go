@@ -56,3 +56,5 @@ func (e semaphoreFullError) Unwrap() error { return executor.ErrSaturated }
 func (e semaphoreFullError) Error() string {
 	return fmt.Sprintf("semaphore is full (MaxConcurrent %d)", int(e))
 }
+
+var errClosed = fmt.Errorf("it has been closed, or its pool removed: %w", executor.ErrShutdown)

@@ -4,36 +4,18 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
-type kindDoor = access.KindDoor[kind]
+// Kind is not for applications: see [executor.Pool.Seam].
+var Kind = seam.Layer[*Command, Config, executor.Config]{
+	Kind: seam.Kind[*Command, Config]{Settings: settingsTable, Declared: func(c *Command) Config { return c.settings.Load().declared }},
 
-var _ = Command{kindDoor: kindDoor{}} // only other packages open the door, and the linter does not see them
-
-// kind describes commands to the actuator and to poolfx.
-type kind struct{}
-
-// Settings returns the table of a command's settings.
-func (kind) Settings() *setting.Table[Config] { return settingsTable }
-
-// Declared returns c's settings as they were given, without the defaults.
-func (kind) Declared(c *Command) Config { return c.settings.Load().declared }
-
-// Born returns when c was made.
-func (kind) Born(c *Command) time.Time { return c.born }
-
-// ListenToAll is WithStateListener for all of a registry's commands. Call it at most once.
-func (kind) ListenToAll(pools *executor.Registry, listener func(name string, from, to State)) {
-	access.ShelfOf[registryListener](access.RegistryOf(pools).Catalog()).Add("", listener)
-}
-
-// Pool returns the name of a command's pool, and the settings to create it with
-// if there is none. It ignores the isolation, so that a file that switches to
-// Semaphore can keep that pool's keys.
-func (kind) Pool(name string, cfg Config) (string, executor.Config) {
-	return cfg.withDefaults(name).Pool, defaultPool()
+	// This ignores the isolation, so that a file that switches to Semaphore can keep that pool's keys.
+	Pool: func(name string, cfg Config) (string, executor.Config) {
+		return cfg.withDefaults(name).Pool, defaultPool()
+	},
 }
 
 // settingsTable has a row for each field of Config. The aliases are the names

@@ -6,7 +6,8 @@ import (
 	"sync/atomic"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/promise"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // Queue is [Execute] without the wait. The timeout and the fallback work
@@ -23,10 +24,10 @@ func Queue[T any](ctx context.Context, c *Command, run func(context.Context) (T,
 	fallback func(context.Context, error) (T, error),
 ) *executor.Future[T] {
 	q := new(queued[T])
-	access.Open(&q.future).Init(q)
+	q.result.Init(q)
 	if c == nil || ctx == nil || run == nil {
 		q.complete(q.value, badCall(ctx, c))
-		return &q.future
+		return (*executor.Future[T])(&q.result)
 	}
 	if c.tracer != nil {
 		ctx = c.startSpan(ctx)
@@ -52,7 +53,7 @@ func Queue[T any](ctx context.Context, c *Command, run func(context.Context) (T,
 		}
 	}
 	c.announce()
-	return &q.future
+	return (*executor.Future[T])(&q.result)
 }
 
 const maxUnstarted = 16
@@ -60,10 +61,10 @@ const maxUnstarted = 16
 // A queued task has a future, and no goroutine that waits for it.
 type queued[T any] struct {
 	task[T]
-	future   executor.Future[T]
+	result   promise.Promise[T]
 	fallback func(context.Context, error) (T, error)
 	late     callContext // the fallback's
-	hold     access.Hold // on the drain, until the future is complete; may be nil
+	hold     seam.Hold   // on the drain, until the future is complete; may be nil
 	unwatch  func() bool // the caller's context; may be nil
 
 	// The outcome can come before Queue has set the fields above and the
@@ -105,6 +106,9 @@ func (q *queued[T]) start(ctx context.Context, c *Command) bool {
 	}()
 	return true
 }
+
+// Help implements [promise.Source]. A call has a timeout, so it is never waited for in vain.
+func (q *queued[T]) Help(context.Context) error { return nil }
 
 // Cancel implements [promise.Source].
 func (q *queued[T]) Cancel() {
@@ -168,12 +172,12 @@ func (q *queued[T]) complete(value T, err error) {
 	if c := q.ctx.cmd; c != nil && c.tracer != nil {
 		endSpan(q.caller, q.outcome, q.err)
 	}
-	access.Open(&q.future).Complete(value, err)
+	q.result.Complete(value, err)
 	if q.hold == nil {
 		return
 	}
 	if q.outcome == canceled { // its caller no longer wanted it
 		err = nil
 	}
-	q.hold.Release(err, access.Open(&q.future).ErrorRead())
+	q.hold.Release(err, q.result.ErrorRead())
 }

@@ -2,9 +2,6 @@ package command
 
 import (
 	"fmt"
-	"runtime"
-
-	"github.com/threadpool/threadpool/internal/access"
 )
 
 // State is the position of a command's circuit breaker.
@@ -54,30 +51,14 @@ func (c *Command) announce() {
 	}
 }
 
-// A registryListener hears of all the commands of a registry, before their own listeners.
-// It is kept in the catalog, under the empty name.
-type registryListener func(name string, from, to State)
-
-func (c *Command) allListeners() (all []func(name string, from, to State)) {
-	if listener, ok := access.ShelfOf[registryListener](c.registry.Catalog()).Get(""); ok {
-		all = append(all, listener)
-	}
-	if original := c.original.Value(); original != nil { // c may be the stand-in
-		all = append(all, original.listeners...)
-	}
-	runtime.KeepAlive(c) // or a caller's last use of its command could go unheard
-	return all
-}
-
 func (c *Command) tell(changes []change) {
 	defer func() { // also after runtime.Goexit
 		c.mu.Lock()
 		c.announcing = false
 		c.mu.Unlock()
 	}()
-	listeners := c.allListeners()
 	for _, change := range changes {
-		for _, listener := range listeners {
+		for _, listener := range c.listeners {
 			func() {
 				defer func() {
 					if v := recover(); v != nil {

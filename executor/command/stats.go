@@ -2,7 +2,6 @@ package command
 
 import (
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
 )
 
 // Stats is a snapshot of a command. Counters start with the command and never
@@ -59,6 +58,6 @@ func (c *Command) Stats() Stats {
 		FallbackRejected:  c.fallbacks.rejected.Load(),
 	}
 	c.latency.Age(c.now())
-	*access.Open(&s.Latency) = c.latency
+	s.Latency = executor.Histogram(c.latency)
 	return s
 }

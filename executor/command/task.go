@@ -7,14 +7,14 @@ import (
 	"sync/atomic"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A task is a call that runs on another goroutine than its caller's.
 type task[T any] struct {
 	call
-	ticket access.Ticket // nil unless a pool accepted the task
-	left   atomic.Bool   // it is no longer in the queue
+	ticket seam.Ticket // nil unless a pool accepted the task
+	left   atomic.Bool // it is no longer in the queue
 
 	// These belong to the goroutine that runs the task. Others may read value
 	// once the call has succeeded.
@@ -48,7 +48,7 @@ func (t *task[T]) withdraw() {
 	}
 }
 
-// Run implements [access.Work]. The pool recovers and logs a panic.
+// Run implements [seam.Work]. The pool recovers and logs a panic.
 func (t *task[T]) Run(ctx context.Context) error {
 	t.left.Store(true)
 	t.ctx.parent, t.verdict = ctx, panicked
@@ -60,7 +60,7 @@ func (t *task[T]) Run(ctx context.Context) error {
 	return err
 }
 
-// Finish implements [access.Work]. The outcome waits until now, when the worker
+// Finish implements [seam.Work]. The outcome waits until now, when the worker
 // is free, so that the caller's next call is not refused for want of it.
 func (t *task[T]) Finish(err error) {
 	t.left.Store(true)

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/throttle"
 )
 
@@ -21,7 +21,7 @@ func (j *Job) log(ctx context.Context, message string, err error, stack []byte) 
 		gate = &j.failures.panics
 	}
 	if suppressed, ok := gate.Pass(); ok {
-		j.pool.Log(access.Failure{
+		j.pool.Log(seam.Failure{
 			Message: message, Job: j.name, Worker: executor.WorkerName(ctx),
 			Err: withTimeout(ctx, err), Stack: stack, Suppressed: suppressed,
 		})
@@ -30,8 +30,8 @@ func (j *Job) log(ctx context.Context, message string, err error, stack []byte) 
 
 // describe turns a run's error into text of a bounded length. fmt recovers if the
 // error's own method panics.
-func describe(ctx context.Context, err error) *access.JobError {
-	return &access.JobError{Type: fmt.Sprintf("%T", err), Message: fmt.Sprintf("%.1000v", withTimeout(ctx, err))}
+func describe(ctx context.Context, err error) *RunError {
+	return &RunError{Type: fmt.Sprintf("%T", err), Message: fmt.Sprintf("%.1000v", withTimeout(ctx, err))}
 }
 
 // withTimeout adds to err that the run had timed out, which "context canceled" does not say.

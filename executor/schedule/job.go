@@ -10,17 +10,17 @@ import (
 	"unicode/utf8"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A Job runs a task at the times that its [Config] gives. Make one with [New]. Its
 // methods are safe for concurrent use.
 type Job struct {
-	kindDoor
 	name string
 	task executor.Task
 	lock Lock // nil unless OncePerFleet is set
-	pool access.Pool
+	pool seam.Pool
 
 	reconfiguring sync.Mutex // held around Reconfigure's edit
 
@@ -28,7 +28,7 @@ type Job struct {
 	settings *settings  // written under reconfiguring too
 	started  bool
 	stopped  bool   // Stop has been called, and the name is free
-	unwatch  func() // stops watching for the pool's stop and removal
+	leave    func() // frees the name, and stops watching the pool; nil if New has failed
 	plan     plan
 	timer    *time.Timer // nil until the first time is planned
 	run      *run        // from its offer to the pool until it has ended; nil if the job is idle
@@ -93,34 +93,26 @@ func (j *Job) init(pools *executor.Registry, cfg Config, opts []Option) error {
 	if err != nil {
 		return err
 	}
-	if j.pool = access.PoolOf(pool); j.pool.Stopping().Err() != nil {
+	if j.pool = pool.Seam(); j.pool.Stopping().Err() != nil {
 		return executor.ErrShutdown
 	}
 	j.setSettings(s)
 
 	j.mu.Lock() // the catalog makes j visible to other goroutines
 	defer j.mu.Unlock()
-	unwatchRemoval, ok := j.pool.OnRemove(j.leave)
-	if !ok {
+	_, leave, err := seam.Listing[*Job]{Catalog: j.pool.Catalog(), Kind: catalog.Jobs, Name: j.name, Member: j, Pool: j.pool, OnRemove: j.Stop}.List()
+	switch err {
+	case seam.ErrPoolLeaving:
 		return executor.ErrShutdown
-	}
-	if !access.ShelfOf[*Job](j.pool.Catalog()).Add(j.name, j) {
-		j.stopped = true // leave may be about to be called, and must not free the other job's name
-		unwatchRemoval()
+	case catalog.ErrTaken:
 		return errors.New("duplicate name: the registry already has this job, so stop that one or choose another name")
 	}
 	unwatchStop := context.AfterFunc(j.pool.Stopping(), j.halt)
-	j.unwatch = func() {
+	j.leave = func() {
 		unwatchStop()
-		unwatchRemoval()
+		leave()
 	}
 	return nil
-}
-
-// leave is called when the job's pool is removed.
-func (j *Job) leave() {
-	j.Stop()
-	j.pool.Catalog().Gone(j)
 }
 
 func findPool(pools *executor.Registry, name string) (*executor.Pool, error) {
@@ -141,9 +133,7 @@ func findPool(pools *executor.Registry, name string) (*executor.Pool, error) {
 // setSettings stores s. A zone's table takes kilobytes, so the jobs of a registry share
 // one copy of each. The caller holds mu, unless the job is new.
 func (j *Job) setSettings(s *settings) {
-	zones := access.ShelfOf[*time.Location](j.pool.Catalog())
-	zones.Add(s.Zone, s.zone)
-	s.zone, _ = zones.Get(s.Zone)
+	s.zone, _ = catalog.Add(j.pool.Catalog(), catalog.Zones, s.Zone, s.zone)
 	j.settings = s
 }
 
@@ -176,12 +166,12 @@ func (j *Job) Start() {
 // or cancel it. A due time that still waits for a worker is not run.
 func (j *Job) Stop() {
 	j.mu.Lock()
-	if !j.stopped {
-		j.stopped = true
-		j.unwatch()
-		access.ShelfOf[*Job](j.pool.Catalog()).Remove(j.name)
-	}
+	leave := j.leave
+	j.stopped = true
 	j.mu.Unlock()
+	if leave != nil {
+		leave()
+	}
 	j.halt()
 }
 
@@ -319,7 +309,7 @@ func (j *Job) newDueRun() *run {
 		return nil
 	}
 	if j.run != nil {
-		j.recordSkip(due, access.SkippedBusy)
+		j.recordSkip(due, SkippedBusy)
 		return nil
 	}
 	return j.newRun(due)

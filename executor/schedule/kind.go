@@ -4,34 +4,22 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
-type kindDoor = access.KindDoor[kind]
+// Kind is not for applications: see [executor.Pool.Seam].
+var Kind = seam.Layer[*Job, Config, executor.Config]{
+	Kind: seam.Kind[*Job, Config]{Settings: settingsTable, Declared: (*Job).declared},
+	Pool: poolToCreate,
+}
 
-var _ = Job{kindDoor: kindDoor{}} // only other packages open the door, and the linter does not see them
-
-// kind describes jobs to the actuator and to poolfx.
-type kind struct{}
-
-// Settings returns the table of a job's settings.
-func (kind) Settings() *setting.Table[Config] { return settingsTable }
-
-// Declared returns j's settings as they were given, without the defaults.
-func (kind) Declared(j *Job) Config { return j.declared() }
-
-// Pool returns the name and the settings of the pool that is created for a job if there
-// is none. The name is empty if the job is on another pool, which must exist.
-func (kind) Pool(_ string, cfg Config) (string, executor.Config) {
+func poolToCreate(_ string, cfg Config) (string, executor.Config) {
 	if cfg.withDefaults().Pool != defaultPoolName {
 		return "", executor.Config{}
 	}
 	return defaultPoolName, defaultPool()
 }
-
-// Snapshot returns j's Stats, and what else the actuator shows, as of one moment.
-func (kind) Snapshot(j *Job) (Stats, access.JobStatus) { return j.snapshot() }
 
 // settingsTable has a row for each field of Config.
 var settingsTable = &setting.Table[Config]{

@@ -17,7 +17,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/schedule"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -43,18 +43,18 @@ type rig struct {
 
 	mu     sync.Mutex
 	starts []time.Duration // of the runs of tasks from taking, since began
-	logged []access.Failure
+	logged []seam.Failure
 }
 
 func withRig(t *testing.T, name string, test func(*rig)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			r := &rig{T: t, pools: executor.NewRegistry(), began: time.Now()}
-			access.RegistryOf(r.pools).ReportTo(func(f access.Failure) {
+			r.pools.Seam().SetApp(seam.App{Report: func(f seam.Failure) {
 				r.mu.Lock()
 				defer r.mu.Unlock()
 				r.logged = append(r.logged, f)
-			})
+			}})
 			t.Cleanup(func() { require.NoError(t, r.pools.Close(bg)) })
 			test(r)
 		})
@@ -116,7 +116,7 @@ func (r *rig) requireStarts(want ...float64) {
 	require.Equal(r, want, got)
 }
 
-func (r *rig) log() []access.Failure {
+func (r *rig) log() []seam.Failure {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return slices.Clone(r.logged)

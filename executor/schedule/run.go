@@ -6,11 +6,11 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/tracing"
 )
 
-// A run is one task on the job's pool. It implements [access.Work].
+// A run is one task on the job's pool. It implements [seam.Work].
 //
 //	offered ──> on a worker ──> asks the lock ──> calls the task ──> finished
 //
@@ -22,13 +22,13 @@ type run struct {
 	timeout time.Duration
 
 	// Guarded by the job's mu.
-	ticket     access.Ticket      // nil until the pool has accepted the run
+	ticket     seam.Ticket        // nil until the pool has accepted the run
 	cancelLock context.CancelFunc // nil until the lock is asked
 	began      time.Time          // when the task was called, or zero
 
 	// Written by Run, and read by Finish.
 	lost, lockFailed bool
-	failure          *access.JobError
+	failure          *RunError
 }
 
 // newRun makes the job busy. The caller holds mu, and must then offer the run.
@@ -71,7 +71,7 @@ func (r *run) giveUp() {
 	}
 }
 
-// Run implements [access.Work].
+// Run implements [seam.Work].
 func (r *run) Run(ctx context.Context) error {
 	if r.scheduled() {
 		if won, err := r.claim(ctx); !won {
@@ -137,7 +137,7 @@ func guard(call func() error, failed func(err error, stack []byte)) (err error) 
 	defer func() {
 		var stack []byte
 		if !returned {
-			p := (*executor.PanicError)(access.Recovered(recover()))
+			p := (*executor.PanicError)(seam.Recovered(recover()))
 			err, stack = p, p.Stack
 		}
 		if err != nil {
@@ -165,7 +165,7 @@ func (r *run) Outcome(err error) string {
 	return tracing.Success
 }
 
-// Finish implements [access.Work].
+// Finish implements [seam.Work].
 func (r *run) Finish(err error) {
 	j, now := r.job, time.Now()
 	j.mu.Lock()
@@ -174,11 +174,11 @@ func (r *run) Finish(err error) {
 	case !r.began.IsZero():
 		j.history.recordRun(r, now)
 	case r.lost:
-		j.history.unservedSince, j.history.failing = time.Time{}, false
+		j.history.unservedSince, j.history.Failing = time.Time{}, false
 	case r.lockFailed:
-		j.recordSkip(r.due, access.SkippedLockError)
+		j.recordSkip(r.due, SkippedLockError)
 	case r.scheduled() && (errors.Is(err, executor.ErrSaturated) || errors.Is(err, executor.ErrDiscarded)):
-		j.recordSkip(r.due, access.SkippedPoolFull)
+		j.recordSkip(r.due, SkippedPoolFull)
 	}
 
 	j.run = nil

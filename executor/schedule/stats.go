@@ -2,8 +2,6 @@ package schedule
 
 import (
 	"time"
-
-	"github.com/threadpool/threadpool/internal/access"
 )
 
 // Stats is a snapshot of a job in this process.
@@ -21,18 +19,42 @@ type Stats struct {
 	// paused and has not ended. During a run with a fixed delay, it is the time that
 	// would follow if the run ended now.
 	Next time.Time
+
+	Started, Stopped bool // Start has been called; the job has ended
+	Queued, Running  bool // a run waits for a worker or for the lock; the task has been called, and has not returned
+
+	// Failing says that the latest run failed, and no other process has taken a time since.
+	Failing bool
+
+	// Overdue is how long the oldest due time that no run has served has waited, or 0.
+	Overdue time.Duration
+
+	LastSuccess time.Time // when the latest run that succeeded ended; zero if none has
+
+	// These describe the latest run that has ended.
+	LastDuration time.Duration
+	LastError    *RunError // nil if it succeeded
+
+	LastSkip   time.Time // zero if no time has been skipped
+	SkipReason SkipReason
 }
+
+// A RunError is a run's error as text, which is safe to keep and to read anywhere.
+type RunError struct{ Type, Message string }
+
+// A SkipReason says why a job did not run at one of its times.
+type SkipReason string
+
+// The reasons for a skip.
+const (
+	SkippedBusy      SkipReason = "busy"      // the previous run had not ended
+	SkippedPoolFull  SkipReason = "poolFull"  // the pool refused the run, or evicted it
+	SkippedLockError SkipReason = "lockError" // the fleet's lock could not be asked
+)
 
 // history is what a job remembers of its runs and skips. The job's mu guards it.
 type history struct {
-	Stats // but for Next
-
-	failing      bool
-	lastSuccess  time.Time
-	lastDuration time.Duration
-	lastError    *access.JobError
-	lastSkip     time.Time
-	skipReason   access.SkipReason
+	Stats // the parts that are about the past
 
 	// unservedSince is the first time that was skipped since a run last began, or zero.
 	unservedSince time.Time
@@ -40,20 +62,20 @@ type history struct {
 
 func (h *history) recordRun(r *run, ended time.Time) {
 	h.Runs++
-	h.lastDuration, h.lastError, h.failing = ended.Sub(r.began), r.failure, r.failure != nil
-	if h.failing {
+	h.LastDuration, h.LastError, h.Failing = ended.Sub(r.began), r.failure, r.failure != nil
+	if h.Failing {
 		h.Failed++
 	} else {
-		h.lastSuccess = ended
+		h.LastSuccess = ended
 	}
 }
 
 // recordSkip counts a time that will not be run. The caller holds mu.
-func (j *Job) recordSkip(due time.Time, reason access.SkipReason) {
+func (j *Job) recordSkip(due time.Time, reason SkipReason) {
 	h := &j.history
 	h.Skipped++
-	h.lastSkip, h.skipReason = due, reason
-	leftToOthers := j.settings.OncePerFleet && reason != access.SkippedLockError
+	h.LastSkip, h.SkipReason = due, reason
+	leftToOthers := j.settings.OncePerFleet && reason != SkippedLockError
 	if h.unservedSince.IsZero() && !leftToOthers {
 		h.unservedSince = due
 	}
@@ -61,32 +83,25 @@ func (j *Job) recordSkip(due time.Time, reason access.SkipReason) {
 
 // Stats returns a snapshot of the job.
 func (j *Job) Stats() Stats {
-	stats, _ := j.snapshot()
-	return stats
-}
-
-func (j *Job) snapshot() (Stats, access.JobStatus) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	h, r, now := &j.history, j.run, time.Now()
-	stats, status := h.Stats, access.JobStatus{
-		Started: j.started, Stopped: j.ended(), Busy: r != nil, Running: r != nil && !r.began.IsZero(),
-		LastSuccess: h.lastSuccess, LastDuration: h.lastDuration, LastError: h.lastError,
-		Failing: h.failing, LastSkip: h.lastSkip, SkipReason: h.skipReason,
-	}
+	stats := h.Stats
+	stats.Started, stats.Stopped = j.started, j.ended()
+	stats.Queued, stats.Running = r != nil && r.began.IsZero(), r != nil && !r.began.IsZero()
 	if !j.active() {
-		return stats, status
+		return stats
 	}
 
 	if stats.Next = j.plan.next; stats.Next.IsZero() {
 		stats.Next = now.Add(j.settings.FixedDelay)
 	}
 	waitingSince := h.unservedSince
-	if waitingSince.IsZero() && r != nil && !status.Running {
+	if waitingSince.IsZero() && stats.Queued {
 		waitingSince = r.due
 	}
 	if !waitingSince.IsZero() {
-		status.Overdue = max(0, now.Sub(waitingSince))
+		stats.Overdue = max(0, now.Sub(waitingSince))
 	}
-	return stats, status
+	return stats
 }

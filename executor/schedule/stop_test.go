@@ -10,7 +10,6 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/schedule"
-	"github.com/threadpool/threadpool/internal/access"
 )
 
 func TestEveryRouteEndsAJob(t *testing.T) {
@@ -20,7 +19,7 @@ func TestEveryRouteEndsAJob(t *testing.T) {
 		"Pool.Close":     func(r *rig, p *executor.Pool, _ *schedule.Job) { go func() { assert.NoError(r, p.Close(bg)) }() },
 		"Shutdown":       func(_ *rig, p *executor.Pool, _ *schedule.Job) { p.Shutdown() },
 		"an app's stop": func(r *rig, _ *executor.Pool, _ *schedule.Job) {
-			access.RegistryOf(r.pools).BeginStop(time.Now().Add(time.Hour))
+			r.pools.Seam().BeginStop(time.Now().Add(time.Hour))
 		},
 	} {
 		cfg := schedule.Config{FixedRate: 2 * s, Pool: "p"}
@@ -88,8 +87,8 @@ func TestStopping(t *testing.T) {
 	})
 	withRig(t, "the pool refuses a run that races with the stop", func(r *rig) {
 		p := r.pool(executor.Single())
-		access.RegistryOf(r.pools).BeginStop(time.Now().Add(time.Hour))
-		_, err := access.PoolOf(p).OfferRun(bg, nil, 0)
+		r.pools.Seam().BeginStop(time.Now().Add(time.Hour))
+		_, err := p.Seam().OfferRun(bg, nil, 0)
 		assert.ErrorIs(r, err, executor.ErrShutdown)
 	})
 }

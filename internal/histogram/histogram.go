@@ -41,6 +41,8 @@ var firstBucket = func() (first [65]uint8) {
 // A Histogram is a set of durations. The zero value is empty, and a copy is a
 // snapshot.
 type Histogram struct {
+	_ [0]func() // not comparable, so that it can gain any kind of field
+
 	sum    float64 // nanoseconds; an int64 overflows within days under a long queue
 	counts [buckets]uint64
 

@@ -1,9 +1,5 @@
 // Package promise holds the result behind an executor.Future. It is a package
-// of its own so that commands can make futures too:
-//
-//	f := new(executor.Future[T])
-//	p := access.Open(f)
-//	p.Init(source)
+// of its own so that commands can make futures too: a pointer to one converts to the other.
 package promise
 
 import (
@@ -14,6 +10,10 @@ import (
 
 // A Source is the work that will complete a Promise.
 type Source interface {
+	// Help is for a caller that is about to wait for the work, and may have to do it itself.
+	// It fails if the work could never be done while that caller waits.
+	Help(ctx context.Context) error
+
 	// Cancel asks the work to end early. It may be called at any time and
 	// more than once.
 	Cancel()
@@ -72,6 +72,22 @@ func (p *Promise[T]) Done() <-chan struct{} {
 		}
 	}
 	return p.done
+}
+
+// Help calls the source's, unless the result is already set.
+func (p *Promise[T]) Help(ctx context.Context) error {
+	if p.Ready() {
+		return nil
+	}
+	return p.source.Help(ctx)
+}
+
+// Get is Help and then Wait.
+func (p *Promise[T]) Get(ctx context.Context) (T, error) {
+	if err := p.Help(ctx); err != nil {
+		return *new(T), err
+	}
+	return p.Wait(ctx)
 }
 
 // Wait returns the result, or ctx's error if ctx ends while there is none.

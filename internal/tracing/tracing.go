@@ -56,7 +56,7 @@ const (
 	Failure = "failure"
 )
 
-// Named is an access.Work whose span is not that of an ordinary task.
+// Named is an seam.Work whose span is not that of an ordinary task.
 type Named interface {
 	// Subject describes the span that the pool is to start. The pool fills in its own name.
 	Subject() Subject
@@ -65,6 +65,6 @@ type Named interface {
 	Outcome(err error) string
 }
 
-// Started is an access.Work that was offered with a *Context, whose span its submitter has
+// Started is an seam.Work that was offered with a *Context, whose span its submitter has
 // started and will end.
 type Started interface{ SpanIsStarted() }

@@ -11,8 +11,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/linked"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/tracing"
 )
 
@@ -41,8 +41,8 @@ type delivery struct {
 	neglected    bool      // keepAlive is letting that timer run out
 
 	// The pump's, about the task.
-	ticket  access.Ticket // nil until the pool has accepted it
-	hung    bool          // see keepAlive
+	ticket  seam.Ticket // nil until the pool has accepted it
+	hung    bool        // see keepAlive
 	endedAt time.Time
 
 	handling atomic.Pointer[linked.Context] // the handler's context, while the handler runs
@@ -86,7 +86,7 @@ func (d *delivery) claim() bool { return d.claimed.CompareAndSwap(false, true) }
 // blameless reports whether d.err is no fault of the message.
 func (d *delivery) blameless() bool { return !d.started || d.interrupted }
 
-// Run implements [access.Work].
+// Run implements [seam.Work].
 func (d *delivery) Run(task context.Context) error {
 	if d.feed.cancelling.taken() || !d.claim() { // a worker got here before it was withdrawn
 		return executor.ErrStopped
@@ -134,7 +134,7 @@ func (d *delivery) outcome(err error, isLast bool) outcome {
 	return retried
 }
 
-// Finish implements [access.Work].
+// Finish implements [seam.Work].
 func (d *delivery) Finish(err error) {
 	if d.started || d.claim() {
 		d.err = err

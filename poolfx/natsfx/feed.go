@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/throttle"
 )
 
@@ -24,7 +24,7 @@ type feed struct {
 	// Set by wire.
 	handler  Handler
 	js       jetstream.JetStream
-	registry access.Registry
+	registry seam.Registry
 	peers    []*feed // all the app's feeds, this one included
 	log      *zap.Logger
 	logGate  throttle.Gate

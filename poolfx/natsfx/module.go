@@ -12,7 +12,7 @@ import (
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/poolfx"
 	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
 )
@@ -75,7 +75,7 @@ func (all feeds) find(cfg Config) (*feed, error) {
 
 func requirePoolfx(in struct {
 	fx.In
-	Installed *access.Installed `optional:"true"`
+	Installed *seam.Installed `optional:"true"`
 },
 ) error {
 	if in.Installed == nil {
@@ -105,7 +105,7 @@ func (f *feed) wire(handler Handler, app appParams) (err error) {
 		return err
 	}
 
-	f.handler, f.peers, f.registry = handler, app.Feeds.All, access.RegistryOf(app.Registry)
+	f.handler, f.peers, f.registry = handler, app.Feeds.All, app.Registry.Seam()
 	f.log = app.Log.Named("natsfx").With(zap.String("feed", f.cfg.name()), zap.String("pool", f.cfg.Pool))
 	if err := f.meters.register(app.Metrics); err != nil {
 		return fmt.Errorf("registering its metrics: %w", err)

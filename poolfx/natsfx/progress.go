@@ -2,8 +2,6 @@ package natsfx
 
 import (
 	"time"
-
-	"github.com/threadpool/threadpool/internal/access"
 )
 
 // keepAlive restarts the broker's ack timer for what is held, at each quarter
@@ -58,6 +56,6 @@ func (f *feed) poolIsStuck() bool {
 	if hung == 0 || hung < f.pool.Stats().PoolSize {
 		return false
 	}
-	_, workers := access.PoolOf(f.pool).Room()
+	_, workers := f.pool.Seam().Room()
 	return workers == 0
 }

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 const (
@@ -32,7 +32,7 @@ type pump struct {
 	*feed
 	ctx   context.Context // the hold's, so that a closing pool still accepts
 	link  *link
-	slots access.Pool
+	slots seam.Pool
 	info  *jetstream.ConsumerInfo // as of the latest check
 
 	held    map[*delivery]struct{} // received, and not yet answered
@@ -50,7 +50,7 @@ type pump struct {
 func newPump(ctx context.Context, f *feed, l *link, info *jetstream.ConsumerInfo) *pump {
 	now := time.Now() // the consumer has just been looked up
 	return &pump{
-		feed: f, ctx: ctx, link: l, slots: access.PoolOf(f.pool), info: info,
+		feed: f, ctx: ctx, link: l, slots: f.pool.Seam(), info: info,
 		held: make(map[*delivery]struct{}), byKey: make(map[key]*delivery),
 		pulls: pullState{limit: minPullBytes, endedAt: now}, checks: checkState{begunAt: now},
 	}

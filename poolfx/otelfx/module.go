@@ -31,7 +31,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/fx"
 
-	"github.com/threadpool/threadpool/internal/access"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/tracing"
 )
 
@@ -46,7 +46,7 @@ var Module = fx.Options(fx.Module("otelfx", fx.Invoke(requirePoolfx)), fx.Provid
 
 func requirePoolfx(in struct {
 	fx.In
-	Installed *access.Installed `optional:"true"`
+	Installed *seam.Installed `optional:"true"`
 },
 ) error {
 	if in.Installed == nil {

@@ -1,14 +1,11 @@
 package traceback
 
 import (
-	"context"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/executor/executortest"
 	"github.com/threadpool/threadpool/internal/goid"
 )
 
@@ -60,25 +57,4 @@ func TestAllOutgrowsItsFirstBuffer(t *testing.T) {
 		got = append(got, g.ID)
 	}
 	assert.Subset(t, got, want)
-}
-
-func TestWorkersAreToldFromTheGoroutinesThatTheyStart(t *testing.T) {
-	const name = `odd", "thread":"name`
-	p := executortest.New(t, executor.Config{CorePoolSize: 2, ThreadNameFormat: name + "%d"})
-	started := make(chan struct{})
-	wait := func() { started <- struct{}{}; <-t.Context().Done() }
-	for _, depth := range []int{1, 500} {
-		require.NoError(t, p.Execute(t.Context(), func(context.Context) error {
-			go wait()
-			descend(depth, wait)
-			return nil
-		}))
-		<-started
-		<-started
-	}
-	workers := Workers()
-	assert.Len(t, workers, 2)
-	for _, thread := range []string{name + "0", name + "1"} {
-		assert.Contains(t, workers[Label{p.Name(), thread}].Stack, "traceback.descend(")
-	}
 }

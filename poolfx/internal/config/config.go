@@ -171,7 +171,6 @@ func (c *Configuration) interpret(file reading) (version, error) {
 	schemas = slices.Insert(schemas, 0, pools.resolve(in, &v, r))
 
 	reportUnknownSections(parsed.entries, schemas, r)
-	schemas = slices.DeleteFunc(schemas, func(s *schema) bool { return s.fileOnly })
 	v.foreign = reportUnknownSections(c.variables, schemas, r)
 	if !r.empty() { // they explain why a key is set twice
 		for _, profile := range parsed.profiles {

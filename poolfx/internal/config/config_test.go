@@ -17,7 +17,6 @@ import (
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/executor/schedule"
-	"github.com/threadpool/threadpool/internal/access"
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
@@ -29,12 +28,12 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 func manual(t testing.TB) (page, sample string, c *Configuration) {
 	content, err := os.ReadFile("../../../docs/configuration.md")
 	require.NoError(t, err)
-	commands := access.KindOf(new(command.Command))
+	commands := command.Kind
 	c, err = Load(Sources{}, new(setting.Ledger), zap.NewNop(),
-		sectionWith(access.KindOf(new(executor.Pool)).Settings(), "orders", executor.Config{CorePoolSize: 8, QueueCapacity: 100}),
-		&Section[command.Config]{Table: commands.Settings(), Members: map[string]command.Config{"payment": {}}, Pool: commands.Pool},
-		sectionWith(access.KindOf(new(schedule.Job)).Settings(), "sweep", schedule.Config{Cron: "@daily"}),
-		sectionWith(access.KindOf(new(actuator.Handler)).Settings(), "", actuator.Config{}),
+		sectionWith(executor.Kind.Settings, "orders", executor.Config{CorePoolSize: 8, QueueCapacity: 100}),
+		&Section[command.Config]{Table: commands.Settings, Members: map[string]command.Config{"payment": {}}, Pool: commands.Pool},
+		sectionWith(schedule.Kind.Settings, "sweep", schedule.Config{Cron: "@daily"}),
+		sectionWith(actuator.Kind.Settings, "", actuator.Config{}),
 		sectionWith(setting.ShutdownTable, "", setting.Shutdown{}),
 	)
 	require.NoError(t, err)

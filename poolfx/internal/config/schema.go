@@ -42,8 +42,6 @@ type schema struct {
 	choices  []choice                // the same, in the table's order
 	headings map[string]bool         // what comes before a dot in a key, such as "breaker"
 	hints    map[string]string       // advice, by the folded name that another library uses
-
-	fileOnly bool // see Section.FileOnly
 }
 
 func newSchema(section, noun string, members []string, keys []*setting.Key, hints []setting.Hint) *schema {

@@ -22,9 +22,6 @@ type Section[C any] struct {
 	// can be configured without being declared.
 	Pool func(name string, cfg C) (string, executor.Config)
 
-	// FileOnly keeps the section from claiming any variable.
-	FileOnly bool
-
 	// Running returns a member, unless it was not built. Set it before the
 	// first Poll, if the table has a live setting.
 	Running func(name string) (Running[C], bool)
@@ -95,9 +92,6 @@ type sourceEntries struct {
 func (s *Section[C]) resolve(in sourceEntries, v *version, r *report) *schema {
 	members := slices.Sorted(maps.Keys(s.Members))
 	schema := newSchema(s.Table.Section, s.Table.Noun, members, s.Table.Keys(), s.Table.Hints)
-	if s.FileOnly {
-		schema.fileOnly, in.variables = true, nil
-	}
 
 	fromFile, faultyInFile := schema.overridesIn(in.file, in.environment, r)
 	fromVariables, faultyInVariables := schema.overridesIn(in.variables, in.environment, r)

@@ -1,11 +1,52 @@
-package access
+package seam
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"sync/atomic"
 	"time"
+
+	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/setting"
+	"github.com/threadpool/threadpool/internal/tracing"
 )
+
+// Registry is what layers need of an executor.Registry.
+type Registry interface {
+	// App returns what the registry's app has said of itself.
+	App() App
+
+	// SetApp must be called before the registry has pools.
+	SetApp(app App)
+
+	// Catalog returns the members that are built on the pools.
+	Catalog() *catalog.Catalog
+
+	// Report logs, rate-limited, a failure of work that takes no worker.
+	Report(f Failure)
+
+	// Adopt has the drain cover a pool from executor.New that has not been used, without listing
+	// it. It does nothing for one of the registry's own.
+	Adopt(p Pool) error
+
+	// KeepPool makes Remove refuse a name, whether or not it has a pool yet. The reason
+	// follows "because" in the error.
+	KeepPool(name, reason string)
+
+	Drain
+}
+
+// App is what poolfx tells the layers about an application. Without fx it is zero.
+type App struct {
+	Report       func(Failure) // in place of log/slog
+	BreakerMoved func(command string, from, to fmt.Stringer)
+	Tracer       tracing.Tracer
+
+	Ledger   *setting.Ledger         // says where settings came from
+	Shutdown func() setting.Shutdown // returns the drain's settings as they are now
+	Started  func() bool             // reports whether the app has finished starting
+}
 
 // Drain is how a registry's work is brought to an end.
 type Drain interface {

@@ -1,31 +1,29 @@
-package access
+package seam
 
 import (
 	"context"
 	"time"
 
-	"github.com/threadpool/threadpool/internal/tracing"
+	"github.com/threadpool/threadpool/internal/catalog"
 )
 
-// Pool is the hidden side of an executor.Pool.
+// Pool is what layers need of an executor.Pool.
 type Pool interface {
-	JobPool
-	RemovablePool
-
 	// Offer submits work without the pool's rejection policy: it never blocks,
 	// evicts or runs the work inline. A full pool gives ErrSaturated. After an
 	// error, no method of work is called. The work never expires, and timeout is
 	// as in executor.TaskOptions.
 	Offer(ctx context.Context, work Work, timeout time.Duration) (Ticket, error)
 
+	// OfferRun is Offer for one run of a job. It fails with ErrShutdown as soon as the pool has
+	// begun to stop, so the first flush waits for every run that was accepted. A timeout of 0 means none.
+	OfferRun(ctx context.Context, run Work, timeout time.Duration) (Ticket, error)
+
 	// NewLane returns a lane on the pool, or says which of the terms is wrong.
 	NewLane(terms LaneTerms) (Lane, error)
 
-	// Waiting says what the deferred tasks wait for, with up to so many keys.
-	Waiting(keys int) Waiting
-
-	// Overflow counts what the rejection policy has done, which Stats does not tell apart.
-	Overflow() Overflow
+	// LongestKeys returns up to n of the keys that have tasks waiting, the longest first.
+	LongestKeys(n int) []KeyLoad
 
 	// Room returns how many more tasks the pool would accept now, and how
 	// many of those could have a worker to themselves if all the workers that
@@ -40,15 +38,18 @@ type Pool interface {
 
 	// Catalog returns the catalog of the pool's registry. A pool that is in
 	// no registry has one of its own.
-	Catalog() *Catalog
-}
+	Catalog() *catalog.Catalog
 
-// Waiting is a snapshot of a pool's deferred tasks.
-type Waiting struct {
-	InBackoff   int
-	BehindKeys  int       // behind the first of their key, whether or not they have a delay too
-	Batches     int       // in lanes, and so taking no room in the queue
-	LongestKeys []KeyLoad // the longest first
+	// Stopping returns a context that ends when the pool begins to stop, by any route.
+	Stopping() context.Context
+
+	// OnRemove has Registry.Remove call leave, under no lock, once the pool has been drained
+	// and before its name is free. It reports false, and keeps nothing, if the removal has
+	// begun. cancel may be called more than once, and from leave.
+	OnRemove(leave func()) (cancel func(), ok bool)
+
+	// Log logs a failure as the pool's. The caller limits the rate.
+	Log(f Failure)
 }
 
 // Sizing is a snapshot of what an adaptive pool knows.
@@ -63,12 +64,6 @@ type LimitMove struct {
 	At       time.Time
 	From, To int
 	Why      string // completes a sentence such as "The limit rose from 8 to 16"
-}
-
-// Overflow has totals since the pool began.
-type Overflow struct {
-	Evicted        uint64 // part of Stats.Dropped
-	RunBySubmitter uint64 // part of Stats.Rejected; a task counts once it has ended
 }
 
 // A KeyLoad says how many tasks wait behind the first of a key. Keys are users' data.
@@ -101,35 +96,6 @@ type Ticket interface {
 	// Withdraw drops the work if it is still queued, and reports whether it
 	// did. The Dropped hook and Finish then run on the calling goroutine.
 	Withdraw(reason error) bool
-}
-
-// Registry is the hidden side of an executor.Registry.
-type Registry interface {
-	Drain
-
-	// ReportTo replaces the default destination of failures, which is
-	// log/slog. Call it before the registry has pools.
-	ReportTo(report func(Failure))
-
-	// Report logs, rate-limited, a failure of work that takes no worker.
-	Report(f Failure)
-
-	// TraceWith has the pools and commands make spans. Call it before the registry has any.
-	TraceWith(tracer tracing.Tracer)
-
-	// Tracer returns what TraceWith was given, or nil.
-	Tracer() tracing.Tracer
-
-	// Adopt has the drain cover a pool from executor.New that has not been used, without listing
-	// it. It does nothing for one of the registry's own.
-	Adopt(p Pool) error
-
-	// KeepPool makes Remove refuse a name, whether or not it has a pool yet. The reason
-	// follows "because" in the error.
-	KeepPool(name, reason string)
-
-	// Catalog returns the things that are built on the pools.
-	Catalog() *Catalog
 }
 
 // A Failure is an error that no caller will see: that of a task given to

@@ -1,4 +1,4 @@
-package access
+package seam
 
 import (
 	"context"
@@ -74,5 +74,5 @@ type Promised interface {
 
 	// Await waits until over is closed, which the work's Finish does, or ctx ends. One of the pool's own
 	// workers runs the work, and that ahead of it. The caller must not be one of the lane's own tasks.
-	Await(ctx context.Context, over <-chan struct{})
+	Await(ctx context.Context, over <-chan struct{}) (isOver bool)
 }

@@ -1,0 +1,132 @@
+package executor
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"time"
+
+	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/seam"
+)
+
+// Seam is not for applications. It is what this module's other packages need of a pool, and may
+// change in any release.
+func (p *Pool) Seam() seam.Pool { return poolSeam{p} }
+
+// Seam is not for applications: see [Pool.Seam].
+func (r *Registry) Seam() seam.Registry { return registrySeam{r} }
+
+// Kind is not for applications: see [Pool.Seam].
+var Kind = seam.Kind[*Pool, Config]{Settings: settingsTable, Declared: (*Pool).declared}
+
+// poolSeam implements [seam.Pool].
+type poolSeam struct{ p *Pool }
+
+func (a poolSeam) Offer(ctx context.Context, work seam.Work, timeout time.Duration) (seam.Ticket, error) {
+	if timeout > 0 {
+		return a.offerWithOptions(ctx, work, timeout, neverWaits)
+	}
+	t := &ticket{pool: a.p, work: work}
+	e := entry{ticket: t, values: valuesOf(ctx), queuedAt: a.p.queueStamp(), flags: neverExpires | neverWaits}
+	if timeout < 0 {
+		e.flags |= noDefaultTimeout
+	}
+	if err := a.p.submit(ctx, &e, false); err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func (a poolSeam) OfferRun(ctx context.Context, run seam.Work, timeout time.Duration) (seam.Ticket, error) {
+	return a.offerWithOptions(ctx, run, cmp.Or(timeout, -1), neverWaits|refusedAtStop)
+}
+
+func (a poolSeam) offerWithOptions(ctx context.Context, work seam.Work, timeout time.Duration, flags entryFlags) (seam.Ticket, error) {
+	t := new(optionTask)
+	t.init(a.p, &TaskOptions{MaxWait: -1, Timeout: timeout}, work)
+	t.entry.flags = flags
+	if err := a.p.submitWithOptions(ctx, t, false); err != nil {
+		return nil, err
+	}
+	return &t.ticket, nil
+}
+
+func (a poolSeam) Room() (tasks, workers int) {
+	p := a.p
+	p.lock()
+	defer p.unlock()
+	if p.state != Running || p.tracker.closing.Load() {
+		return 0, 0
+	}
+	lacking := max(0, min(p.limit, math.MaxInt32)-len(p.workers))
+	tasks = max(0, p.queueRoom()) + lacking
+	if p.deferred.room() > 0 {
+		tasks = max(0, p.queueRoom()+lacking)
+	}
+	return tasks, min(tasks, p.idleWorkersLocked())
+}
+
+func (a poolSeam) Catalog() *catalog.Catalog { return &a.p.tracker.drain.catalog }
+func (a poolSeam) Stopping() context.Context { return a.p.tracker.draining }
+func (a poolSeam) Log(f seam.Failure)        { a.p.failures.writeUnlimited(a.p.tracker.drain.host.Report, f) }
+func (a poolSeam) OnRemove(leave func()) (func(), bool) {
+	return a.p.removal.addDependent(&a.p.tracker, leave)
+}
+
+func (a poolSeam) LongestKeys(n int) []seam.KeyLoad {
+	a.p.takeMu.Lock()
+	defer a.p.takeMu.Unlock()
+	return a.p.deferred.keys.longest(n)
+}
+
+func (a poolSeam) Limit() int {
+	a.p.putMu.Lock()
+	defer a.p.putMu.Unlock()
+	return a.p.limit
+}
+
+func (a poolSeam) Sizing() seam.Sizing {
+	a.p.takeMu.Lock()
+	defer a.p.takeMu.Unlock()
+	return a.p.sizing()
+}
+
+func (a poolSeam) NewLane(terms seam.LaneTerms) (seam.Lane, error) { return newLane(a.p, terms) }
+
+// registrySeam implements [seam.Registry].
+type registrySeam struct{ r *Registry }
+
+func (a registrySeam) App() seam.App                { return a.r.drain.host }
+func (a registrySeam) SetApp(app seam.App)          { a.r.drain.host = app }
+func (a registrySeam) KeepPool(name, reason string) { a.r.keepPool(name, reason) }
+func (a registrySeam) Report(f seam.Failure)        { a.r.failures.write(a.r.drain.host.Report, f) }
+func (a registrySeam) Stopping() context.Context    { return a.r.stopping }
+func (a registrySeam) Catalog() *catalog.Catalog    { return &a.r.drain.catalog }
+func (a registrySeam) EnterHook(h seam.Hook) func() { return a.r.drain.enterHook(h) }
+func (a registrySeam) BeginStop(cutoff time.Time)   { a.r.beginAppStop(cutoff) }
+func (a registrySeam) LimitDelays(d time.Duration)  { a.r.drain.longestDelay.Store(int64(d)) }
+func (a registrySeam) TasksEnded() uint64           { return a.r.drain.app.Load().tasksEnded.Load() }
+func (a registrySeam) Shed() map[string]int         { return a.r.drain.app.Load().shedSoFar() }
+func (a registrySeam) Adopt(p seam.Pool) error      { return a.r.adopt(p.(poolSeam).p) }
+
+func (a registrySeam) Cutoff() (time.Time, bool) {
+	if app := a.r.drain.app.Load(); app != nil {
+		return app.cutoff, true
+	}
+	return time.Time{}, false
+}
+
+func (a registrySeam) Flush(ctx context.Context, unstopped seam.HookID) bool {
+	return a.r.flush(ctx, unstopped)
+}
+
+func (a registrySeam) Close(ctx, grace context.Context) error { return a.r.close(ctx, grace, true) }
+
+func (a registrySeam) Hold(ctx context.Context, name string) (seam.Hold, error) {
+	h := a.r.holds.take(ctx, name)
+	if h == nil {
+		return nil, ErrShutdown
+	}
+	return h, nil
+}
