@@ -113,7 +113,6 @@ linters:
             - go.uber.org/fx
             - go.uber.org/zap
             - go.yaml.in/yaml/v4
-            - golang.org/x/text/
         natsfx:
           list-mode: strict
           files: ["**/poolfx/natsfx/*.go", "!$test"]

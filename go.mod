@@ -14,7 +14,6 @@ require (
 	go.uber.org/goleak v1.3.0
 	go.uber.org/zap v1.28.0
 	go.yaml.in/yaml/v4 v4.0.0
-	golang.org/x/text v0.42.0
 	pgregory.net/rapid v1.3.0
 )
 

@@ -37,8 +37,7 @@ import (
 // it is valid. Otherwise the last good settings stay, and the log and the
 // actuator say why. docs/configuration.md lists the keys.
 //
-// An empty file is valid only at start. A read that takes over three seconds, as on a
-// hung mount, is reported, and the next read waits for it. Stop never waits for a read,
+// An empty file is valid only at start. Stop never waits for a read, as of a hung mount,
 // but fx.New does. An edit of a key that needs a restart, or of await-termination once
 // stopping has begun, is reported by name, and the rest of the edit is applied.
 //

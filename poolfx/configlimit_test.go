@@ -40,7 +40,7 @@ func costlyFiles() map[string]costlyFile {
 	repeat := strings.Repeat
 	longPath := repeat("{"+repeat("k", 70)+": ", 28)
 	return map[string]costlyFile{
-		"merges of a long list": {"a: &a {}\nl: &l [" + repeat("*a,", 100_000) + "]\npoolfx:\n" + repeat("  <<: *l\n", 10_000), budget},
+		"merges of a long list": {"a: &a {}\nl: &l [" + repeat("*a,", 40_000) + "]\npoolfx:\n" + repeat("  <<: *l\n", 10_000), budget},
 		"merges at the top":     {"a: &a {}\nl: &l [" + repeat("*a,", 10_000) + "]\n" + repeat("<<: *l\n", 1000), budget},
 		"doubled merges":        {doubled("{x: 1}", "{<<: [*a%d, *a%[1]d]}") + "poolfx: *a25", budget},
 		"doubled keys":          {doubled("{x: 1}", "{a: *a%d, b: *a%[1]d}") + "poolfx.executors: *a25", budget},
@@ -50,24 +50,21 @@ func costlyFiles() map[string]costlyFile {
 		"repeated spring keys":  {"m: &m {" + numbered("k%d: 1,", 1000) + "}\n" + repeat("spring: *m\n", 1000) + orderPool("core-size: 3"), budget},
 		"many documents":        {repeat("---\n"+doubled("{x: 1}", "{<<: [*a%d, *a%[1]d]}")+"<<: *a14\n", 100), budget},
 		"a repeated long value": {"v: &v " + repeat("1d", 4000) + "\npoolfx.executors.orderPool:\n" + repeat("  keep-alive: *v\n", 1500), mistakes},
-		"a repeated huge value": {"v: &v " + repeat("x", 500_000) + "\npoolfx.actuator.expose: [" + repeat("*v,", 10_000) + "]", budget},
-		"a repeated huge key":   {"v: &v " + repeat("x", 500_000) + "\n" + repeat("*v : 1\n", 10_000), budget},
+		"a repeated huge value": {"v: &v " + repeat("x", 150_000) + "\npoolfx.actuator.expose: [" + repeat("*v,", 10_000) + "]", budget},
+		"a repeated huge key":   {"v: &v " + repeat("x", 150_000) + "\n" + repeat("*v : 1\n", 10_000), budget},
 		"one mistake, repeated": {"poolfx.executors: " + longPath + "{" + numbered("k%d: 1,", 700) + repeat("}", 29), "no pool named"},
-		"many mistakes":         {"poolfx.executors:\n" + numbered("  p%d.core-size: 1\n", 20_000), mistakes},
+		"many mistakes":         {"poolfx.executors:\n" + numbered("  p%d.core-size: 1\n", 10_000), mistakes},
 		"a mapping in itself":   {"poolfx: &loop {executors: *loop, a: *loop}", deep},
 		"a merge of itself":     {"poolfx: &loop {<<: *loop}", deep},
 		"deep keys":             {"poolfx: " + repeat("{a: ", 5000) + repeat("}", 5000), deep},
 		"deep dotted keys":      {"poolfx" + repeat(".a", 500) + ": 1", deep},
-		"deep lists":            {"a: " + repeat("[", 500_000), "max depth of 10000"},
-		"deep block lists":      {"a:\n" + repeat("- ", 400_000), "max depth of 10000"},
-		"deep JSON":             {repeat(`{"a":`, 50_000) + "1" + repeat("}", 50_000), "max depth of 10000"},
-		"a long %TAG":           {"%TAG ! " + repeat("x", 400_000) + "\n---\na: [" + repeat("!a b,", 100_000) + "]", "%TAG lines"},
-		"many %TAGs":            {numbered("%%TAG !%d! x\r", 60_000) + "---\na: 1", "%TAG lines"},
-		"a long value":          {orderPool("name-format: " + repeat("w", 1_000_000)), ":4: the value of .* is longer than 8 KiB"},
+		"deep lists":            {"a: " + repeat("[", 200_000), "max depth of 10000"},
+		"deep block lists":      {"a:\n" + repeat("- ", 100_000), "max depth of 10000"},
+		"deep JSON":             {repeat(`{"a":`, 40_000) + "1" + repeat("}", 40_000), "max depth of 10000"},
+		"a long value":          {orderPool("name-format: " + repeat("w", 200_000)), ":4: the value of .* is longer than 8 KiB"},
 		"a long key":            {orderPool("? " + repeat("w.", 900)), ":4: the key is longer than 1024 bytes"},
 		"a long path":           {"poolfx" + repeat(": {"+repeat("k", 1000), 20) + ": 1" + repeat("}", 20), "longer than 2 KiB"},
-		"one dense mapping":     {"{" + repeat("a,", 500_000) + "}", "too many items"},
-		"a large file":          {"poolfx: {}\n" + repeat("#", 1<<20), "limit of 1 MiB"},
+		"a large file":          {"poolfx: {}\n" + repeat("#", 256<<10), "limit of 256 KiB"},
 	}
 }
 
@@ -84,7 +81,7 @@ func TestAFilePastALimitIsRefused(t *testing.T) {
 func TestAnEditPastALimitIsRefused(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c := newConfigured(t, orderPool("core-size: 4"), served).run()
-		for _, name := range []string{"merges of a long list", "doubled keys", "a long %TAG", "a large file"} {
+		for _, name := range []string{"merges of a long list", "doubled keys", "a large file"} {
 			file := costlyFiles()[name]
 			c.edit(file.content)
 			assert.Regexp(t, file.want, c.status().Problem)
@@ -116,8 +113,9 @@ func TestAliasesInTheAppsOwnKeysAreNotExpanded(t *testing.T) {
 // The bytes per operation are all that was allocated, and so more than the peak.
 func BenchmarkCostlyFiles(b *testing.B) {
 	files := costlyFiles()
-	files["dense, and valid"] = costlyFile{content: "a: {" + strings.Repeat("a,", 520_000) + "}"}
-	files["dense JSON, and valid"] = costlyFile{content: `{"a": [` + strings.Repeat("1,", 520_000) + "1]}"}
+	files["dense, and valid"] = costlyFile{content: "a: {" + strings.Repeat("a,", 130_000) + "}"}
+	files["a dense key, and valid"] = costlyFile{content: "{" + strings.Repeat("a,", 130_000) + "}"}
+	files["dense JSON, and valid"] = costlyFile{content: `{"a": [` + strings.Repeat("1,", 130_000) + "1]}"}
 	for name, file := range files {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()

@@ -8,18 +8,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/fx"
-	"go.uber.org/zap"
-	"go.uber.org/zap/zaptest/observer"
-
-	"github.com/threadpool/threadpool/poolfx"
 )
 
 // These tests use the real clock, because a bubble's stands still during a system call.
 
 // hang makes each open of a file block, as on a hung mount, until release is called.
 // It takes a lease on the file, which the kernel honours for 45 seconds.
-func hang(t *testing.T, path string) (release func()) {
+func hang(t *testing.T, path string) (release func(), isAwaited func() bool) {
 	file, err := os.Open(path)
 	require.NoError(t, err)
 	release = func() { _ = file.Close() }
@@ -32,7 +27,10 @@ func hang(t *testing.T, path string) (release func()) {
 	if errno != 0 {
 		t.Skipf("this file system has no leases: %v", errno)
 	}
-	return release
+	return release, func() bool { // an open asks for the lease to be lowered
+		lease, _, _ := syscall.Syscall(syscall.SYS_FCNTL, file.Fd(), syscall.F_GETLEASE, 0)
+		return lease != syscall.F_WRLCK
+	}
 }
 
 func soon(t *testing.T, condition func() bool) {
@@ -44,11 +42,9 @@ func TestAHungMount(t *testing.T) {
 	t.Parallel()
 	hung := func(t *testing.T) (*configured, func()) {
 		t.Parallel()
-		c := newConfigured(t, orderPool("core-size: 4"), served).run()
-		release := hang(t, c.path)
-		soon(t, func() bool { return c.status().Problem != "" })
-		assert.Contains(t, c.status().Problem, "a read of the file has not ended")
-		assert.Equal(t, 1, c.logs.FilterMessageSnippet("still waiting to read").Len())
+		c := newConfigured(t, orderPool("core-size: 4")).run()
+		release, isAwaited := hang(t, c.path)
+		soon(t, isAwaited)
 		return c, release
 	}
 	t.Run("does not hold up Stop", func(t *testing.T) {
@@ -59,21 +55,7 @@ func TestAHungMount(t *testing.T) {
 	t.Run("is read again once it answers", func(t *testing.T) {
 		c, release := hung(t)
 		release()
-		soon(t, func() bool { return c.status().Problem == "" })
 		c.write(orderPool("core-size: 5"))
 		soon(t, func() bool { return c.orders().CorePoolSize == 5 })
-	})
-	t.Run("is logged while fx.New waits for it", func(t *testing.T) {
-		t.Parallel()
-		path := writeConfig(t, "")
-		release := hang(t, path)
-		core, logs := observer.New(zap.WarnLevel)
-		built := make(chan error, 1)
-		go func() {
-			built <- fx.New(fx.NopLogger, fx.Supply(zap.New(core)), poolfx.Module, poolfx.ConfigFile(path)).Err()
-		}()
-		soon(t, func() bool { return logs.FilterMessageSnippet("still waiting to read").Len() == 1 })
-		release()
-		assert.NoError(t, <-built)
 	})
 }

@@ -8,9 +8,8 @@
 //
 // A value passes through these steps:
 //
-//  1. yaml.go or json.go parses the file, or syntaxerror.go says why it cannot.
-//     walk.go and environment.go turn each source into entries: a path of words and
-//     a value, both as the user wrote them.
+//  1. yaml.go or json.go parses the file. walk.go and environment.go turn each
+//     source into entries: a path of words and a value, both as the user wrote them.
 //  2. schema.go matches each entry to an address, placeholder.go fills in its
 //     variables, and the parsed value is an override. unknown.go explains an entry
 //     that matches none, and secret.go keeps the token out of every message.
@@ -53,12 +52,11 @@ type Configuration struct {
 	ledger      *setting.Ledger
 	log         *zap.Logger
 
-	started      bool // see Started
-	applied      version
-	status       setting.FileStatus
-	lastRead     reading
-	lastReadSlow bool
-	lastJudged   reading // the last that was applied or found invalid
+	started    bool // see Started
+	applied    version
+	status     setting.FileStatus
+	lastRead   reading
+	lastJudged reading // the last that was applied or found invalid
 }
 
 // A version is what one reading of the file and the environment add up to.
@@ -88,9 +86,7 @@ func Load(from Sources, ledger *setting.Ledger, log *zap.Logger, pools *Section[
 		status:        setting.FileStatus{Path: from.File},
 	}
 	if from.File != "" {
-		slow := time.AfterFunc(slowRead, c.warnSlowRead)
 		c.lastRead = readFile(from.File)
-		slow.Stop()
 	}
 	v, err := c.interpret(c.lastRead)
 	if err != nil {

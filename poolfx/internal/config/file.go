@@ -5,12 +5,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-const maxFileSize = 1 << 20
+// maxFileSize bounds what the YAML parser spends on a file, since nothing can stop it once it has begun.
+const maxFileSize = 256 << 10
 
 // A reading is what the file held at one moment, or why it could not be read.
 type reading struct{ content, problem string }
@@ -19,9 +17,6 @@ type reading struct{ content, problem string }
 // a ConfigMap's swap of symbolic links.
 func readFile(path string) reading {
 	content, err := readLimited(path)
-	if err == nil {
-		content, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), content) // to UTF-8
-	}
 	if err == nil {
 		return reading{content: string(content)}
 	}
@@ -46,7 +41,7 @@ func readLimited(path string) ([]byte, error) {
 	defer file.Close()
 	content, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
 	if len(content) > maxFileSize {
-		return nil, errors.New("it is larger than the limit of 1 MiB")
+		return nil, errors.New("it is larger than the limit of 256 KiB")
 	}
 	return content, err
 }

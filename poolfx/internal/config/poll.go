@@ -3,7 +3,6 @@ package config
 import (
 	"context"
 	"errors"
-	"time"
 
 	"go.uber.org/zap"
 )
@@ -11,8 +10,8 @@ import (
 // Poll reads the file, and applies it if it has changed and the previous call
 // read the same. That keeps out a file that is being written.
 //
-// Poll returns as soon as ctx ends, unless it is applying the file. Nothing can
-// interrupt a read of a hung mount, so that read is left to end by itself.
+// If ctx ends during the read, Poll returns at once. Nothing can interrupt a read
+// of a hung mount, so that is left to end by itself.
 func (c *Configuration) Poll(ctx context.Context) {
 	now, err := c.read(ctx)
 	settled := now == c.lastRead
@@ -22,11 +21,7 @@ func (c *Configuration) Poll(ctx context.Context) {
 	}
 	c.lastJudged = now
 
-	var v version
-	var invalid error
-	if await(ctx, inBackground(func() { v, invalid = c.interpret(now) })) != nil {
-		return
-	}
+	v, invalid := c.interpret(now)
 	if v.emptyFile && now.problem == "" {
 		invalid = errors.New(c.path + `: the file is empty: to return to the code's values, write "poolfx: {}"`)
 	}
@@ -43,51 +38,15 @@ func (c *Configuration) Poll(ctx context.Context) {
 	c.ledger.SetFile(c.status)
 }
 
-// slowRead is how long a read of the file may take before the user is told.
-const slowRead = 3 * time.Second
-
 // read fails only if ctx ends. It waits for a slow read rather than begin
 // another, so a hung mount holds one thread at most.
 func (c *Configuration) read(ctx context.Context) (reading, error) {
-	var now reading
-	done := inBackground(func() { now = readFile(c.path) })
-	patience, cancel := context.WithTimeout(ctx, slowRead)
-	defer cancel()
-	slow := await(patience, done) != nil && ctx.Err() == nil
-	if slow {
-		if !c.lastReadSlow {
-			c.warnSlowRead()
-		}
-		waiting := c.status
-		waiting.Problem = c.path + ": a read of the file has not ended after " + slowRead.String() + ": check its mount"
-		c.ledger.SetFile(waiting)
-		defer c.ledger.SetFile(c.status)
-	}
-	c.lastReadSlow = slow
-	if err := await(ctx, done); err != nil {
-		return reading{}, err
-	}
-	return now, nil
-}
-
-func (c *Configuration) warnSlowRead() {
-	c.log.Warn("still waiting to read the configuration file: check its mount", zap.String("file", c.path), zap.Duration("waited", slowRead))
-}
-
-func inBackground(work func()) <-chan struct{} {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		work()
-	}()
-	return done
-}
-
-// await returns nil if done is closed and ctx has not ended.
-func await(ctx context.Context, done <-chan struct{}) error {
+	result := make(chan reading, 1)
+	go func() { result <- readFile(c.path) }()
 	select {
-	case <-done:
+	case now := <-result:
+		return now, ctx.Err()
 	case <-ctx.Done():
+		return reading{}, ctx.Err()
 	}
-	return ctx.Err()
 }

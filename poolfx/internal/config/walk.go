@@ -45,10 +45,8 @@ func parseFile(file, text string, r *report) parsedFile {
 			if setsValues(w.entries[before:]) {
 				w.findProfile("", top)
 			}
-		case keyEqualsValue.MatchString(top.Value):
-			r.add(w.at(top), notKeyEqualsValue)
 		default:
-			r.add(w.at(top), `the file must be YAML or JSON with keys at the top, such as "poolfx:"`)
+			r.add(w.at(top), `the file must be YAML or JSON with keys at the top: write "key: value", not "key=value"`)
 		}
 		if w.ended || r.full() {
 			break
