@@ -94,7 +94,6 @@ func (p *Pool) addSaveLocked(e *entry, reason error, kind loss, expired bool) {
 	p.saves.pending++
 	if s.takesRoom = expired && (t.isNextToSave() || p.saves.pending > mostPendingSaves); s.takesRoom {
 		p.deferred.expiring++
-		p.credit = 0
 	}
 }
 
@@ -153,7 +152,6 @@ func (p *Pool) endSaveLocked(t *optionTask, err error) {
 	p.saves.changed.wakeAll()
 	if s.takesRoom {
 		p.deferred.expiring--
-		p.blocked.wakeFirst()
 	}
 	p.leaveSaveOrderLocked(t)
 	p.startSavesLocked()

@@ -143,10 +143,7 @@ func (p *Pool) tick(a *adaptation) {
 		why = "because long-lived tasks, which each get a worker of their own, began or ended"
 	}
 	if p.followController(why) {
-		p.credit = 0
-		p.findWorkers()
 		p.dismissIdle()
-		p.blocked.wakeFirst()
 		p.resizeGroups()
 	}
 

@@ -24,17 +24,14 @@ const (
 
 // admit accepts e, or says why it cannot. The caller holds both locks.
 func (p *Pool) admit(e *entry) obstacle {
-	if t := e.options(); t != nil {
-		return p.admitWithOptions(t)
-	}
-	switch place := p.placeForRunnable(); {
-	case place == nowhere:
-		return poolFull
+	t := e.options()
+	place, line, why := p.placeFor(t)
+	switch {
+	case why != noObstacle:
+	case t != nil:
+		p.acceptWithOptions(t, line, place)
 	case place == inQueue:
 		p.acceptPlain(e)
-		if !p.tracker.stopping.Load() {
-			p.credit = p.newCredit()
-		}
 	case p.ranked.len() > 0: // the new worker must take the highest priority
 		p.acceptPlain(e)
 		p.spawn(nil)
@@ -42,35 +39,37 @@ func (p *Pool) admit(e *entry) obstacle {
 		p.countAccepted(e)
 		p.spawn(e)
 	}
-	return noObstacle
+	return why
 }
 
 // acceptPlain queues a task that has no options. The caller holds both locks.
 func (p *Pool) acceptPlain(e *entry) {
 	p.countAccepted(e)
 	p.enqueue(e)
-	p.wakeWorker()
 	p.watchOldest(e)
 }
 
-// admitWithOptions is admit for a task that has them.
-func (p *Pool) admitWithOptions(t *optionTask) obstacle {
-	line, place := p.deferred.keys.find(t.key), inQueue
+// placeFor says where a task would go, and in which key's line, or why there is no room for it. t is
+// nil for a plain task. The caller holds both locks.
+func (p *Pool) placeFor(t *optionTask) (place placement, line *keyLine, why obstacle) {
+	if t != nil {
+		line = p.deferred.keys.find(t.key)
+	}
 	behind := line != nil && line.length > 0
 	switch limit := p.cfg.KeyQueueCapacity; {
 	case behind && limit > 0 && line.length > limit:
-		return keyFull
-	case !behind && t.eligibleAt == 0:
-		if place = p.placeForRunnable(); place == nowhere {
-			return poolFull
-		}
+		return nowhere, nil, keyFull
+	case !behind && (t == nil || t.eligibleAt == 0):
+		place = p.placeForRunnable()
 	case p.cfg.QueueCapacity != Unbounded && p.deferred.bounded() >= p.cfg.QueueCapacity:
-		return tooManyDeferred
-	case !p.notFull():
-		return poolFull
+		return nowhere, nil, tooManyDeferred
+	case p.notFull():
+		place = inQueue
 	}
-	p.acceptWithOptions(t, line, place)
-	return noObstacle
+	if place == nowhere {
+		why = poolFull
+	}
+	return place, line, why
 }
 
 // placeForRunnable has the JDK's rule: a new worker below the core size, then the queue,
@@ -134,14 +133,19 @@ func (p *Pool) idleWorkersLocked() int {
 	return max(0, -p.backlog()) + max(0, min(size, math.MaxInt32)-len(p.workers))
 }
 
-// newCredit counts the tasks that can be queued without starting a worker. The caller
-// holds both locks.
+// newCredit counts the tasks that need nothing but to be queued. The caller holds both locks.
 func (p *Pool) newCredit() int {
-	room := p.queueRoom()
-	if len(p.workers) < p.eagerSize() {
-		room = min(room, -p.backlog())
+	switch {
+	case p.isStopping(): // the drain must know who submits
+		return 0
+	case p.cfg.MaxQueueWait > 0 && p.timer.scanDue == never: // the next task must set the timer
+		return 0
+	case len(p.workers) >= p.eagerSize():
+		return max(0, p.queueRoom())
+	case p.cfg.growsFirst(): // beyond the free workers, a task gets a new one
+		return max(0, min(p.queueRoom(), -p.backlog()))
 	}
-	return max(0, room)
+	return 0 // below the core size, every task does
 }
 
 // queueRoom counts the tasks that can be queued with the workers there are. It may be
@@ -174,15 +178,15 @@ func (p *Pool) neverFits(e *entry) bool {
 // refusal returns the error for a task that is not accepted. The caller holds a lock.
 func (p *Pool) refusal(why obstacle) error { return p.cfg.refusals[why] }
 
-// findWorkers makes sure that tasks which became ready other than by their submission
-// get workers, as a submitter's would. The caller holds both locks.
+// findWorkers wakes a worker for the queued tasks, and starts those that their submitters would have
+// started: a task may also join the queue when its turn or its time comes. The caller holds both locks.
 func (p *Pool) findWorkers() {
 	p.wakeWorker()
-	if len(p.workers) < p.eagerSize() {
-		p.credit = 0 // it counted free workers, which those tasks may take
-	}
+	// A queue that only a resize has left overfull starts no worker, as in the JDK.
+	mayOverflow := p.cfg.QueueCapacity != Unbounded && (p.deferred.madeReady || p.deferred.count > 0)
+	p.deferred.madeReady = false
 	for len(p.workers) < p.limit && p.backlog() > 0 {
-		overflows := p.cfg.QueueCapacity != Unbounded && p.backlog()+p.deferred.bounded() > p.cfg.QueueCapacity
+		overflows := mayOverflow && p.backlog()+p.deferred.bounded() > p.cfg.QueueCapacity
 		if len(p.workers) >= p.eagerSize() && !overflows {
 			return
 		}

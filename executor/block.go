@@ -45,6 +45,7 @@ func (b *blockedSubmitters) countPass() (yield bool) {
 // A blockedSubmitter is one blocked submitter.
 type blockedSubmitter struct {
 	wake                    chan struct{}
+	options                 *optionTask   // its task's, or nil
 	place                   *list.Element // in line, or nil
 	keyPlace, deferredPlace *list.Element // in the lines aside, or nil
 }
@@ -66,7 +67,15 @@ func wakeAt(place *list.Element) {
 
 func (b *blockedSubmitters) count() int { return b.line.Len() + b.aside }
 
-// wakeFirst has the longest blocked submitter retry. Whatever may make room calls it.
+// nextToWake returns the longest blocked submitter, or nil if there is none or it is waking already.
+func (b *blockedSubmitters) nextToWake() *blockedSubmitter {
+	if b.waking != nil || b.line.Len() == 0 {
+		return nil
+	}
+	return b.line.Front().Value.(*blockedSubmitter)
+}
+
+// wakeFirst has that submitter retry.
 func (b *blockedSubmitters) wakeFirst() {
 	if b.waking == nil && b.line.Len() > 0 {
 		b.waking = b.line.Front().Value.(*blockedSubmitter)
@@ -103,7 +112,8 @@ func (p *Pool) block(a *admission, e *entry) error {
 	if w == nil {
 		w = &blockedSubmitter{wake: make(chan struct{}, 1)}
 	}
-	defer b.spare.Put(w)
+	w.options = e.options()
+	defer func() { w.options = nil; b.spare.Put(w) }()
 	key, isGroupItem := "", e.flags&groupItem != 0
 	if t := e.options(); t != nil {
 		key = t.key
@@ -119,7 +129,7 @@ func (p *Pool) block(a *admission, e *entry) error {
 			b.waking = nil
 		}
 		if open && err == nil && a.waiter.staysOutsideLocked() {
-			p.stopWaiting(w, key)
+			b.stopWaiting(w, key)
 			a.waiter.awaitTurnAndUnlock(ctx)
 			continue
 		}
@@ -129,7 +139,7 @@ func (p *Pool) block(a *admission, e *entry) error {
 		}
 		switch {
 		case why == noObstacle:
-			p.stopWaiting(w, key)
+			b.stopWaiting(w, key)
 			p.unlock()
 			return nil
 		case !open:
@@ -137,12 +147,12 @@ func (p *Pool) block(a *admission, e *entry) error {
 		case err != nil:
 		case ownWorker && isGroupItem:
 			p.countAccepted(e)
-			p.stopWaiting(w, key)
+			b.stopWaiting(w, key)
 			p.runInline(e, true)
 			return nil
 		case ownWorker && e.options().submitterMayRun():
 			p.rejected++
-			p.stopWaiting(w, key)
+			b.stopWaiting(w, key)
 			p.runInline(e, false)
 			return nil
 		case ownWorker, p.neverFits(e): // a resize may have taken the queue away
@@ -152,11 +162,11 @@ func (p *Pool) block(a *admission, e *entry) error {
 			if !isGroupItem || !open {
 				p.rejected++
 			}
-			p.stopWaiting(w, key)
+			b.stopWaiting(w, key)
 			p.unlock()
 			return err
 		}
-		p.waitFor(w, why, key)
+		b.waitFor(w, why, key, p.deferred.keys.find(key) == nil)
 		p.unlock()
 
 		// A worker must not wait for its own pool, which may be waiting for it.
@@ -178,17 +188,15 @@ func (p *Pool) block(a *admission, e *entry) error {
 	}
 }
 
-// waitFor puts w in the lines for its obstacle, and takes it out of the others. The
-// caller holds both locks.
-func (p *Pool) waitFor(w *blockedSubmitter, why obstacle, key string) {
-	b := &p.blocked
+// waitFor puts w in the lines for its obstacle, and takes it out of the others.
+func (b *blockedSubmitters) waitFor(w *blockedSubmitter, why obstacle, key string, keyIsFree bool) {
 	if why == poolFull {
 		if b.leaveAside(w, key); w.place == nil {
 			w.place = b.line.PushBack(w)
 		}
 		return
 	}
-	p.leaveLine(w)
+	b.leaveLine(w)
 	if w.keyPlace == nil && w.deferredPlace == nil {
 		b.aside++
 	}
@@ -204,29 +212,24 @@ func (p *Pool) waitFor(w *blockedSubmitter, why obstacle, key string) {
 	case w.deferredPlace == nil:
 		w.deferredPlace = b.forDeferred.PushBack(w)
 	}
-	if key != "" && p.deferred.keys.find(key) == nil {
-		// The key is free, so w waits only because its task has a delay. The next one's may not.
+	if key != "" && keyIsFree { // w waits only because its task has a delay, and the next one's may not
 		wakeAt(w.keyPlace.Next())
 	}
 }
 
-// stopWaiting takes w out of all lines, and passes its turn on. The caller holds both locks.
-func (p *Pool) stopWaiting(w *blockedSubmitter, key string) {
-	p.leaveLine(w)
-	p.blocked.leaveAside(w, key)
+// stopWaiting takes w out of all lines.
+func (b *blockedSubmitters) stopWaiting(w *blockedSubmitter, key string) {
+	b.leaveLine(w)
+	b.leaveAside(w, key)
 }
 
-func (p *Pool) leaveLine(w *blockedSubmitter) {
+func (b *blockedSubmitters) leaveLine(w *blockedSubmitter) {
 	if w.place == nil {
 		return
 	}
-	p.blocked.line.Remove(w.place)
-	if w.place = nil; p.blocked.waking == w { // its own task was dropped as it was accepted, which made room
-		p.blocked.waking = nil
-	}
-	if p.blocked.line.Len() > 0 && (p.queueRoom() > 0 || len(p.workers) < p.limit) {
-		p.credit = 0 // it included the slot that is now reserved
-		p.blocked.wakeFirst()
+	b.line.Remove(w.place)
+	if w.place = nil; b.waking == w { // its own task was dropped as it was accepted, which made room
+		b.waking = nil
 	}
 }
 

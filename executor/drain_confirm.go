@@ -299,7 +299,6 @@ func (p *Pool) giveUpWaiting(reason error) {
 		}
 	}
 	p.tracker.appLosses.turnedAway += len(leaving)
-	p.findWorkers()
 	p.blocked.wakeAll()
 	p.unlock()
 

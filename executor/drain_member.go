@@ -53,7 +53,6 @@ func (p poolMember) state() (s memberState) {
 }
 
 func (p poolMember) stopAdvanced() {
-	p.credit = 0 // turns the fast path off, since admit gives no more
 	if p.tracker.closing.Load() {
 		p.blocked.wakeAll()
 	}
@@ -72,7 +71,6 @@ func (p poolMember) flushBatches() {
 	for t := range p.deferred.filling {
 		p.wake(t, now)
 	}
-	p.findWorkers()
 }
 
 func (p poolMember) shutDown() { p.advance(Shutdown) }

@@ -62,14 +62,11 @@ func (p *Pool) beginDrop(reason error, tasks []entry) drop {
 		p.countDropLocked(&tasks[i], reason)
 	}
 	p.terminationRefs++
-	if slices.ContainsFunc(tasks, func(e entry) bool { return e.options() != nil }) {
-		p.findWorkers() // for those that were behind them on their keys
-	}
 	return drop{pool: p, reason: reason, tasks: tasks}
 }
 
 // dropForStop drops a waiting task with ErrStopped, and has it announced in the background. The
-// caller holds both locks, and calls findWorkers before it lets go.
+// caller holds both locks.
 func (p *Pool) dropForStop(at *entry) {
 	e, s := p.dropWaiting(at), &p.drops
 	if p.state >= Stop {

@@ -31,11 +31,10 @@ func (p *Pool) fitAllToStop() {
 			p.fitToStop(t, now)
 		}
 	}
-	p.findWorkers()
 }
 
 // fitToStop shortens or ends the sleep of a task, if the pool is stopping. The caller
-// holds both locks, and calls findWorkers before it lets go.
+// holds both locks.
 func (p *Pool) fitToStop(t *optionTask, now time.Duration) {
 	if !p.isStopping() {
 		return

@@ -41,9 +41,7 @@ func (r *runner) endInline(accepted bool) {
 	} else {
 		p.ended.callerRan++
 	}
-	if r.settleLocked(now); r.options != nil {
-		p.findWorkers()
-	}
+	r.settleLocked(now)
 	r.task = entry{}
 	p.tracker.removeLocked(&r.activity)
 	p.unlock()

@@ -193,7 +193,6 @@ func (b promisedTask) EndDelay() {
 	defer p.unlock()
 	if t.asleep && t.attempts == 0 {
 		p.wake(t, p.stamp())
-		p.findWorkers()
 	}
 }
 

@@ -51,15 +51,15 @@ const (
 // optionModel holds a real pool to the rules for tasks with options. It does not predict
 // how many workers there are, but checks that there are enough and not too many.
 type optionModel struct {
-	pool    *executor.Pool
-	cfg     executor.Config
-	state   executor.State
-	now     time.Duration
-	step    int
-	all     []*modelTask
-	inOrder []*modelTask // waiting or active, in the order accepted
-	want    executor.Stats
-	mu      sync.Mutex
+	pool           *executor.Pool
+	cfg            executor.Config
+	state          executor.State
+	now, stoppedAt time.Duration
+	step           int
+	all            []*modelTask
+	inOrder        []*modelTask // waiting or active, in the order accepted
+	want           executor.Stats
+	mu             sync.Mutex
 }
 
 var errModel = errors.New("this attempt fails")
@@ -263,7 +263,8 @@ func (m *optionModel) expire() {
 
 // saveMustWait reports whether an earlier task of k's key may yet need saving.
 func (m *optionModel) saveMustWait(k *modelTask) bool {
-	return k.opts.Key != "" && slices.ContainsFunc(m.inOrder, func(other *modelTask) bool {
+	outOfPatience := m.state == executor.Stop && m.now >= m.stoppedAt+5*time.Second
+	return k.opts.Key != "" && !outOfPatience && slices.ContainsFunc(m.inOrder, func(other *modelTask) bool {
 		return other.opts.Key == k.opts.Key && other.number < k.number
 	})
 }
@@ -452,7 +453,9 @@ func matchOptionModel(t *rapid.T) {
 				m.pool.Shutdown()
 				return
 			}
-			m.state = executor.Stop
+			if m.state != executor.Stop {
+				m.state, m.stoppedAt = executor.Stop, m.now
+			}
 			for _, k := range slices.Clone(m.inOrder) {
 				if k.phase == waiting {
 					m.drop(k, executor.ErrStopped)

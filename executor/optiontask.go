@@ -113,9 +113,10 @@ func (t *optionTask) canAbandon() bool {
 // deferredTasks is what a pool keeps for its tasks with options.
 type deferredTasks struct {
 	count     int
-	promised  int // those of count that are batches, and so take no room
-	inBackoff int // the others of count that have run before
-	expiring  int // expired tasks whose OnAbandon has yet to return; they still take room
+	promised  int  // those of count that are batches, and so take no room
+	inBackoff int  // the others of count that have run before
+	expiring  int  // expired tasks whose OnAbandon has yet to return; they still take room
+	madeReady bool // one has joined the queue since the pool was last settled
 
 	keys       keyTable
 	evictable  taskHeap // the waiting tasks that have never run; empty unless the policy is DiscardOldest
@@ -146,7 +147,6 @@ func (p *Pool) submitWithOptions(ctx context.Context, t *optionTask, usePolicy b
 // nil if the key has no task. The caller holds both locks.
 func (p *Pool) acceptWithOptions(t *optionTask, line *keyLine, place placement) {
 	p.countAccepted(&t.entry)
-	p.credit = 0
 	delay, now := t.eligibleAt, t.entry.queuedAt
 	if now == 0 {
 		now = p.now()
@@ -174,7 +174,6 @@ func (p *Pool) acceptWithOptions(t *optionTask, line *keyLine, place placement) 
 		p.startMaxWait(t)
 		p.readyIfAble(t, now)
 	}
-	p.findWorkers()
 }
 
 // setDeferred and unsetDeferred keep the counts. The caller holds both locks.
@@ -193,7 +192,6 @@ func (p *Pool) countDeferred(t *optionTask, delta int) {
 	d.count += delta
 	if t.promised {
 		d.promised += delta
-		p.credit = 0 // a batch begins to take room when it stops being deferred
 	} else if t.attempts > 0 {
 		d.inBackoff += delta
 	}
@@ -201,7 +199,7 @@ func (p *Pool) countDeferred(t *optionTask, delta int) {
 }
 
 // readyIfAble moves a deferred task to the queue, if it is awake and has its turn.
-// now may be 0. The caller holds both locks, and calls findWorkers before it lets go.
+// now may be 0. The caller holds both locks.
 func (p *Pool) readyIfAble(t *optionTask, now time.Duration) {
 	if t.state != deferred || t.asleep || !t.hasTurn {
 		return
@@ -209,6 +207,7 @@ func (p *Pool) readyIfAble(t *optionTask, now time.Duration) {
 	p.unsetDeferred(t)
 	t.state, t.entry.queuedAt = ready, now
 	p.enqueue(&t.entry)
+	p.deferred.madeReady = true
 	p.wakeHelpers(t)
 }
 
@@ -226,7 +225,7 @@ func (p *Pool) beginAttempt(t *optionTask) {
 }
 
 // endAttempt records that r has finished an attempt of its task, which counts as kind if it has
-// failed. The caller holds both locks, ends r's activity afterwards, and calls findWorkers before it lets go.
+// failed. The caller holds both locks, ends r's activity afterwards.
 func (p *Pool) endAttempt(r *runner, kind loss, now time.Duration) {
 	t, v := r.options, r.verdict
 	r.verdict = verdict{}
@@ -259,7 +258,6 @@ func (p *Pool) deferRetry(r *runner, wait pause) {
 	t, now := r.options, p.now()
 	t.extras.lastErr, t.extras.pauseAsked = r.err, wait.asked
 	t.entry = r.task
-	p.credit = 0 // t takes a place in the queue, and its runner may free none: it may be inline, or surplus
 	p.setDeferred(t)
 	switch {
 	case t.cancelled.Load():
@@ -280,12 +278,11 @@ func (p *Pool) takeOut(t *optionTask) entry {
 		return p.unqueue(t.waitingEntry())
 	}
 	p.unsetDeferred(t)
-	p.blocked.wakeFirst()
 	return t.entry
 }
 
 // release forgets a task that is done, and passes its key's turn on. now may be 0.
-// The caller holds both locks, and calls findWorkers before it lets go.
+// The caller holds both locks.
 func (p *Pool) release(t *optionTask, now time.Duration) {
 	t.state, t.asleep, t.entry = done, false, entry{}
 	p.deferred.stopFilling(t)

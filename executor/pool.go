@@ -175,10 +175,25 @@ func (p *Pool) lock() {
 	p.takeMu.Lock()
 }
 
+// unlock settles the pool, and releases both locks.
 func (p *Pool) unlock() {
-	p.tracker.publishLocked()
+	p.settleLocked()
 	p.takeMu.Unlock()
 	p.putMu.Unlock()
+}
+
+// settleLocked draws the consequences of whatever was done under both locks, so that no
+// other code has to: it finds workers for the queued tasks, offers any room to the longest
+// blocked submitter, counts the rest as credit, and tells the drain.
+func (p *Pool) settleLocked() {
+	p.findWorkers()
+	if first := p.blocked.nextToWake(); first != nil {
+		if _, _, why := p.placeFor(first.options); why != poolFull {
+			p.blocked.wakeFirst()
+		}
+	}
+	p.credit = p.newCredit()
+	p.tracker.publishLocked()
 }
 
 // now reads the pool's clock, which starts with the pool and is never 0.

@@ -133,7 +133,7 @@ func (r *runner) ticketToFinish() *ticket {
 }
 
 // settleLocked does what the end of an attempt means for the drain, and for a task with options. In
-// that case it needs both locks, and the caller calls findWorkers before it lets go.
+// that case it needs both locks.
 func (r *runner) settleLocked(now time.Duration) {
 	kind := r.attemptEndedLocked(now)
 	if kind != noLoss && !r.verdict.saveLater {

@@ -110,9 +110,8 @@ func (p *Pool) AwaitTermination(ctx context.Context) error {
 // advance moves to Shutdown or Stop, and wakes all who must notice. The caller
 // holds both locks.
 func (p *Pool) advance(to State) {
-	p.state, p.credit = max(p.state, to), 0
+	p.state = max(p.state, to)
 	p.parked.wakeAll()
-	p.wakeWorker()
 	p.blocked.wakeAll()
 }
 

@@ -58,24 +58,15 @@ func (p *Pool) Reconfigure(edit func(*Config)) error {
 			p.indexForEviction(t)
 		}
 	}
-	if p.deferred.count > 0 || s.growsFirst() {
-		p.findWorkers()
-	}
-	if p.blocked.aside > 0 {
-		p.blocked.wakeAll()
-	}
-	for len(p.workers) < s.CorePoolSize && p.backlog() > 0 {
-		p.spawn(nil)
-	}
+	p.blocked.wakeAll() // what keeps them out may have changed
 	p.dismissIdle()
-	p.blocked.wakeFirst()
 	p.resizeGroups()
 	return nil
 }
 
 // setSettings stores s. The caller holds both locks, unless the pool is new.
 func (p *Pool) setSettings(s settings) {
-	p.cfg, p.credit = s, 0
+	p.cfg = s
 	p.applyAdaptive()
 	p.timed.Store(!s.DisableTiming || s.Adaptive)
 	p.stampsQueue.Store(!s.DisableTiming || s.MaxQueueWait > 0)
@@ -89,7 +80,6 @@ func (p *Pool) Prestart() (started int) {
 	for ; p.state == Running && len(p.workers) < p.cfg.CorePoolSize; started++ {
 		p.spawn(nil)
 	}
-	p.blocked.wakeFirst()
 	return started
 }
 
@@ -156,7 +146,6 @@ func (w *worker) tryLeave() bool {
 		return false
 	}
 	p.removeWorker(w)
-	p.wakeWorker()
 	return true
 }
 
@@ -170,7 +159,6 @@ func (p *Pool) removeWorker(w *worker) {
 	if last > 0 && last < cap(p.workers)/8 {
 		p.workers, p.parked.stack = slices.Clone(p.workers), slices.Clone(p.parked.stack)
 	}
-	p.credit = 0
 }
 
 // dismissIdle ends the parked workers that are over the limit or past their
@@ -188,7 +176,6 @@ func (p *Pool) dismissIdle() {
 		p.removeWorker(w)
 		w.wake <- false
 	}
-	p.wakeWorker()
 	p.parked.timerSet = false
 	p.setKeepAliveTimer(now)
 }

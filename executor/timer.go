@@ -56,8 +56,7 @@ func (p *Pool) setTaskTimer(t *optionTask, at time.Duration) {
 	p.fireBy(at)
 }
 
-// wake ends t's delay or backoff. The caller holds both locks, and calls findWorkers
-// before it lets go.
+// wake ends t's delay or backoff. The caller holds both locks.
 func (p *Pool) wake(t *optionTask, now time.Duration) {
 	t.asleep = false
 	p.deferred.stopFilling(t)
@@ -116,7 +115,6 @@ func (p *Pool) onTimer() {
 			expired = append(expired, p.dropWaiting(t.waitingEntry()))
 		}
 	}
-	p.findWorkers()
 
 	k.due = never
 	p.fireBy(k.scanDue)
@@ -137,7 +135,7 @@ func (p *Pool) onTimer() {
 func (p *Pool) expirePlain(now time.Duration) (expired []entry) {
 	limit := p.cfg.MaxQueueWait
 	if limit == 0 || p.queue.len() == 0 {
-		p.timer.scanDue, p.credit = never, 0 // the next task takes the slow path, which calls watchOldest
+		p.timer.scanDue = never
 		return nil
 	}
 	p.timer.scanDue = after(now, limit)
@@ -154,7 +152,6 @@ func (p *Pool) expirePlain(now time.Duration) (expired []entry) {
 	if len(expired) > 0 {
 		p.queue.tidy()
 		p.ended.dropped += uint64(len(expired))
-		p.blocked.wakeFirst()
 	}
 	return expired
 }

@@ -19,8 +19,7 @@ type rankedTasks struct {
 // queued counts the tasks in the queue. The caller holds takeMu.
 func (p *Pool) queued() int { return p.queue.len() + p.ranked.len() }
 
-// enqueue makes e wait for a worker. The caller holds both locks, and wakes a worker
-// before it lets go.
+// enqueue makes e wait for a worker. The caller holds both locks.
 func (p *Pool) enqueue(e *entry) {
 	p.tracker.counts.countWaiting(e, +1)
 	if t := e.options(); t != nil && t.priority != 0 {
@@ -54,7 +53,6 @@ func (p *Pool) unqueue(at *entry) (e entry) {
 		e = p.queue.remove(at)
 	}
 	p.tracker.counts.countWaiting(&e, -1)
-	p.blocked.wakeFirst()
 	return e
 }
 

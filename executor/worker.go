@@ -110,7 +110,6 @@ func (w *worker) next() bool {
 	p.blocked.wakeFirst()
 	found := w.claim(now)
 	if hadOptions {
-		p.findWorkers()
 		p.unlock()
 	} else {
 		p.tracker.publishLocked()
