@@ -116,7 +116,7 @@ func (p *Pool) startSavesLocked() {
 // beginSaveLocked must be followed by save.
 func (p *Pool) beginSaveLocked(t *optionTask) {
 	s := t.extras.save
-	s.isSave, s.wanted = true, s.entry.wantsAbandon()
+	s.isCallback, s.wanted = true, s.entry.wantsAbandon()
 	p.tracker.addLocked(&s.activity, "OnAbandon", &s.entry)
 	s.inAbandon = true
 	p.saves.running++

@@ -15,11 +15,11 @@ import (
 // An activity is work in progress, as the drain sees it: the task of a worker,
 // a task that runs inline, or a hold. A worker reuses one for all its tasks.
 type activity struct {
-	tracker  *tracker
-	name     string          // of the worker or the hold; empty on a submitter that is neither
-	scope    context.Context // the hard stop's cancellation and, on a worker, its pprof labels
-	isWorker bool
-	isSave   bool // it is no task, but the OnAbandon of one
+	tracker    *tracker
+	name       string          // of the worker or the hold; empty on a submitter that is neither
+	scope      context.Context // the hard stop's cancellation and, on a worker, its pprof labels
+	isWorker   bool
+	isCallback bool // it is no task, but the OnAbandon or the Dropped hooks of one
 
 	outer     *activity // what its goroutine was already running; only that goroutine uses it
 	goroutine atomic.Uint64
@@ -43,6 +43,7 @@ type currentWork struct {
 	isLoop         bool // it has an owner, and has been found to be a loop
 	longLived      bool // the task called UntilDrain
 	awaitsBatch    bool // it can add to no batch until one has been flushed
+	isWaiter       bool // it is a worker's, whose goroutine waits for a submission to be confirmed
 	inAbandon      bool // it is calling an OnAbandon
 
 	receipt *receipt       // the task's, which its follow-up work joins; may be nil
@@ -67,7 +68,7 @@ func (a *activity) beginDuringStop(e *entry) {
 	t.waiters.taskMoved(!a.unacknowledged)
 	if e.ticket != nil && e.ticket.receipt != nil {
 		a.receipt = e.ticket.receipt
-		a.receipt.begin(!a.isSave)
+		a.receipt.begin(!a.isCallback)
 	}
 	if a.owner != 0 && t.hookTasks.timer != nil {
 		t.hookTasks.timer.Reset(0)
@@ -97,26 +98,37 @@ func (a *activity) change(edit func()) {
 // awaitBatch is for the activity's own goroutine, which is about to wait for work that may be a
 // batch. It calls over when that wait is. a may be nil.
 func (a *activity) awaitBatch() (over func()) {
-	set := func(awaits bool) {
-		if a != nil {
-			a.tracker.mu.Lock()
-			defer a.tracker.mu.Unlock()
-			a.change(func() { a.awaitsBatch = awaits })
-			a.tracker.publishLocked()
-		}
+	if a == nil {
+		return func() {}
 	}
-	set(true)
-	return func() { set(false) }
+	return a.raise(&a.awaitsBatch)
+}
+
+// raise sets one of the activity's flags until restore is called.
+func (a *activity) raise(flag *bool) (restore func()) {
+	set := func(to bool) (was bool) {
+		a.tracker.mu.Lock()
+		defer a.tracker.mu.Unlock()
+		a.change(func() { was, *flag = *flag, to })
+		a.tracker.publishLocked()
+		return was
+	}
+	was := set(true)
+	return func() { set(was) }
+}
+
+// worker returns the activity of the worker on whose goroutine a runs, or nil. a may be nil.
+func (a *activity) worker() *activity {
+	for a != nil && !a.isWorker {
+		a = a.outer
+	}
+	return a
 }
 
 // isWorkerOf reports whether the activity's goroutine is one of p's workers. a may be nil.
 func (a *activity) isWorkerOf(p *Pool) bool {
-	for ; a != nil; a = a.outer {
-		if a.tracker == &p.tracker && a.isWorker {
-			return true
-		}
-	}
-	return false
+	w := a.worker()
+	return w != nil && w.tracker == &p.tracker
 }
 
 // label names the activity in a DrainError.

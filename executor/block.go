@@ -24,7 +24,7 @@ type blockedSubmitters struct {
 	forKey      map[string]*list.List // for a task to leave that key
 	forDeferred list.List             // for fewer tasks to be deferred
 
-	adders broadcast // those that wait for room in a batcher, and not in the pool
+	others broadcast // those that wait for room in a batcher, or outside the pool during a stop
 
 	spare sync.Pool // of *blockedSubmitter
 }
@@ -93,7 +93,7 @@ func (b *blockedSubmitters) wakeForKey(key string) {
 
 // wakeAll has them all check whether the pool is still open to them.
 func (b *blockedSubmitters) wakeAll() {
-	b.adders.wakeAll()
+	b.others.wakeAll()
 	lines := []*list.List{&b.line, &b.forDeferred}
 	for _, line := range b.forKey {
 		lines = append(lines, line)

@@ -74,6 +74,7 @@ type member interface {
 	// The tracker's lock is enough for these.
 	running() iter.Seq[*activity]
 	state() memberState
+	wakeWaiters() // those for whom something has changed
 
 	// These are called while the member is locked.
 	stopAdvanced() // a stop has begun, or gone on to its first flush or to Close

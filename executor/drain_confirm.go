@@ -20,6 +20,10 @@
 // Acknowledged work goes first. It must be done by the cutoff, so waiters stay outside a pool, in
 // the order in which they came, while it is queued there.
 //
+// A waiter may itself be on a worker, as a loop or a group's item is. If all the workers of a pool are
+// loops or waiters, each runs what it waits for there. It does so only then, since it may hold a
+// lock that its task needs, and cannot give up on a task that it is running.
+//
 // Giving up. A waiter may hold a lock that its own task needs, or that acknowledged ones do. So it gives up
 // at the cutoff, or once its pool has stalled: no task has started or ended for 4U, or for U if acknowledged
 // tasks are queued. All the pool's waiters then lose their tasks before any of them lets go of its
@@ -35,6 +39,7 @@
 package executor
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"errors"
@@ -101,6 +106,7 @@ type waiters struct {
 	all     map[*waiter]struct{} // that have not given up
 	outside list.List            // of *waiter
 	refusal error                // why they gave up, or nil
+	allHeld broadcast            // when every worker is a loop or a waiter
 
 	// When a task last started or ended, and when an acknowledged one did.
 	movedAt, acknowledgedMovedAt time.Time
@@ -156,10 +162,11 @@ func (w *waiter) awaitTurnAndUnlock(ctx context.Context) {
 	if w.outside == nil {
 		w.outside, w.turn = w.pool.tracker.waiters.outside.PushBack(w), make(chan struct{}, 1)
 	}
+	mayBeRefused := w.pool.blocked.others.next()
 	w.pool.unlock()
 	select {
 	case <-w.turn:
-	case <-w.released.Done():
+	case <-mayBeRefused:
 	case <-ctx.Done():
 	}
 }
@@ -176,38 +183,76 @@ func (ws *waiters) letNextInLocked() {
 	if ws.outside.Len() == 0 {
 		return
 	}
-	w := ws.outside.Front().Value.(*waiter)
-	if p := w.pool; p.state != Running || p.tracker.closing.Load() || !p.acknowledgedGoFirstLocked() {
+	if w := ws.outside.Front().Value.(*waiter); !w.pool.acknowledgedGoFirstLocked() {
 		signal(w.turn)
 	}
 }
 
 // wait returns the submitter's answer.
 func (w *waiter) wait(ctx context.Context) error {
-	defer w.own.awaitBatch()()
-	defer context.AfterFunc(ctx, func() { w.release(ctx.Err()) })()
-	for s := w.receipt.status(); !s.complete && w.released.Err() == nil; s = w.receipt.status() {
-		for _, t := range s.tasks {
-			if t.pool != nil && w.own.isWorkerOf(t.pool) {
-				_ = t.runIfWorker(w.released) // if even that cannot help, the pool stalls
-			}
-		}
-		_ = awaitSignal(w.released, s.changed)
-	}
+	succeeded := false
+	defer func() { // also if a task that runs here calls runtime.Goexit
+		w.retire()
+		w.app.answer(w, succeeded)
+	}()
+	w.awaitReceipt(ctx)
 
 	gaveUp, s := !w.retire(), w.receipt.status()
-	var err error
 	switch {
 	case gaveUp:
 		<-w.released.Done()
-		err = &notDoneError{w.pool.name, context.Cause(w.released), !w.withdrawn}
+		return &notDoneError{w.pool.name, context.Cause(w.released), !w.withdrawn}
 	case !s.complete:
-		err = ctx.Err()
+		return ctx.Err()
 	case s.err != nil:
-		err = &notDoneError{w.pool.name, s.err, s.started}
+		return &notDoneError{w.pool.name, s.err, s.started}
 	}
-	w.app.answer(w, err == nil)
-	return err
+	succeeded = s.started // a task that was only saved shows nothing of what tasks need
+	return nil
+}
+
+// awaitReceipt returns once the receipt is complete, w has given up, or caller has ended.
+func (w *waiter) awaitReceipt(caller context.Context) {
+	ctx, cancel := context.WithCancel(w.released)
+	defer cancel()
+	defer context.AfterFunc(caller, cancel)()
+	defer w.own.awaitBatch()()
+	worker := w.own.worker()
+	if worker != nil {
+		defer worker.raise(&worker.isWaiter)()
+	}
+	for s := w.receipt.status(); !s.complete && ctx.Err() == nil; s = w.receipt.status() {
+		select {
+		case <-runIfAllHeld(ctx, worker, s.tasks):
+		case <-s.changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// runIfAllHeld has a worker, which may be nil, run those of tasks that are in its pool, if no other
+// worker can. If one still can, it returns a channel that is closed when that changes.
+func runIfAllHeld(ctx context.Context, worker *activity, tasks []*ticket) <-chan struct{} {
+	if worker == nil {
+		return nil
+	}
+	p := worker.tracker.member.(poolMember)
+	p.takeMu.Lock()
+	allHeld, changed := p.allWorkersHeldLocked(), p.tracker.waiters.allHeld.next()
+	p.takeMu.Unlock()
+	if !allHeld {
+		return changed
+	}
+	for _, t := range tasks {
+		if t.pool == p.Pool {
+			_ = t.runIfWorker(ctx) // if even that cannot help, the pool stalls
+		}
+	}
+	return nil
+}
+
+func (p *Pool) allWorkersHeldLocked() bool {
+	return p.tracker.counts.heldWorkers >= min(len(p.workers), p.limit)
 }
 
 // leave is for a waiter whose task was refused.
@@ -264,8 +309,9 @@ func (w *waiter) stallsAt(t *ticket, receiptMovedAt, now time.Time) time.Time {
 	}
 	p.takeMu.Lock()
 	defer p.takeMu.Unlock()
-	o := t.options
-	if o != nil && (o.asleep || o.line != nil && o.line.first != nil && o.line.first.asleep) {
+	o, first := t.options, w.firstInLineLocked(t)
+	onlySleepers := p.queued() == 0 && p.busy == p.tracker.counts.heldWorkers && p.deferred.count > 0
+	if o != nil && o.asleep || first != nil && first.asleep || onlySleepers {
 		w.since = now
 	}
 	waiting, running := p.acknowledgedLocked()
@@ -273,14 +319,30 @@ func (w *waiter) stallsAt(t *ticket, receiptMovedAt, now time.Time) time.Time {
 		limit = w.app.unit
 	}
 
-	// Once a task needs no worker, other waiters' tasks must not hide that it is stuck
+	// Unless the task is behind other waiters' tasks, those must not hide that it is stuck
 	// together with acknowledged ones.
 	movedAt := p.tracker.waiters.movedAt
 	needsWorker := t.slot != nil || o != nil && o.state == ready || p == w.pool && w.outside != nil
-	if running > 0 && !needsWorker {
+	behindAWaiter := first != nil && first != o && first.entry.flags&unacknowledged != 0
+	if running > 0 && !needsWorker && !behindAWaiter {
 		movedAt = p.tracker.waiters.acknowledgedMovedAt
 	}
 	return later(w.since, later(movedAt, receiptMovedAt)).Add(max(limit, 2*p.meanRunLocked()))
+}
+
+// firstInLineLocked returns the first task of the key or the batcher that t is in, or is trying to join, or nil.
+func (w *waiter) firstInLineLocked(t *ticket) *optionTask {
+	var line *keyLine
+	switch o := t.options; {
+	case o != nil:
+		line = cmp.Or(o.line, t.pool.deferred.keys.find(o.key))
+	case t == w.task && w.item != nil:
+		line = &w.item.lane.line
+	}
+	if line == nil {
+		return nil
+	}
+	return line.first
 }
 
 // giveUpWaiting releases the pool's waiters whose work is not done, and refuses later ones.

@@ -22,7 +22,7 @@ type holdSet struct {
 const holdsName = "(background)"
 
 // take returns a new hold, or nil if a submission would be refused.
-func (s *holdSet) take(ctx context.Context, name string) *hold {
+func (s *holdSet) take(ctx context.Context, name string, read *atomic.Bool) *hold {
 	a, e := admission{tracker: &s.tracker, ctx: ctx}, entry{flags: neverWaits}
 	err := a.lock(&e)
 	if s.closed {
@@ -30,11 +30,15 @@ func (s *holdSet) take(ctx context.Context, name string) *hold {
 	}
 	var h *hold
 	if err == nil {
-		h = &hold{part: e.ticket}
+		h = &hold{part: e.ticket, read: read}
 		s.tracker.addLocked(&h.activity, name, &e)
 		h.ctx = h.contextWith(valuesOf(ctx), nil)
 	}
 	s.unlock()
+	if t := a.joined; err != nil && t != nil { // the refusal goes only to a future
+		t.receipt.end(t, failure{err: err, read: read})
+		a.joined = nil
+	}
 	a.end(err)
 	return h
 }
@@ -68,6 +72,7 @@ func (s *holdSet) flushBegan() {
 }
 
 // Holds have no queue and no workers, which leaves these with nothing to do.
+func (s *holdSet) wakeWaiters()                           {}
 func (s *holdSet) stopAdvanced()                          {}
 func (s *holdSet) flushEnded()                            {}
 func (s *holdSet) flushBatches()                          {}
@@ -89,14 +94,15 @@ type hold struct {
 	activity
 	ctx  taskContext
 	part *ticket // stands for the hold in its receipt; nil if it has none
+	read *atomic.Bool
 }
 
 func (h *hold) Context() context.Context { return &h.ctx }
 
 func (h *hold) Bind() { h.tracker.drain.goroutines.bind(&h.activity) }
 
-func (h *hold) Release(err error, read *atomic.Bool) {
-	t, f := h.tracker, failure{err: err, read: read}
+func (h *hold) Release(err error) {
+	t, f := h.tracker, failure{err: err, read: h.read}
 	if h.goroutine.Load() != 0 {
 		t.drain.goroutines.unbind(&h.activity)
 	}

@@ -29,7 +29,7 @@ type losses struct {
 // appLosses are those that only an app's stop reports.
 type appLosses struct {
 	before     losses    // when the app began to stop
-	afterHook  []failure // of lostToHook; someone may yet read their futures
+	unlessRead []failure // someone may yet read their futures
 	leftBehind int       // the most tasks that a flush has left waiting behind loops
 	turnedAway int       // submitters that gave up waiting, or came after that
 }
@@ -38,10 +38,12 @@ func (t *tracker) recordLossLocked(kind loss, f failure) {
 	switch app := t.drain.app.Load(); {
 	case kind == lostDropped:
 		t.lost.dropped++
+	case kind == lostFailed && app != nil && f.read != nil: // it is excused if its future is read in time
+		t.appLosses.unlessRead = append(t.appLosses.unlessRead, f)
 	case kind == lostFailed:
 		t.lost.failed++
 	case kind == lostToHook && f.err != nil:
-		t.appLosses.afterHook = append(t.appLosses.afterHook, f)
+		t.appLosses.unlessRead = append(t.appLosses.unlessRead, f)
 	case kind == lostToPolicy && app != nil:
 		app.countShed(t.name)
 	}
@@ -78,9 +80,9 @@ func saysToStop(err error) bool {
 	return errors.Is(err, context.Canceled) || errors.Is(err, ErrShutdown)
 }
 
-// recordHardStopLocked notes the running tasks, which a hard stop cancels. It cancels no OnAbandon.
+// recordHardStopLocked notes the running tasks, which a hard stop cancels. It cancels no OnAbandon or hook.
 func (t *tracker) recordHardStopLocked() {
-	t.lost.cutOff = t.runningNamesLocked(func(a *activity) bool { return !a.isSave })
+	t.lost.cutOff = t.runningNamesLocked(func(a *activity) bool { return !a.isCallback })
 }
 
 // runningNamesLocked lists where the activities that match are running.
@@ -107,7 +109,7 @@ func (t *tracker) lostSinceLocked(since losses) Undrained {
 func (t *tracker) lostToAppStopLocked() Undrained {
 	left := t.lostSinceLocked(t.appLosses.before)
 	left.Queued, left.GaveUp = t.appLosses.leftBehind, t.appLosses.turnedAway
-	for _, f := range t.appLosses.afterHook {
+	for _, f := range t.appLosses.unlessRead {
 		if f.counts() {
 			left.Failed++
 		}

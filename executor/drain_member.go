@@ -52,6 +52,12 @@ func (p poolMember) state() (s memberState) {
 	return s | hasWork
 }
 
+func (p poolMember) wakeWaiters() {
+	if p.tracker.waiters.letNextInLocked(); p.allWorkersHeldLocked() {
+		p.tracker.waiters.allHeld.wakeAll()
+	}
+}
+
 func (p poolMember) stopAdvanced() {
 	if p.tracker.closing.Load() {
 		p.blocked.wakeAll()

@@ -47,6 +47,7 @@ type workCounts struct {
 	unacknowledgedWaiting int
 	unacknowledgedRunning int
 	loopWorkers           int // workers whose task is a loop that flushes leave out
+	heldWorkers           int // those, and workers whose task is a waiter
 	awaitingBatch         int // acknowledged tasks that are running, but only wait for a batch
 }
 
@@ -59,6 +60,9 @@ func (c *workCounts) countWaiting(e *entry, delta int) {
 
 // countRunning is for an activity that begins or ends, and goes around any change to what it reads.
 func (c *workCounts) countRunning(a *activity, delta int) {
+	if a.isWorker && (a.isWaiter || a.unacknowledged && a.isLoop) {
+		c.heldWorkers += delta
+	}
 	switch {
 	case a.unacknowledged:
 		c.unacknowledgedRunning += delta
@@ -101,7 +105,7 @@ func (t *tracker) publishLocked() {
 }
 
 func (t *tracker) tellWatchesLocked() {
-	t.waiters.letNextInLocked()
+	t.member.wakeWaiters()
 	if state := t.member.state(); state != t.published {
 		t.published = state
 		for _, w := range t.watches {

@@ -148,13 +148,36 @@ func (d *drop) runHooks() {
 		d.endAnnouncement()
 	}()
 	for _, e := range d.tasks {
-		for _, h := range p.opts.hooks {
-			if h.Dropped != nil {
-				p.callHook("Dropped", "", func() { h.Dropped(detach(e.values), reasonFor(&e, d.reason)) })
-			}
-		}
+		p.callDroppedHooks(e, d.reason)
 		announced++
 		d.complete(&e)
+	}
+}
+
+// callDroppedHooks tells the hooks of one task. What they submit during a stop is that task's follow-up
+// work. As outside work it would wait, and hold up the saves of all the tasks that were dropped with it.
+func (p *Pool) callDroppedHooks(e entry, reason error) {
+	if !slices.ContainsFunc(p.opts.hooks, func(h Hooks) bool { return h.Dropped != nil }) {
+		return
+	}
+	if p.tracker.stopping.Load() {
+		a, goroutines := &activity{isCallback: true}, &p.tracker.drain.goroutines
+		e.owner = 0 // hooks are no loop
+		p.lock()
+		p.tracker.addLocked(a, "a Dropped hook", &e)
+		p.unlock()
+		goroutines.bind(a)
+		defer func() {
+			goroutines.unbind(a)
+			p.lock()
+			defer p.unlock()
+			p.tracker.removeLocked(a)
+		}()
+	}
+	for _, h := range p.opts.hooks {
+		if h.Dropped != nil {
+			p.callHook("Dropped", "", func() { h.Dropped(detach(e.values), reasonFor(&e, reason)) })
+		}
 	}
 }
 

@@ -47,7 +47,7 @@ func (p *Pool) wakeHelpers(t *optionTask) {
 func (t *optionTask) helpIfWorker(ctx context.Context) error {
 	p := t.pool
 	p.takeMu.Lock()
-	needless := t.state == done || p.busy == 0
+	needless := t.state == done || p.busy == 0 || t.line == nil && !t.hasTurn // the last: it has not been accepted
 	p.takeMu.Unlock()
 	if needless || !p.calledByWorker() {
 		return nil

@@ -32,13 +32,14 @@ func (l *lane) IsStopping() bool {
 // An item is what a caller adds to a batch during a stop. It implements [seam.Item].
 type item struct {
 	admission
+	lane        *lane
 	entry       entry // not a task: the admission records on it what it would on a task's
 	readsResult bool
 	withdraw    func() bool
 }
 
 func (l *lane) NewItem(ctx context.Context, readsResult bool, withdraw func() bool) seam.Item {
-	it := &item{readsResult: readsResult, withdraw: withdraw}
+	it := &item{lane: l, readsResult: readsResult, withdraw: withdraw}
 	it.admission = admission{tracker: &l.pool.tracker, pool: l.pool, ctx: ctx, item: it}
 	return it
 }
@@ -138,7 +139,7 @@ func (l *lane) AwaitRoom(ctx context.Context, caller seam.Item, room <-chan stru
 		}
 		changed = p.nextChange(helpTopic{line: &l.line})
 	}
-	mayBeRefused := p.blocked.adders.next()
+	mayBeRefused := p.blocked.others.next()
 	p.unlock()
 	select {
 	case <-room:

@@ -20,12 +20,9 @@ type receipt struct {
 	movedAt  time.Time // when a task or an OnAbandon last started or ended
 	changed  broadcast // when a task has been submitted or has ended
 
-	includedIn []inclusion
-}
-
-type inclusion struct {
-	receipt     *receipt
-	readsResult bool // the submitter gets the batch's own error, as from a future
+	// The receipts that include this one, each with whether it gets the batch's own error
+	// anyway, as from a future.
+	includedIn map[*receipt]bool
 }
 
 // A failure is the error of a task that was neither done nor saved.
@@ -70,7 +67,8 @@ func (r *receipt) include(batch *receipt, readsResult bool) {
 	r.mu.Unlock()
 	batch.mu.Lock()
 	defer batch.mu.Unlock()
-	batch.includedIn = append(batch.includedIn, inclusion{r, readsResult})
+	readsEarlier, included := batch.includedIn[r]
+	put(&batch.includedIn, r, readsResult && (readsEarlier || !included))
 }
 
 // begin records that an attempt of one of its tasks has started, or else an OnAbandon.
@@ -83,11 +81,11 @@ func (r *receipt) begin(isAttempt bool) {
 // submitted wakes whoever may have to run a task that has just been accepted.
 func (r *receipt) submitted() {
 	r.mu.Lock()
-	outer := r.includedIn
+	outer := slices.Collect(maps.Keys(r.includedIn))
 	r.changed.wakeAll()
 	r.mu.Unlock()
-	for _, in := range outer {
-		in.receipt.submitted()
+	for _, including := range outer {
+		including.submitted()
 	}
 }
 
@@ -98,7 +96,7 @@ func (r *receipt) end(t *ticket, f failure) {
 
 // settle calls remove under the lock, and tells those that include the receipt if that completes it.
 func (r *receipt) settle(f failure, remove func()) {
-	var outer []inclusion
+	var outer map[*receipt]bool
 	r.mu.Lock()
 	if remove(); f.counts() {
 		r.failures = append(r.failures, f)
@@ -110,10 +108,10 @@ func (r *receipt) settle(f failure, remove func()) {
 	r.changed.wakeAll()
 	r.mu.Unlock()
 
-	for _, in := range outer { // a complete receipt no longer changes, so this needs no lock on r
-		in.receipt.settle(failure{err: r.firstError(!in.readsResult)}, func() {
-			delete(in.receipt.batches, r)
-			in.receipt.started = in.receipt.started || r.started
+	for including, readsResult := range outer { // a complete receipt no longer changes, so this needs no lock on r
+		including.settle(failure{err: r.firstError(!readsResult)}, func() {
+			delete(including.batches, r)
+			including.started = including.started || r.started
 		})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"sync/atomic"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/catalog"
@@ -123,8 +124,8 @@ func (a registrySeam) Flush(ctx context.Context, unstopped seam.HookID) bool {
 
 func (a registrySeam) Close(ctx, grace context.Context) error { return a.r.close(ctx, grace, true) }
 
-func (a registrySeam) Hold(ctx context.Context, name string) (seam.Hold, error) {
-	h := a.r.holds.take(ctx, name)
+func (a registrySeam) Hold(ctx context.Context, name string, read *atomic.Bool) (seam.Hold, error) {
+	h := a.r.holds.take(ctx, name, read)
 	if h == nil {
 		return nil, ErrShutdown
 	}

@@ -39,6 +39,7 @@ const drainAdvice = "put the hooks of whatever brings work in on poolfx.Intake, 
 type drain struct {
 	// Set during fx.New.
 	lifecycle   *lifecycle
+	app         *fx.App // nil if a decorator of fx.Lifecycle hides it
 	stopTimeout time.Duration
 	registry    *executor.Registry
 	pools       seam.Registry

@@ -29,6 +29,30 @@ func onError(app *fx.App, handler fx.ErrorHandler) {
 	}
 }
 
+// replacements returns the values of type T that fx.Replace puts in anywhere in the app, with their
+// tags. Asking the graph would not do: the root does not see a module's, and the question would
+// build the default pool.
+func replacements[T any](app *fx.App) (values []T, tags []string) {
+	for modules := []reflect.Value{privateField(app, "root")}; len(modules) > 0 && modules[0].IsValid(); modules = modules[1:] {
+		m := modules[0].Elem()
+		for _, inner := range m.FieldByName("modules").Seq2() {
+			modules = append(modules, inner)
+		}
+		for _, d := range m.FieldByName("decorators").Seq2() {
+			d = reflect.NewAt(d.Type(), d.Addr().UnsafePointer()).Elem()
+			annotated := d.FieldByName("Target").Elem()
+			if !d.FieldByName("IsReplace").Bool() || annotated.Kind() != reflect.Struct {
+				continue
+			}
+			if value, ok := annotated.FieldByName("Target").Interface().(func() T); ok {
+				values = append(values, value())
+				tags = append(tags, strings.Join(annotated.FieldByName("ResultTags").Interface().([]string), " "))
+			}
+		}
+	}
+	return values, tags
+}
+
 // stopName returns the name that fx logs for the OnStop of a hook from withNames.
 func stopName(h fx.Hook) string { return privateField(h, "onStopName").String() }
 

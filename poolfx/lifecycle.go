@@ -18,7 +18,7 @@ import (
 func decorateLifecycle(inner fx.Lifecycle, d *drain) fx.Lifecycle {
 	d.lifecycle = &lifecycle{inner: inner, drain: d}
 	if app := appOf(inner); app != nil {
-		d.stopTimeout = app.StopTimeout()
+		d.app, d.stopTimeout = app, app.StopTimeout()
 		onError(app, d)
 	}
 	inner.Append(fx.Hook{OnStart: d.lifecycle.start, OnStop: d.finish}) // first, so it stops last

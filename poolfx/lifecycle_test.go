@@ -95,6 +95,23 @@ func TestAReplacedPool(t *testing.T) {
 			assert.Equal(t, executor.Terminated, replacement.Stats().State)
 		})
 	}
+	for name, where := range map[string]func(fx.Option) fx.Option{
+		"applicationTaskExecutor": func(o fx.Option) fx.Option { return o },
+		"a":                       func(o fx.Option) fx.Option { return fx.Module("outer", fx.Module("inner", o)) },
+	} {
+		bubble(t, "is drained if it is the default pool, or in a module: "+name, func(t *testing.T) {
+			mine, tag := executortest.New(t, executor.Single()), `name:"`+name+`"`
+			app := startApp(t, poolfx.Module, twoPools, where(fx.Options(
+				fx.Replace(fx.Annotate(mine, fx.ResultTags(tag))),
+				fx.Invoke(fx.Annotate(func(p *executor.Pool) {
+					for range 20 {
+						assert.NoError(t, p.Execute(bg, taking(100*time.Millisecond, nil)))
+					}
+				}, fx.ParamTags(tag))))))
+			app.requireStopWithin(t, 2*time.Second)
+			assert.EqualValues(t, 20, mine.Stats().Completed)
+		})
+	}
 	bubble(t, "is refused if the drain cannot take it over", func(t *testing.T) {
 		used := executortest.New(t, executor.Single())
 		used.Prestart()

@@ -2,6 +2,7 @@ package poolfx
 
 import (
 	"fmt"
+	"reflect"
 	"time"
 
 	"go.uber.org/fx"
@@ -57,9 +58,17 @@ type injectedPool struct {
 // anything injects it.
 func adoptReplacedPools(registry *executor.Registry, in struct {
 	fx.In
-	All []injectedPool `group:"poolfx.injected"`
+	Drain *drain
+	All   []injectedPool `group:"poolfx.injected"`
 },
 ) error {
+	replaced, tags := replacements[*executor.Pool](in.Drain.app)
+	for i, p := range replaced {
+		name := reflect.StructTag(tags[i]).Get("name")
+		if _, declared := registry.Get(name); declared || name == defaultPoolName {
+			in.All = append(in.All, injectedPool{name, p})
+		}
+	}
 	for _, one := range in.All {
 		if one.pool == nil {
 			continue

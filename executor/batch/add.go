@@ -60,14 +60,15 @@ type lateItem[T any] struct {
 }
 
 // add returns the batch that the item went into.
-func (b *Batcher[T]) add(ctx context.Context, item T, readsResult bool) (*batch[T], error) {
+func (b *Batcher[T]) add(ctx context.Context, item T, readsResult bool) (_ *batch[T], err error) {
 	if its, err := b.putWhenThereIsRoom(ctx, item, readsResult, nil); err != seam.ErrStopBegan {
 		return its, err
 	}
 	late := new(lateItem[T])
 	late.Item = b.lane.NewItem(ctx, readsResult, func() bool { return b.withdraw(late) })
-	its, err := b.putWhenThereIsRoom(ctx, item, readsResult, late)
-	return its, late.Confirm(err)
+	err = errClosed // stays if a flush that runs here calls runtime.Goexit
+	defer func() { err = late.Confirm(err) }()
+	return b.putWhenThereIsRoom(ctx, item, readsResult, late)
 }
 
 // putWhenThereIsRoom has a late of nil until the pool has begun to stop.

@@ -78,7 +78,7 @@ type queued[T any] struct {
 func (q *queued[T]) start(ctx context.Context, c *Command) bool {
 	now := c.now()
 	var err error
-	if q.hold, err = c.registry.Hold(ctx, c.label); err != nil {
+	if q.hold, err = c.registry.Hold(ctx, c.label, q.result.ErrorRead()); err != nil {
 		q.outcome, q.err = stopped, commandError(c.name, err)
 		c.outcomes[stopped].Add(1)
 		return false
@@ -91,7 +91,7 @@ func (q *queued[T]) start(ctx context.Context, c *Command) bool {
 		q.offer(ctx) // the hold's context would pass for follow-up work in a pool that is closing alone
 		return true
 	}
-	running, err := c.registry.Hold(q.hold.Context(), c.label) // run may outlast the future
+	running, err := c.registry.Hold(q.hold.Context(), c.label, q.result.ErrorRead()) // run may outlast the future
 	if err != nil {
 		q.finish(stopped, commandError(c.name, err))
 		return true
@@ -99,7 +99,7 @@ func (q *queued[T]) start(ctx context.Context, c *Command) bool {
 	q.ctx.parent = running.Context()
 	go func() {
 		running.Bind()
-		defer running.Release(nil, nil)
+		defer running.Release(nil)
 		run := q.run
 		q.run = nil
 		runHere(&q.call, run, &q.value)
@@ -179,5 +179,5 @@ func (q *queued[T]) complete(value T, err error) {
 	if q.outcome == canceled { // its caller no longer wanted it
 		err = nil
 	}
-	q.hold.Release(err, q.result.ErrorRead())
+	q.hold.Release(err)
 }

@@ -86,8 +86,9 @@ type Drain interface {
 
 	// Hold makes flushes and Close wait for work that takes no worker, as if
 	// it were a running task with the given name. It fails with ErrShutdown
-	// where a submission would.
-	Hold(ctx context.Context, name string) (Hold, error)
+	// where a submission would. If the work's errors go to a future, read is that future's
+	// promise.ErrorRead, and otherwise nil.
+	Hold(ctx context.Context, name string, read *atomic.Bool) (Hold, error)
 }
 
 // A HookID numbers the lifecycle hooks from 1, in the order in which they start.
@@ -118,7 +119,7 @@ type Hook struct {
 // A Hold keeps the drain waiting until it is released.
 type Hold interface {
 	// Context returns a task's context: it has the values of the context
-	// given to Drain.Hold and is cancelled only by a hard stop. What is
+	// given to Registry.Hold and is cancelled only by a hard stop. What is
 	// submitted with it is follow-up work.
 	Context() context.Context
 
@@ -127,7 +128,6 @@ type Hold interface {
 	// Release.
 	Bind()
 
-	// Release ends the hold. It must be called exactly once. If the work has failed, err goes to a
-	// future, and read is that future's promise.ErrorRead. Otherwise both are nil.
-	Release(err error, read *atomic.Bool)
+	// Release ends the hold, with the work's error or nil. It must be called exactly once.
+	Release(err error)
 }

@@ -80,7 +80,7 @@ func (f *feed) start(ctx context.Context) error {
 	// The hold makes the flush before the app's first stop hook wait until the
 	// acks have arrived, so even a hook that stops before ours may close the
 	// connection.
-	hold, err := f.registry.Hold(context.Background(), "feed "+f.cfg.name())
+	hold, err := f.registry.Hold(context.Background(), "feed "+f.cfg.name(), nil)
 	if err != nil {
 		link.close()
 		return f.cfg.wrap(err)
@@ -98,7 +98,7 @@ func (f *feed) start(ctx context.Context) error {
 		link.close()
 		unwatchDrain()
 		unwatchHardStop()
-		hold.Release(nil, nil)
+		hold.Release(nil)
 		close(f.done)
 	}()
 	return nil

@@ -39,13 +39,13 @@ func parseFile(file, text string, r *report) parsedFile {
 			continue
 		}
 		w.empty = false
-		switch before := len(w.entries); {
-		case top.Kind == yaml.MappingNode:
+		if top.Kind == yaml.MappingNode {
+			before := len(w.entries)
 			w.mapping(nil, top, 0, 0, map[string]bool{})
 			if setsValues(w.entries[before:]) {
 				w.findProfile("", top)
 			}
-		default:
+		} else {
 			r.add(w.at(top), `the file must be YAML or JSON with keys at the top: write "key: value", not "key=value"`)
 		}
 		if w.ended || r.full() {
