@@ -22,36 +22,36 @@ const (
 	onNewWorker
 )
 
-// admit accepts e, or says why it cannot. The caller holds both locks.
-func (p *Pool) admit(e *entry) obstacle {
+// admitLocked accepts e, or says why it cannot.
+func (p *Pool) admitLocked(e *entry) obstacle {
 	t := e.options()
-	place, line, why := p.placeFor(t)
+	place, line, why := p.placeForLocked(t)
 	switch {
 	case why != noObstacle:
 	case t != nil:
-		p.acceptWithOptions(t, line, place)
+		p.deferred.acceptLocked(t, line, place)
 	case place == inQueue:
-		p.acceptPlain(e)
+		p.acceptPlainLocked(e)
 	case p.ranked.len() > 0: // the new worker must take the highest priority
-		p.acceptPlain(e)
-		p.spawn(nil)
+		p.acceptPlainLocked(e)
+		p.spawnLocked(nil)
 	default:
-		p.countAccepted(e)
-		p.spawn(e)
+		p.countAcceptedLocked(e)
+		p.spawnLocked(e)
 	}
 	return why
 }
 
-// acceptPlain queues a task that has no options. The caller holds both locks.
-func (p *Pool) acceptPlain(e *entry) {
-	p.countAccepted(e)
-	p.enqueue(e)
-	p.watchOldest(e)
+// acceptPlainLocked queues a task that has no options.
+func (p *Pool) acceptPlainLocked(e *entry) {
+	p.countAcceptedLocked(e)
+	p.enqueueLocked(e)
+	p.deferred.watchOldestLocked(e)
 }
 
-// placeFor says where a task would go, and in which key's line, or why there is no room for it. t is
-// nil for a plain task. The caller holds both locks.
-func (p *Pool) placeFor(t *optionTask) (place placement, line *keyLine, why obstacle) {
+// placeForLocked says where a task would go, and in which key's line, or why there is no room for it. t is nil
+// for a plain task.
+func (p *Pool) placeForLocked(t *optionTask) (place placement, line *keyLine, why obstacle) {
 	if t != nil {
 		line = p.deferred.keys.find(t.key)
 	}
@@ -60,10 +60,10 @@ func (p *Pool) placeFor(t *optionTask) (place placement, line *keyLine, why obst
 	case behind && limit > 0 && line.length > limit:
 		return nowhere, nil, keyFull
 	case !behind && (t == nil || t.eligibleAt == 0):
-		place = p.placeForRunnable()
+		place = p.placeForRunnableLocked()
 	case p.cfg.QueueCapacity != Unbounded && p.deferred.bounded() >= p.cfg.QueueCapacity:
 		return nowhere, nil, tooManyDeferred
-	case p.notFull():
+	case p.notFullLocked():
 		place = inQueue
 	}
 	if place == nowhere {
@@ -72,24 +72,24 @@ func (p *Pool) placeFor(t *optionTask) (place placement, line *keyLine, why obst
 	return place, line, why
 }
 
-// placeForRunnable has the JDK's rule: a new worker below the core size, then the queue,
-// then a new worker below the maximum. The caller holds both locks.
-func (p *Pool) placeForRunnable() placement {
+// placeForRunnableLocked has the JDK's rule: a new worker below the core size, then the queue, then a new
+// worker below the maximum.
+func (p *Pool) placeForRunnableLocked() placement {
 	if p.cfg.growsFirst() {
-		return p.placeGrowingFirst()
+		return p.placeGrowingFirstLocked()
 	}
 	size := len(p.workers)
 	atCore := size >= max(p.cfg.CorePoolSize, 1)
 	if p.deferred.room() > 0 { // deferred tasks can fill the queue, and the pool, while workers are idle
-		if !p.notFull() {
+		if !p.notFullLocked() {
 			return nowhere
 		}
-		if atCore && p.backlog() < 0 {
+		if atCore && p.backlogLocked() < 0 {
 			return inQueue
 		}
 	}
 	switch {
-	case atCore && p.queueRoom() > 0:
+	case atCore && p.queueRoomLocked() > 0:
 		return inQueue
 	case size < p.limit:
 		return onNewWorker
@@ -97,17 +97,17 @@ func (p *Pool) placeForRunnable() placement {
 	return nowhere
 }
 
-// placeGrowingFirst has the rule for GrowFirst and Adaptive: a free worker, then a new one below the
-// limit, then the queue. The caller holds both locks.
-func (p *Pool) placeGrowingFirst() placement {
+// placeGrowingFirstLocked has the rule for GrowFirst and Adaptive: a free worker, then a new one below the
+// limit, then the queue.
+func (p *Pool) placeGrowingFirstLocked() placement {
 	switch {
-	case p.deferred.room() > 0 && !p.notFull():
+	case p.deferred.room() > 0 && !p.notFullLocked():
 		return nowhere
-	case p.backlog() < 0 && (p.queueRoom() > 0 || p.deferred.room() > 0):
+	case p.backlogLocked() < 0 && (p.queueRoomLocked() > 0 || p.deferred.room() > 0):
 		return inQueue
 	case len(p.workers) < p.limit:
 		return onNewWorker
-	case p.queueRoom() > 0:
+	case p.queueRoomLocked() > 0:
 		return inQueue
 	case p.adaptive != nil:
 		p.adaptive.turnedAway = true
@@ -115,9 +115,8 @@ func (p *Pool) placeGrowingFirst() placement {
 	return nowhere
 }
 
-// eagerSize is how many workers the pool starts before it lets a task wait. The caller
-// holds a lock.
-func (p *Pool) eagerSize() int {
+// eagerSizeLocked is how many workers the pool starts before it lets a task wait. Either lock is enough.
+func (p *Pool) eagerSizeLocked() int {
 	if p.cfg.growsFirst() {
 		return p.limit
 	}
@@ -126,70 +125,68 @@ func (p *Pool) eagerSize() int {
 
 // idleWorkersLocked counts the tasks that could each have a worker at once, without filling the queue first.
 func (p *Pool) idleWorkersLocked() int {
-	size := p.eagerSize()
+	size := p.eagerSizeLocked()
 	if p.cfg.QueueCapacity == 0 {
 		size = p.limit
 	}
-	return max(0, -p.backlog()) + max(0, min(size, math.MaxInt32)-len(p.workers))
+	return max(0, -p.backlogLocked()) + max(0, min(size, math.MaxInt32)-len(p.workers))
 }
 
-// newCredit counts the tasks that need nothing but to be queued. The caller holds both locks.
-func (p *Pool) newCredit() int {
+// newCreditLocked counts the tasks that need nothing but to be queued.
+func (p *Pool) newCreditLocked() int {
 	switch {
-	case p.isStopping(): // the drain must know who submits
+	case p.isStoppingLocked(): // the drain must know who submits
 		return 0
-	case p.cfg.MaxQueueWait > 0 && p.timer.scanDue == never: // the next task must set the timer
+	case p.cfg.MaxQueueWait > 0 && p.deferred.timer.scanDue == never: // the next task must set the timer
 		return 0
-	case len(p.workers) >= p.eagerSize():
-		return max(0, p.queueRoom())
+	case len(p.workers) >= p.eagerSizeLocked():
+		return max(0, p.queueRoomLocked())
 	case p.cfg.growsFirst(): // beyond the free workers, a task gets a new one
-		return max(0, min(p.queueRoom(), -p.backlog()))
+		return max(0, min(p.queueRoomLocked(), -p.backlogLocked()))
 	}
 	return 0 // below the core size, every task does
 }
 
-// queueRoom counts the tasks that can be queued with the workers there are. It may be
-// negative. Between changes of shape only submissions lower it, which is what makes
-// credit safe. The caller holds both locks.
-func (p *Pool) queueRoom() int {
+// queueRoomLocked counts the tasks that can be queued with the workers there are. It may be negative. Between
+// changes of shape only submissions lower it, which is what makes credit safe.
+func (p *Pool) queueRoomLocked() int {
 	if p.cfg.QueueCapacity == Unbounded {
 		return math.MaxInt32
 	}
-	room := min(p.cfg.QueueCapacity, math.MaxInt/2) - p.backlog() - p.deferred.room()
+	room := min(p.cfg.QueueCapacity, math.MaxInt/2) - p.backlogLocked() - p.deferred.room()
 	if p.blocked.waking != nil {
 		room-- // reserved for it
 	}
 	return room
 }
 
-// notFull reports whether fewer than limit + QueueCapacity tasks are in flight.
-// The caller holds both locks.
-func (p *Pool) notFull() bool {
-	return p.queueRoom() > -max(0, p.limit-len(p.workers))
+// notFullLocked reports whether fewer than limit + QueueCapacity tasks are in flight.
+func (p *Pool) notFullLocked() bool {
+	return p.queueRoomLocked() > -max(0, p.limit-len(p.workers))
 }
 
-// neverFits reports whether e has a delay, which a pool with no queue has no room for
-// however long its submitter waits. The caller holds a lock.
-func (p *Pool) neverFits(e *entry) bool {
+// neverFitsLocked reports whether e has a delay, which a pool with no queue has no room for however long its
+// submitter waits. Either lock is enough.
+func (p *Pool) neverFitsLocked(e *entry) bool {
 	t := e.options()
 	return t != nil && t.eligibleAt > 0 && p.cfg.QueueCapacity == 0
 }
 
-// refusal returns the error for a task that is not accepted. The caller holds a lock.
-func (p *Pool) refusal(why obstacle) error { return p.cfg.refusals[why] }
+// refusalLocked returns the error for a task that is not accepted. Either lock is enough.
+func (p *Pool) refusalLocked(why obstacle) error { return p.cfg.refusals[why] }
 
-// findWorkers wakes a worker for the queued tasks, and starts those that their submitters would have
-// started: a task may also join the queue when its turn or its time comes. The caller holds both locks.
-func (p *Pool) findWorkers() {
-	p.wakeWorker()
+// findWorkersLocked wakes a worker for the queued tasks, and starts those that their submitters would have
+// started: a task may also join the queue when its turn or its time comes.
+func (p *Pool) findWorkersLocked() {
+	p.wakeWorkerLocked()
 	// A queue that only a resize has left overfull starts no worker, as in the JDK.
 	mayOverflow := p.cfg.QueueCapacity != Unbounded && (p.deferred.madeReady || p.deferred.count > 0)
 	p.deferred.madeReady = false
-	for len(p.workers) < p.limit && p.backlog() > 0 {
-		overflows := mayOverflow && p.backlog()+p.deferred.bounded() > p.cfg.QueueCapacity
-		if len(p.workers) >= p.eagerSize() && !overflows {
+	for len(p.workers) < p.limit && p.backlogLocked() > 0 {
+		overflows := mayOverflow && p.backlogLocked()+p.deferred.bounded() > p.cfg.QueueCapacity
+		if len(p.workers) >= p.eagerSizeLocked() && !overflows {
 			return
 		}
-		p.spawn(nil)
+		p.spawnLocked(nil)
 	}
 }

@@ -2,10 +2,11 @@ package executor
 
 import (
 	"context"
-	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/linked"
+	"github.com/threadpool/threadpool/internal/tracing"
 )
 
 // A timeLimit is the timeout of one attempt. Only the runner's own goroutine uses it.
@@ -16,8 +17,8 @@ type timeLimit struct {
 	timer     *time.Timer
 }
 
-// chooseTimeLimit is for the task that r is about to run. The caller holds takeMu.
-func (r *runner) chooseTimeLimit() {
+// chooseTimeLimitLocked is for the task that r is about to run. takeMu is enough.
+func (r *runner) chooseTimeLimitLocked() {
 	switch t := r.options; {
 	case t != nil && t.extras != nil && t.extras.timeout != 0:
 		r.limit = timeLimit{after: max(t.extras.timeout, 0)}
@@ -53,20 +54,20 @@ func (r *runner) stopTimeLimit() {
 	}
 }
 
-// A verdict is what becomes of a task with options after an attempt. The runner reaches
-// it outside the locks, because that calls user code, and endAttempt acts on it.
-type verdict struct {
+// A nextStep is what becomes of a task with options after an attempt. The runner decides it outside
+// the locks, because that calls user code, and endAttemptLocked acts on it.
+type nextStep struct {
 	retry bool
 	pause pause // before the retry
 
-	blamesStop bool // the task failed for good, and a stop had hurried or cancelled it
+	blamesStop bool // the task failed for good, and a stop had shortened its backoff or cancelled it
 	dealtWith  bool // OnAbandon was called, and returned nil
 	saveLater  bool // OnAbandon must wait for those of earlier tasks on the key
 }
 
 // judgeFailure decides whether a task with options is run again.
 func (r *runner) judgeFailure() {
-	t, v := r.options, &r.verdict
+	t, v := r.options, &r.afterwards
 	stopped := r.tracker.hardStop.Err() != nil
 	if t.cancelled.Load() || !stopped && r.endedByDrain() {
 		return
@@ -76,7 +77,7 @@ func (r *runner) judgeFailure() {
 			return
 		}
 	}
-	if v.blamesStop = stopped || t.extras != nil && t.extras.hurried; v.blamesStop && r.err != ErrStopped {
+	if v.blamesStop = stopped || t.extras != nil && t.extras.backoffShortened; v.blamesStop && r.err != ErrStopped {
 		r.err = &bothErrors{ErrStopped, r.err}
 	}
 }
@@ -86,22 +87,96 @@ func (r *runner) judgeFailure() {
 func (r *runner) abandonFailed(panicked bool) {
 	r.pool.takeMu.Lock()
 	if r.inAbandon = r.options.isNextToSave(); r.inAbandon {
-		r.pool.saves.calling++
+		r.pool.deferred.saves.calling++
 	}
 	r.pool.takeMu.Unlock()
-	if r.verdict.saveLater = !r.inAbandon; r.verdict.saveLater {
+	if r.afterwards.saveLater = !r.inAbandon; r.afterwards.saveLater {
 		return
 	}
-	if r.verdict.dealtWith = r.pool.callOnAbandon(&r.activity, &r.task, r.err); !r.verdict.dealtWith {
+	if r.afterwards.dealtWith = r.pool.deferred.callOnAbandon(&r.activity, &r.task, r.err); !r.afterwards.dealtWith {
 		r.logFailure(panicked)
 	}
 }
 
-// bothErrors is a reason with the error behind it. Unlike fmt.Errorf's result, making
-// one calls no method of either, which would be user code.
-type bothErrors struct{ reason, err error }
+// A taskSpan is the span of one attempt. It stands in for the submitter's values in the
+// task's context, and has those values too.
+type taskSpan struct {
+	*tracing.Context
+	named   tracing.Named                   // nil for an ordinary task
+	cleared atomic.Pointer[tracing.Context] // once the task has turned out to be a loop
+	tracer  tracing.Tracer
+}
 
-func (e *bothErrors) Error() string   { return e.reason.Error() + ": " + e.err.Error() }
-func (e *bothErrors) Unwrap() []error { return []error{e.reason, e.err} }
+// values returns the values as they are now, in a context that will not change.
+func (s *taskSpan) values() context.Context {
+	if cleared := s.cleared.Load(); cleared != nil {
+		return cleared
+	}
+	return s.Context
+}
 
-var errOwnKey = errors.New("the task is behind the caller on the caller's own key, so it cannot start until the caller has returned: it will still run")
+func (s *taskSpan) Value(key any) any { return s.values().Value(key) }
+
+// startSpan puts a span in c, which is the current task's context and not yet in use.
+func (r *runner) startSpan(c *taskContext) {
+	s, subject := &taskSpan{tracer: r.pool.opts.tracer}, tracing.Subject{Name: r.pool.name}
+	var work any
+	if r.task.hasWork() {
+		work = r.task.ticket.work
+	}
+	switch work := work.(type) {
+	case tracing.Started:
+		c.values.(*tracing.Context).Span.Running(r.name, r.wait, int(c.attempt))
+		return
+	case tracing.Named:
+		s.named, subject = work, work.Subject()
+	default:
+		if r.task.owner != 0 { // it is taken for a loop
+			return
+		}
+	}
+	parent := c.values
+	if parent == nil {
+		parent = context.Background()
+	}
+	subject.Pool = r.pool.name
+	s.Context = s.tracer.Start(beneathSpans(parent), parent, subject)
+	s.Span.Running(r.name, r.wait, int(c.attempt))
+	r.span, c.values = s, s
+}
+
+// beneathSpans sheds the spans that we have put on top of a submitter's values.
+func beneathSpans(values context.Context) context.Context {
+	for values != nil {
+		traced, ok := values.(*tracing.Context)
+		if !ok {
+			return values
+		}
+		values = valuesOf(traced.Base)
+	}
+	return context.Background()
+}
+
+func (r *runner) endSpan(panicked bool) {
+	s, outcome := r.span, tracing.Success
+	r.span = nil
+	switch {
+	case s.named != nil:
+		outcome = s.named.Outcome(r.err)
+	case panicked:
+		outcome = "panic"
+	case r.err != nil:
+		outcome = tracing.Failure
+	}
+	s.Span.End(outcome, r.err)
+}
+
+// leaveSpan ends the span of an ordinary task that has turned out to be a loop, and takes
+// it out of the task's context.
+func leaveSpan(task ownContext) {
+	if c, ok := task.(*taskContext); ok {
+		if s, ok := c.values.(*taskSpan); ok && s.named == nil && s.cleared.CompareAndSwap(nil, s.tracer.Clear(s.Base)) {
+			s.Span.End(tracing.Success, nil)
+		}
+	}
+}

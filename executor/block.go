@@ -50,14 +50,6 @@ type blockedSubmitter struct {
 	keyPlace, deferredPlace *list.Element // in the lines aside, or nil
 }
 
-// signal wakes whoever receives from c, which has a buffer of one.
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 // wakeAt has the submitter at a place, which may be nil, retry.
 func wakeAt(place *list.Element) {
 	if place != nil {
@@ -135,7 +127,7 @@ func (p *Pool) block(a *admission, e *entry) error {
 		}
 		why := poolFull
 		if open && err == nil && (w.place == nil || w.place == b.line.Front()) {
-			why = p.admit(e)
+			why = p.admitLocked(e)
 		}
 		switch {
 		case why == noObstacle:
@@ -146,17 +138,17 @@ func (p *Pool) block(a *admission, e *entry) error {
 			err = refusal
 		case err != nil:
 		case ownWorker && isGroupItem:
-			p.countAccepted(e)
+			p.countAcceptedLocked(e)
 			b.stopWaiting(w, key)
-			p.runInline(e, true)
+			p.runInlineAndUnlock(e, true)
 			return nil
 		case ownWorker && e.options().submitterMayRun():
 			p.rejected++
 			b.stopWaiting(w, key)
-			p.runInline(e, false)
+			p.runInlineAndUnlock(e, false)
 			return nil
-		case ownWorker, p.neverFits(e): // a resize may have taken the queue away
-			err = p.refusal(why)
+		case ownWorker, p.neverFitsLocked(e): // a resize may have taken the queue away
+			err = p.refusalLocked(why)
 		}
 		if err != nil {
 			if !isGroupItem || !open {

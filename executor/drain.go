@@ -2,7 +2,7 @@
 //
 // The drain brings work to an end without losing any. The pools of a registry share one, and
 // a pool from New has one to itself. Each pool is a member of its drain, and so is the set of a
-// registry's holds: promised work that takes no worker, such as a command's fallback.
+// registry's holds: accepted work that takes no worker, such as a command's fallback.
 //
 // Work that a running task submits is follow-up work, to whichever member it goes. The drain
 // tells it by the submitter's context or goroutine. That takes microseconds, so it is done only
@@ -27,14 +27,20 @@
 // their own hook stops them (drain_loops.go).
 //
 // From the first flush on, work from outside is not acknowledged: its submitter waits until it is
-// done (drain_confirm.go). So a busy server cannot keep a flush from ending, and a hook that
-// closes the database can cost only tasks whose submitters then get an error.
+// done (drain_confirm.go), which its receipt tells it (receipt.go). So a busy server cannot keep a flush
+// from ending, and a hook that closes the database can cost only tasks whose submitters then get an
+// error. A goroutine with a backlog of its own cannot afford that wait, and may be spared it (drain_dispatchers.go).
 //
 // # Bookkeeping
 //
 // Each member has a tracker, with the drain's counts for it (drain_tracker.go). Whenever the member is
 // unlocked, the tracker reports to those who wait, through a watch (drain_watch.go). So nobody polls, and
 // an idle pool costs a flush nothing. What a stop loses is counted where that happens (drain_losses.go).
+//
+// An activity is one piece of running work, and a goroutine table finds the caller's (drain_activity.go). An
+// admission uses that to decide, once for each submission, whether it is refused, acknowledged or
+// confirmed (drain_admission.go). For a tracker or an activity, Locked means the tracker's lock, which
+// is its pool's takeMu.
 //
 // Locks are taken in this order: the registry's, a member's, and then any one of the small ones in
 // appStop, watch and receipt. Only Close ever locks several members, in the order of Registry.members.
@@ -55,13 +61,13 @@ import (
 // A drain is what its members share.
 type drain struct {
 	hook         atomic.Pointer[runningHook] // nil between hooks
-	app          atomic.Pointer[appStop]     // nil until an app begins to stop
+	stop         atomic.Pointer[appStop]     // nil until an app begins to stop
 	longestDelay atomic.Int64                // the time.Duration that an app's drain may take, or 0
 	shared       bool                        // it is a registry's
 	_            [cacheLine]byte
 
 	goroutines goroutineTable
-	host       seam.App
+	app        seam.App
 	starters   sync.Map        // by goroutine, the seam.HookID that it was starting; see enterHook
 	catalog    catalog.Catalog // here because it is shared as the drain is
 }
@@ -72,18 +78,16 @@ type member interface {
 	unlock() // also calls the tracker's publishLocked
 
 	// The tracker's lock is enough for these.
-	running() iter.Seq[*activity]
-	state() memberState
-	wakeWaiters() // those for whom something has changed
+	runningLocked() iter.Seq[*activity]
+	stateLocked() memberState
+	wakeWaitersLocked() // those for whom something has changed
 
-	// These are called while the member is locked.
-	stopAdvanced() // a stop has begun, or gone on to its first flush or to Close
-	flushBegan()
-	flushEnded()
-	flushBatches() // start those that are still filling
-	shutDown()     // refuse all work from now on
+	stopAdvancedLocked() // a stop has begun, or gone on to its first flush or to Close
+	flushBeganLocked()
+	flushEndedLocked()
+	flushBatchesLocked() // start those that are still filling
+	shutDownLocked()     // refuse all work from now on
 
-	// These are called while it is not.
 	hardStop() (announce func(grace context.Context)) // announce runs the hooks of what was dropped
 	awaitTermination(ctx context.Context) error
 }
@@ -112,19 +116,4 @@ func (d *drain) refuseOwnTask(all members) error {
 		}
 	}
 	return nil
-}
-
-// awaitSignal waits to receive from done, which wins if ctx has ended too.
-func awaitSignal(ctx context.Context, done <-chan struct{}) error {
-	select {
-	case <-done:
-		return nil
-	case <-ctx.Done():
-	}
-	select {
-	case <-done:
-		return nil
-	default:
-		return ctx.Err()
-	}
 }

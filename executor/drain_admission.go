@@ -15,7 +15,7 @@ func (t *tracker) scrutiny() scrutiny {
 	if !t.stopping.Load() {
 		return askNothing
 	}
-	if app := t.drain.app.Load(); app != nil && app.confirming.Load() {
+	if app := t.drain.stop.Load(); app != nil && app.confirming.Load() {
 		return askWhoAnswers
 	}
 	if t.closing.Load() {
@@ -82,7 +82,7 @@ func (a *admission) ask(e *entry) {
 func (a *admission) follow(origin *activity, c ownContext, e *entry) {
 	origin.tracker.mu.Lock()
 	defer origin.tracker.mu.Unlock()
-	if c != nil && !c.current() {
+	if c != nil && !c.isCurrentLocked() {
 		return
 	}
 	a.followUp, a.ownTask = true, a.ownTask || origin.tracker == a.tracker
@@ -101,7 +101,7 @@ func (a *admission) follow(origin *activity, c ownContext, e *entry) {
 // acknowledge has flushes wait for the submission until it is in its member's own counts.
 func (a *admission) acknowledge() {
 	if a.owed == nil {
-		a.owed = &a.tracker.drain.app.Load().work
+		a.owed = &a.tracker.drain.stop.Load().watch
 		a.owed.owe(+1)
 	}
 }

@@ -61,10 +61,10 @@ func (all members) shutDownIfIdle() bool {
 	for _, t := range all {
 		t.member.lock()
 	}
-	idle := !slices.ContainsFunc(all, func(t *tracker) bool { return t.member.state()&hasWork != 0 })
+	idle := !slices.ContainsFunc(all, func(t *tracker) bool { return t.member.stateLocked()&hasWork != 0 })
 	for _, t := range all {
 		if idle {
-			t.member.shutDown()
+			t.member.shutDownLocked()
 		}
 		t.member.unlock()
 	}

@@ -28,13 +28,6 @@
 // at the cutoff, or once its pool has stalled: no task has started or ended for 4U, or for U if acknowledged
 // tasks are queued. All the pool's waiters then lose their tasks before any of them lets go of its
 // locks, or the tasks would run though their submitters had been told no. Later ones are refused.
-//
-// Dispatchers. A goroutine that empties a channel into a pool would go one task at a time, and its
-// backlog would miss the cutoff. But when its own hook is stopping, a success shows that what its tasks
-// need is open, and a flush will follow. So it is then trusted: its tasks are acknowledged, until
-// any task fails. A hook may not wait for its dispatcher, so the flush after it lingers: until the
-// waiters of that moment have their answers, and the hook's dispatchers have been quiet for U/20. A stop
-// lingers for 3U in all.
 
 package executor
 
@@ -44,13 +37,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
-
-	"github.com/threadpool/threadpool/internal/goid"
-	"github.com/threadpool/threadpool/internal/seam"
 )
 
 var (
@@ -67,7 +54,7 @@ func (a *admission) decide(own *activity, e *entry) {
 		}
 	}
 	if a.owed == nil && a.joined == nil && e.flags&neverWaits == 0 {
-		w := &waiter{app: d.app.Load(), pool: a.pool, item: a.item, own: own, from: d.submitterOf(own), since: time.Now()}
+		w := &waiter{app: d.stop.Load(), pool: poolMember{a.pool}, item: a.item, own: own, from: d.submitterOf(own), since: time.Now()}
 		if !w.app.trusts(w, a.acknowledge) {
 			a.join(&w.receipt, e)
 			a.waiter, w.task = w, a.joined
@@ -81,7 +68,7 @@ func (a *admission) decide(own *activity, e *entry) {
 // A waiter is a submitter that waits until its task is done.
 type waiter struct {
 	app     *appStop
-	pool    *Pool
+	pool    poolMember
 	task    *ticket
 	item    *item     // may be nil
 	own     *activity // what its goroutine is running, or nil
@@ -141,14 +128,14 @@ func (w *waiter) enterLocked() error {
 // acknowledgedGoFirstLocked reports whether waiters must stay outside the pool. While acknowledged tasks
 // wait there, even for their keys, waiters get only the workers that are idle. While they only run,
 // waiters may queue one task for each worker, so that follow-up work does not find a long queue.
-func (p *Pool) acknowledgedGoFirstLocked() bool {
+func (p poolMember) acknowledgedGoFirstLocked() bool {
 	waiting, running := p.acknowledgedLocked()
-	return waiting > 0 && p.idleWorkersLocked() == 0 || running > 0 && p.backlog() >= max(1, len(p.workers))
+	return waiting > 0 && p.idleWorkersLocked() == 0 || running > 0 && p.backlogLocked() >= max(1, len(p.workers))
 }
 
 // staysOutsideLocked reports whether w must call awaitTurnAndUnlock. w may be nil.
 func (w *waiter) staysOutsideLocked() bool {
-	if w == nil || w.own.isWorkerOf(w.pool) { // a worker never waits for its own pool
+	if w == nil || w.own.isWorkerOf(w.pool.Pool) { // a worker never waits for its own pool
 		return false
 	}
 	if w.pool.acknowledgedGoFirstLocked() {
@@ -251,7 +238,7 @@ func runIfAllHeld(ctx context.Context, worker *activity, tasks []*ticket) <-chan
 	return nil
 }
 
-func (p *Pool) allWorkersHeldLocked() bool {
+func (p poolMember) allWorkersHeldLocked() bool {
 	return p.tracker.counts.heldWorkers >= min(len(p.workers), p.limit)
 }
 
@@ -303,19 +290,19 @@ func (w *waiter) checkPatience() {
 
 // stallsAt returns when w would give up on one of its tasks, if nothing moved after now.
 func (w *waiter) stallsAt(t *ticket, receiptMovedAt, now time.Time) time.Time {
-	p, limit := t.pool, 4*w.app.unit
-	if p == nil { // a hold, whose command has a timeout
+	p, limit := poolMember{t.pool}, 4*w.app.unit
+	if t.pool == nil { // a hold, whose command has a timeout
 		return now.Add(limit)
 	}
 	p.takeMu.Lock()
 	defer p.takeMu.Unlock()
 	o, first := t.options, w.firstInLineLocked(t)
-	onlySleepers := p.queued() == 0 && p.busy == p.tracker.counts.heldWorkers && p.deferred.count > 0
+	onlySleepers := p.queuedLocked() == 0 && p.busy == p.tracker.counts.heldWorkers && p.deferred.count > 0
 	if o != nil && o.asleep || first != nil && first.asleep || onlySleepers {
 		w.since = now
 	}
 	waiting, running := p.acknowledgedLocked()
-	if waiting > 0 && p.backlog() > 0 {
+	if waiting > 0 && p.backlogLocked() > 0 {
 		limit = w.app.unit
 	}
 
@@ -346,7 +333,7 @@ func (w *waiter) firstInLineLocked(t *ticket) *optionTask {
 }
 
 // giveUpWaiting releases the pool's waiters whose work is not done, and refuses later ones.
-func (p *Pool) giveUpWaiting(reason error) {
+func (p poolMember) giveUpWaiting(reason error) {
 	var leaving []*waiter
 	p.lock()
 	ws := &p.tracker.waiters
@@ -375,192 +362,11 @@ func (p *Pool) giveUpWaiting(reason error) {
 }
 
 // withdrawForWaiterLocked drops a task if it is waiting. Either way it gets no retry, and no OnAbandon.
-func (p *Pool) withdrawForWaiterLocked(t *ticket) {
+func (p poolMember) withdrawForWaiterLocked(t *ticket) {
 	if t.options != nil {
 		t.options.cancelled.Store(true)
 	}
-	if at := t.waitingEntry(); at != nil {
-		p.dropForStop(at)
+	if at := t.waitingEntryLocked(); at != nil {
+		p.deferred.dropForStopLocked(at)
 	}
-}
-
-// A submitter says whose dispatcher a goroutine may be.
-type submitter struct {
-	hook      seam.HookID // whose loop it runs, or whose OnStart started it; or anyHook, or 0
-	isLoop    bool
-	goroutine uint64 // 0 if it runs a task, or serves a connection
-}
-
-// anyHook is for a goroutine that a constructor started. Nothing tells which hook will stop it.
-const anyHook = seam.LastHook + 1
-
-// connectionServers start one goroutine for many requests. A success in one says nothing of the next.
-var connectionServers = []string{"net/http.", "github.com/valyala/fasthttp."}
-
-func (d *drain) submitterOf(own *activity) (s submitter) {
-	if own != nil {
-		own.tracker.mu.Lock()
-		defer own.tracker.mu.Unlock()
-		if own.isLoop {
-			s.hook, s.isLoop = own.owner, true
-		}
-		return s
-	}
-	creator := goid.Creator()
-	if slices.ContainsFunc(connectionServers, func(prefix string) bool { return strings.HasPrefix(creator.Function, prefix) }) {
-		return s
-	}
-	if hook, ok := d.starters.Load(creator.Goroutine); ok {
-		s.hook = hook.(seam.HookID)
-	}
-	s.goroutine = goid.Current()
-	return s
-}
-
-// dispatchers is what an app's stop keeps to decide whom to trust, and how long to linger. appStop.mu guards it.
-type dispatchers struct {
-	waiters  map[*waiter]struct{}      // of all pools
-	activeAt map[seam.HookID]time.Time // when its dispatchers last submitted, or got an answer
-	lingered time.Duration
-
-	// Of the hook that is stopping, or was last.
-	hook       seam.HookID
-	successes  map[trustKey]int // of submissions since it began, and since the latest failure
-	lastResort time.Time        // when it has used half of its time; zero once it has returned
-	trustUntil time.Time        // when the lingering after it ends; zero until it has returned
-}
-
-// A trustKey stands for the stopping hook's dispatchers or, with a goroutine, for that one alone.
-type trustKey struct {
-	pool      *Pool
-	goroutine uint64
-}
-
-func (ds *dispatchers) beginHook(hook seam.HookID, cutoff time.Time) {
-	ds.hook, ds.successes = hook, make(map[trustKey]int)
-	ds.lastResort, ds.trustUntil = cutoff.Add(-time.Until(cutoff)/2), time.Time{}
-}
-
-func (ds *dispatchers) belongs(hook seam.HookID) bool {
-	return hook == ds.hook || hook == anyHook && ds.hook != seam.IntakeHook
-}
-
-func (ds *dispatchers) keyOf(w *waiter) trustKey {
-	if ds.belongs(w.from.hook) {
-		return trustKey{pool: w.pool}
-	}
-	return trustKey{w.pool, w.from.goroutine}
-}
-
-func (s *appStop) beginHook(hook seam.HookID) {
-	s.hookBegan.Store(true)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.dispatchers.beginHook(hook, s.cutoff)
-}
-
-// distrust is for a task that has failed, perhaps because a hook has closed what it needs.
-func (s *appStop) distrust() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.dispatchers.successes = make(map[trustKey]int)
-}
-
-// trusts calls acknowledge and reports true, or else records that w waits.
-func (s *appStop) trusts(w *waiter, acknowledge func()) (trusted bool) {
-	const successesOfAStranger = 5
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	ds, now := &s.dispatchers, time.Now()
-	put(&ds.activeAt, w.from.hook, now)
-	switch successes := ds.successes[ds.keyOf(w)]; {
-	case ds.belongs(w.from.hook):
-		inTime := ds.trustUntil.IsZero() || now.Before(ds.trustUntil) || w.from.isLoop // a flush waits for a loop anyway
-		trusted = inTime && (successes > 0 || ds.hook == seam.IntakeHook)
-	case w.from.goroutine != 0:
-		// A dispatcher that some other goroutine started looks like any submitter. But a hook that
-		// takes this long is likely to be waiting for one, whose backlog would otherwise be lost.
-		trusted = !ds.lastResort.IsZero() && now.After(ds.lastResort) && successes >= successesOfAStranger
-	}
-	if trusted {
-		acknowledge()
-		return true
-	}
-	if ds.belongs(w.from.hook) || w.from.goroutine != 0 {
-		w.successes = ds.successes
-	}
-	w.answered = make(chan struct{})
-	w.released, w.release = context.WithCancelCause(context.Background())
-	put(&ds.waiters, w, struct{}{})
-	return false
-}
-
-func (s *appStop) answer(w *waiter, succeeded bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	ds := &s.dispatchers
-	if succeeded && w.successes != nil {
-		w.successes[ds.keyOf(w)]++ // nobody reads that map, if a failure or the next hook has replaced it
-	}
-	ds.activeAt[w.from.hook] = time.Now()
-	delete(ds.waiters, w)
-	close(w.answered)
-}
-
-// lingerAround calls flush, and again whenever it has had to linger, unless flush reports false.
-func (s *appStop) lingerAround(ctx context.Context, flush func() bool) {
-	ds, began := &s.dispatchers, time.Now()
-	s.mu.Lock()
-	inFlight := slices.Collect(maps.Keys(ds.waiters))
-	ds.lastResort, ds.trustUntil = time.Time{}, began.Add(3*s.unit-ds.lingered)
-	ctx, cancel := context.WithDeadline(ctx, ds.trustUntil)
-	s.mu.Unlock()
-	defer cancel()
-
-	until := began
-	for flush() && ctx.Err() == nil && s.lingerOnce(ctx, inFlight) {
-		until = time.Now()
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	ds.lingered += earlier(later(until, ds.lastActive()), ds.trustUntil).Sub(began)
-	ds.trustUntil = began
-}
-
-// lingerOnce reports whether there was anything to wait for.
-func (s *appStop) lingerOnce(ctx context.Context, inFlight []*waiter) bool {
-	var awaited []*waiter
-	s.mu.Lock()
-	ds := &s.dispatchers
-	for _, w := range inFlight {
-		if _, waiting := ds.waiters[w]; waiting {
-			awaited = append(awaited, w)
-		}
-	}
-	for w := range ds.waiters {
-		if ds.belongs(w.from.hook) {
-			awaited = append(awaited, w)
-		}
-	}
-	quietIn := time.Until(ds.lastActive().Add(s.unit / 20))
-	s.mu.Unlock()
-
-	for _, w := range awaited {
-		_ = awaitSignal(ctx, w.answered)
-	}
-	if len(awaited) == 0 && quietIn > 0 {
-		select {
-		case <-time.After(quietIn):
-		case <-ctx.Done():
-		}
-	}
-	return len(awaited) > 0 || quietIn > 0
-}
-
-// lastActive returns when a dispatcher of the latest hook last submitted, or got an answer.
-func (ds *dispatchers) lastActive() time.Time {
-	if ds.belongs(anyHook) {
-		return later(ds.activeAt[ds.hook], ds.activeAt[anyHook])
-	}
-	return ds.activeAt[ds.hook]
 }

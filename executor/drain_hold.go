@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// A holdSet is the work that a registry has promised but that takes no worker,
+// A holdSet is the work that a registry has accepted but that takes no worker,
 // such as a command's fallback or a feed's acks. Each piece is a hold: see
 // [seam.Hold]. A holdSet implements [member], so the drain waits for holds
 // just as it does for tasks.
@@ -50,10 +50,10 @@ func (s *holdSet) unlock() {
 	s.mu.Unlock()
 }
 
-func (s *holdSet) running() iter.Seq[*activity] { return s.tracker.yieldWorkerless }
-func (s *holdSet) shutDown()                    { s.closed = true }
+func (s *holdSet) runningLocked() iter.Seq[*activity] { return s.tracker.yieldWorkerlessLocked }
+func (s *holdSet) shutDownLocked()                    { s.closed = true }
 
-func (s *holdSet) state() memberState {
+func (s *holdSet) stateLocked() memberState {
 	switch holds := s.tracker.workerless.Len(); holds {
 	case 0:
 		return 0
@@ -63,19 +63,19 @@ func (s *holdSet) state() memberState {
 	return hasWork | owesWork
 }
 
-// flushBegan acknowledges the holds that were taken from outside during the stop. Their callers did not
+// flushBeganLocked acknowledges the holds that were taken from outside during the stop. Their callers did not
 // wait. But had the flush that was open then waited for them, a busy server could have kept it from ending.
-func (s *holdSet) flushBegan() {
-	for a := range s.running() {
-		a.change(func() { a.unacknowledged = a.unacknowledged && a.receipt != nil })
+func (s *holdSet) flushBeganLocked() {
+	for a := range s.runningLocked() {
+		a.changeLocked(func() { a.unacknowledged = a.unacknowledged && a.receipt != nil })
 	}
 }
 
 // Holds have no queue and no workers, which leaves these with nothing to do.
-func (s *holdSet) wakeWaiters()                           {}
-func (s *holdSet) stopAdvanced()                          {}
-func (s *holdSet) flushEnded()                            {}
-func (s *holdSet) flushBatches()                          {}
+func (s *holdSet) wakeWaitersLocked()                     {}
+func (s *holdSet) stopAdvancedLocked()                    {}
+func (s *holdSet) flushEndedLocked()                      {}
+func (s *holdSet) flushBatchesLocked()                    {}
 func (s *holdSet) awaitTermination(context.Context) error { return nil }
 
 func (s *holdSet) hardStop() func(context.Context) {
@@ -107,7 +107,7 @@ func (h *hold) Release(err error) {
 		t.drain.goroutines.unbind(&h.activity)
 	}
 	t.member.lock()
-	if app := t.drain.app.Load(); app != nil && app.hookBegan.Load() && (h.part == nil || !h.unacknowledged) {
+	if app := t.drain.stop.Load(); app != nil && app.hookBegan.Load() && (h.part == nil || !h.unacknowledged) {
 		t.recordLossLocked(lostToHook, f)
 	}
 	t.removeLocked(&h.activity)

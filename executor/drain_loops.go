@@ -14,6 +14,7 @@
 package executor
 
 import (
+	"context"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/goid"
@@ -26,14 +27,14 @@ type runningHook struct {
 	goroutine uint64
 }
 
-// enterHook implements [seam.Drain.EnterHook].
+// enterHook implements [seam.Registry.EnterHook].
 func (d *drain) enterHook(hook seam.Hook) (leave func()) {
 	h := &runningHook{hook, goid.Current()}
 	switch {
 	case !hook.Stopping:
 		d.starters.Store(h.goroutine, hook.ID)
 	case hook.ID != seam.IntakeHook:
-		d.app.Load().beginHook(hook.ID)
+		d.stop.Load().beginHook(hook.ID)
 	}
 	d.hook.Store(h)
 	return func() { d.hook.CompareAndSwap(h, nil) } // a start hook that was given up on may end late
@@ -86,15 +87,15 @@ type hookTasks struct {
 	loopTime   time.Duration
 }
 
-// findLoopsLocked decides which running tasks the flush leaves out. It needs both locks.
-func (p *Pool) findLoopsLocked() {
-	app, k := p.tracker.drain.app.Load(), &p.tracker.hookTasks
+// findLoopsLocked decides which running tasks the flush leaves out.
+func (p poolMember) findLoopsLocked() {
+	app, k := p.tracker.drain.stop.Load(), &p.tracker.hookTasks
 	shortest, next, now := app.unit, never, p.now()
 	for range p.queue.matching(&k.firstQueued, func(e *entry) bool { return e.owner != 0 }) {
 		shortest, next = app.length, app.unit // and look again, in case it is dropped
 		break
 	}
-	for a := range (poolMember{p}).running() {
+	for a := range p.runningLocked() {
 		if a.owner == 0 {
 			continue
 		}
@@ -103,7 +104,7 @@ func (p *Pool) findLoopsLocked() {
 			next = min(next, wait)
 			continue
 		}
-		a.change(func() { a.isLoop, a.unacknowledged = a.isLoop || skipped, skipped })
+		a.changeLocked(func() { a.isLoop, a.unacknowledged = a.isLoop || skipped, skipped })
 	}
 
 	switch {
@@ -120,8 +121,8 @@ func (p *Pool) findLoopsLocked() {
 }
 
 // heldByLoopsLocked reports whether no queued task can start until a hook has stopped.
-func (p *Pool) heldByLoopsLocked() bool {
-	most := p.eagerSize()
+func (p poolMember) heldByLoopsLocked() bool {
+	most := p.eagerSizeLocked()
 	if p.cfg.Adaptive { // the limit will rise to make up for them
 		most = p.cfg.MaxPoolSize
 	}
@@ -129,7 +130,7 @@ func (p *Pool) heldByLoopsLocked() bool {
 }
 
 // meanRunLocked returns how long the pool's tasks have taken, or 0 if that is not known.
-func (p *Pool) meanRunLocked() time.Duration {
+func (p poolMember) meanRunLocked() time.Duration {
 	runs, k := &p.ended.runs, &p.tracker.hookTasks
 	tasks := float64(runs.Count()) - float64(k.endedLoops)
 	if tasks <= 0 {
@@ -141,9 +142,28 @@ func (p *Pool) meanRunLocked() time.Duration {
 // endsWithDrainLocked records that the task has called UntilDrain. It no longer needs a hook to
 // stop it, so flushes wait for it.
 func (a *activity) endsWithDrainLocked() {
-	a.change(func() {
+	a.changeLocked(func() {
 		a.unacknowledged = a.unacknowledged && !a.isLoop
 		a.longLived, a.isLoop, a.owner = true, false, 0
 	})
 	a.tracker.publishLocked()
+}
+
+// A loopContext is one that UntilDrain returned.
+type loopContext struct {
+	derivedContext
+	cancel context.CancelCauseFunc
+}
+
+// endLoops ends the UntilDrain contexts before it returns, so that a stop hook finds them
+// ended. context.AfterFunc would do it later, on other goroutines.
+func (t *tracker) endLoops() {
+	t.setDraining()
+	t.mu.Lock()
+	loops := t.loops
+	t.loops = nil
+	t.mu.Unlock()
+	for loop := range loops {
+		loop.cancel(ErrShutdown)
+	}
 }

@@ -35,7 +35,7 @@ type appLosses struct {
 }
 
 func (t *tracker) recordLossLocked(kind loss, f failure) {
-	switch app := t.drain.app.Load(); {
+	switch app := t.drain.stop.Load(); {
 	case kind == lostDropped:
 		t.lost.dropped++
 	case kind == lostFailed && app != nil && f.read != nil: // it is excused if its future is read in time
@@ -62,11 +62,11 @@ func lossByDrop(e *entry, reason error) loss {
 
 // lossByFailureLocked returns how r's task counts, which has failed for good.
 func (r *runner) lossByFailureLocked() loss {
-	p, app := r.pool, r.tracker.drain.app.Load()
+	p, app := r.pool, r.tracker.drain.stop.Load()
 	switch isLoop := r.isLoop || r.longLived; {
 	case r.unacknowledged && !r.isLoop, p.state >= Stop: // a hard stop has reported it as running
 		return noLoss
-	case r.verdict.blamesStop, r.options != nil && r.options.promised && p.isStopping():
+	case r.afterwards.blamesStop, r.options != nil && r.options.isBatch && p.isStoppingLocked():
 		return lostFailed
 	case app == nil || !app.hookBegan.Load(), isLoop && r.toldToStop:
 		return noLoss
@@ -87,7 +87,7 @@ func (t *tracker) recordHardStopLocked() {
 
 // runningNamesLocked lists where the activities that match are running.
 func (t *tracker) runningNamesLocked(match func(*activity) bool) (names []string) {
-	for a := range t.member.running() {
+	for a := range t.member.runningLocked() {
 		if match(a) {
 			names = append(names, a.label())
 		}

@@ -86,9 +86,9 @@ func (t *tracker) beginStop(w *watch, prepare func(*tracker)) {
 	defer t.member.unlock()
 	t.stopping.Store(true)
 	prepare(t)
-	t.member.stopAdvanced()
+	t.member.stopAdvancedLocked()
 	t.watches = append(t.watches, w)
-	w.update(t, t.member.state())
+	w.update(t, t.member.stateLocked())
 }
 
 func (t *tracker) unwatchLocked(w *watch) {
@@ -105,8 +105,8 @@ func (t *tracker) publishLocked() {
 }
 
 func (t *tracker) tellWatchesLocked() {
-	t.member.wakeWaiters()
-	if state := t.member.state(); state != t.published {
+	t.member.wakeWaitersLocked()
+	if state := t.member.stateLocked(); state != t.published {
 		t.published = state
 		for _, w := range t.watches {
 			w.update(t, state)
@@ -117,35 +117,27 @@ func (t *tracker) tellWatchesLocked() {
 // deadlineLocked returns when the stop must be over, or the zero time. It also reports
 // whether a flush or a Close has begun to wait for the member.
 func (t *tracker) deadlineLocked() (deadline time.Time, waitedFor bool) {
-	if app := t.drain.app.Load(); app != nil {
+	if app := t.drain.stop.Load(); app != nil {
 		return earlier(t.closeBy, app.cutoff), !t.closeBy.IsZero() || app.confirming.Load()
 	}
 	return t.closeBy, true
-}
-
-// earlier takes the zero time for no limit.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }
 
 // addLocked starts an activity that takes no worker.
 func (t *tracker) addLocked(a *activity, name string, e *entry) {
 	a.tracker, a.name, a.scope = t, name, t.hardStop
 	a.place = t.workerless.PushBack(a)
-	a.begin(e)
+	a.beginLocked(e)
 }
 
 // removeLocked ends an activity that addLocked started.
 func (t *tracker) removeLocked(a *activity) {
-	a.end()
+	a.endLocked()
 	t.workerless.Remove(a.place)
 }
 
-// yieldWorkerless calls yield for each activity that addLocked started. The caller holds mu.
-func (t *tracker) yieldWorkerless(yield func(*activity) bool) {
+// yieldWorkerlessLocked calls yield for each activity that addLocked started.
+func (t *tracker) yieldWorkerlessLocked(yield func(*activity) bool) {
 	for at := t.workerless.Front(); at != nil && yield(at.Value.(*activity)); {
 		at = at.Next()
 	}
@@ -156,7 +148,7 @@ func (t *tracker) cancelTasks() {
 	t.setHardStop(ErrStopped)
 	var watchers []linked.Watcher
 	t.mu.Lock()
-	for a := range t.member.running() {
+	for a := range t.member.runningLocked() {
 		if a.watcher != nil {
 			watchers = append(watchers, a.watcher)
 		}

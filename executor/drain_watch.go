@@ -113,7 +113,7 @@ func (w *watch) considerBatchesLocked() {
 	}
 	w.flushingBatches = true
 	go func() { // the caller has locked one member, and must not lock others
-		w.each(isFilling, member.flushBatches)
+		w.each(isFilling, member.flushBatchesLocked)
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.flushingBatches = false

@@ -3,7 +3,9 @@ package executor
 import (
 	"context"
 	"sync/atomic"
+	"time"
 
+	"github.com/threadpool/threadpool/internal/linked"
 	"github.com/threadpool/threadpool/internal/promise"
 )
 
@@ -99,4 +101,147 @@ func (c *call[T]) Cancel() {
 	if !c.ticket.Withdraw(context.Canceled) {
 		c.ctx.abort()
 	}
+}
+
+// SubmitWith is [Submit] with options. The future has the result of the last attempt.
+func SubmitWith[T any](ctx context.Context, p *Pool, opts TaskOptions, fn func(context.Context) (T, error)) (*Future[T], error) {
+	if p == nil || ctx == nil || fn == nil {
+		return nil, badSubmission(ctx, p)
+	}
+	if err := opts.check(p); err != nil {
+		return nil, poolError(p.name, err)
+	}
+	c := &optionCall[T]{fn: fn}
+	c.task.init(p, &opts, c)
+	c.future.promise().Init(c)
+	if err := p.submitWithOptions(ctx, &c.task, true); err != nil {
+		return nil, err
+	}
+	return &c.future, nil
+}
+
+// An optionCall is a [call] that may have several attempts.
+type optionCall[T any] struct {
+	future  Future[T]
+	task    optionTask
+	attempt atomic.Pointer[futureContext] // the context of the latest one
+	fn      func(context.Context) (T, error)
+	value   T
+}
+
+// Run implements [seam.Work].
+func (c *optionCall[T]) Run(ctx context.Context) (err error) {
+	attempt := &futureContext{parent: ctx}
+	defer attempt.finish()
+	// Cancel sets its flag and then looks here, so one of us sees the other.
+	if c.attempt.Store(attempt); c.task.cancelled.Load() {
+		attempt.abort()
+	}
+	c.value = *new(T) // in case this attempt panics
+	c.value, err = c.fn(attempt)
+	return err
+}
+
+// Finish implements [seam.Work].
+func (c *optionCall[T]) Finish(err error) {
+	c.fn = nil
+	c.future.promise().Complete(c.value, err)
+}
+
+func (c *optionCall[T]) errorRead() *atomic.Bool { return c.future.promise().ErrorRead() }
+
+// Help implements [promise.Source].
+func (c *optionCall[T]) Help(ctx context.Context) error { return c.task.runIfWorker(ctx) }
+
+// Cancel implements [promise.Source].
+func (c *optionCall[T]) Cancel() {
+	c.task.cancelled.Store(true)
+	if c.task.Withdraw(context.Canceled) {
+		return
+	}
+	if attempt := c.attempt.Load(); attempt != nil {
+		attempt.abort()
+	}
+}
+
+// A futureContext adds Future.Cancel to a task's context.
+//
+// It is not context.WithCancel for two reasons. That allocates for every task,
+// while this waits until someone asks for Done. And that has to be cancelled to
+// be released, while a task's result may still use its context, as the body of
+// an HTTP response does.
+type futureContext struct {
+	parent context.Context // set before the task sees the context
+
+	// abort and finish set their flag and then check inner; materialize sets
+	// inner and then checks the flags. So one side sees the other.
+	inner    atomic.Pointer[linked.Context]
+	aborted  atomic.Bool
+	finished atomic.Bool
+}
+
+// abort cancels the context, which need not have started.
+func (c *futureContext) abort() {
+	if c.finished.Load() {
+		return
+	}
+	c.aborted.Store(true)
+	if in := c.inner.Load(); in != nil {
+		in.Cancel(nil)
+	}
+}
+
+// finish lets go of the parent.
+func (c *futureContext) finish() {
+	c.finished.Store(true)
+	if in := c.inner.Load(); in != nil {
+		in.Unlink()
+	}
+}
+
+func (c *futureContext) materialize() *linked.Context {
+	if in := c.inner.Load(); in != nil {
+		return in
+	}
+	in := linked.To(c.parent)
+	if !c.inner.CompareAndSwap(nil, in) {
+		in.Unlink()
+		return c.inner.Load()
+	}
+	if c.aborted.Load() {
+		in.Cancel(nil)
+	}
+	if c.finished.Load() {
+		in.Unlink()
+	}
+	return in
+}
+
+func (c *futureContext) Deadline() (time.Time, bool) { return c.parent.Deadline() }
+func (c *futureContext) Done() <-chan struct{}       { return c.materialize().Done() }
+func (c *futureContext) String() string              { return "executor future" }
+
+func (c *futureContext) Err() error {
+	parentEnded := c.parent.Err() != nil
+	if !parentEnded && !c.aborted.Load() {
+		return nil
+	}
+	// Whoever cancels may not have got to inner yet, and Done must agree with Err.
+	in := c.materialize()
+	switch {
+	case c.aborted.Load():
+		in.Cancel(nil)
+	case in.Direct:
+		<-in.Done()
+	default:
+		in.Cancel(context.Cause(c.parent))
+	}
+	return in.Err()
+}
+
+func (c *futureContext) Value(key any) any {
+	if in := c.inner.Load(); in != nil {
+		return in.Value(key)
+	}
+	return c.parent.Value(key)
 }

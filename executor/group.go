@@ -164,17 +164,17 @@ func (g *group) readLimit() {
 		return
 	}
 	if g.place == nil {
-		g.place = p.heldBack.PushBack(g)
+		g.place = p.waitingGroups.PushBack(g)
 	}
 	if p.adaptive != nil {
 		p.adaptive.turnedAway = true // the pool cannot see the items that the group holds back
 	}
 }
 
-// resizeGroups has the groups that hold items back read the pool's bounds again. With slow
-// items it may be long before one ends and wakes them. The caller holds putMu.
-func (p *Pool) resizeGroups() {
-	for at := p.heldBack.Front(); at != nil; at = at.Next() {
+// resizeGroupsLocked has the groups that hold items back read the pool's bounds again. With slow items it may
+// be long before one ends and wakes them. putMu is enough.
+func (p *Pool) resizeGroupsLocked() {
+	for at := p.waitingGroups.Front(); at != nil; at = at.Next() {
 		g := at.Value.(*group)
 		g.resized.Store(true)
 		signal(g.wake)
@@ -201,7 +201,7 @@ func (g *group) end() error {
 	g.unwake()
 	if g.place != nil {
 		g.pool.putMu.Lock()
-		g.pool.heldBack.Remove(g.place)
+		g.pool.waitingGroups.Remove(g.place)
 		g.pool.putMu.Unlock()
 	}
 	g.fail(g.caller.Err())

@@ -8,8 +8,8 @@ import (
 )
 
 // A lane runs one batcher's batches. Each is a task that is delayed while it fills, on a
-// key line of the batcher's own. It is promised: never refused, evicted or expired, and
-// taking no room while it is deferred. lane implements [seam.Lane].
+// key line of the batcher's own. A batch holds items that were accepted, so it is never refused,
+// evicted or expired, and takes no room while it is deferred. lane implements [seam.Lane].
 type lane struct {
 	pool  *Pool
 	label string
@@ -78,7 +78,7 @@ func (l *lane) lockFor(it *item) error {
 	if it != nil {
 		return it.lock(&it.entry)
 	}
-	if l.pool.lock(); l.pool.isStopping() {
+	if l.pool.lock(); l.pool.isStoppingLocked() {
 		return seam.ErrStopBegan
 	}
 	return nil
@@ -95,8 +95,8 @@ func (l *lane) lockToAdd(it *item, batches int) error {
 	return err
 }
 
-func (l *lane) Add(caller seam.Item, work seam.Work, delay time.Duration, onAbandon func(context.Context, error) error) (seam.Promised, error) {
-	p, t := l.pool, &optionTask{promised: true}
+func (l *lane) Add(caller seam.Item, work seam.Work, delay time.Duration, onAbandon func(context.Context, error) error) (seam.Batch, error) {
+	p, t := l.pool, &optionTask{isBatch: true}
 	t.init(p, &TaskOptions{Delay: delay, MaxWait: -1, Retry: l.retry, OnAbandon: onAbandon}, work)
 	t.extras.label, t.entry.queuedAt = l.label, p.queueStamp()
 	it, _ := caller.(*item)
@@ -109,8 +109,8 @@ func (l *lane) Add(caller seam.Item, work seam.Work, delay time.Duration, onAban
 		t.entry.flags = it.entry.flags & unacknowledged
 		it.joinReceiptsLocked(t)
 	}
-	p.acceptWithOptions(t, &l.line, inQueue)
-	return promisedTask{l, t}, nil
+	p.deferred.acceptLocked(t, &l.line, inQueue)
+	return laneBatch{l, t}, nil
 }
 
 // joinReceiptsLocked has the item's receipt, if it is in one, wait for its batch.
@@ -134,10 +134,10 @@ func (l *lane) AwaitRoom(ctx context.Context, caller seam.Item, room <-chan stru
 	var changed <-chan struct{}
 	if helps && l.line.length > 0 {
 		if next := l.line.firstReady(); next != nil {
-			p.runUnlessWorkerIsFree(next)
+			p.helpAndUnlock(next)
 			return ctx.Err()
 		}
-		changed = p.nextChange(helpTopic{line: &l.line})
+		changed = p.deferred.nextChangeLocked(helpTopic{line: &l.line})
 	}
 	mayBeRefused := p.blocked.others.next()
 	p.unlock()
@@ -154,19 +154,19 @@ func (l *lane) IsCaller(ctx context.Context) bool {
 	p, ours := l.pool, func(t *optionTask) bool { return t != nil && t.line == &l.line }
 	own, a := taskOf(ctx)
 	p.takeMu.Lock()
-	byContext := own != nil && a.tracker == &p.tracker && own.current() && ours(a.options)
+	byContext := own != nil && a.tracker == &p.tracker && own.isCurrentLocked() && ours(a.options)
 	anyStarted := l.line.first != nil && (l.line.width > 1 || l.line.first.state == running)
 	p.takeMu.Unlock()
 	return byContext || anyStarted && p.callerRuns(ours)
 }
 
-// A promisedTask implements [seam.Promised].
-type promisedTask struct {
+// A laneBatch implements [seam.Batch].
+type laneBatch struct {
 	lane *lane
 	t    *optionTask
 }
 
-func (b promisedTask) Join(caller seam.Item) (bool, error) {
+func (b laneBatch) Join(caller seam.Item) (bool, error) {
 	it, _ := caller.(*item)
 	if it == nil && !b.lane.IsStopping() {
 		return true, nil // the batch is acknowledged, as the item is
@@ -188,16 +188,16 @@ func (b promisedTask) Join(caller seam.Item) (bool, error) {
 	return true, nil
 }
 
-func (b promisedTask) EndDelay() {
+func (b laneBatch) EndDelay() {
 	p, t := b.t.pool, b.t
 	p.lock()
 	defer p.unlock()
 	if t.asleep && t.attempts == 0 {
-		p.wake(t, p.stamp())
+		p.deferred.wakeLocked(t, p.stamp())
 	}
 }
 
-func (b promisedTask) Await(ctx context.Context, over <-chan struct{}) bool {
+func (b laneBatch) Await(ctx context.Context, over <-chan struct{}) bool {
 	own := b.t.pool.tracker.drain.goroutines.current()
 	defer own.awaitBatch()()
 	if own.isWorkerOf(b.t.pool) {

@@ -19,11 +19,16 @@
 // Submitters take putMu and workers take takeMu, so the two sides rarely wait
 // for each other. Whatever needs an exact picture, or changes the pool's shape,
 // takes both, putMu first. Several pools are locked in the order of their names.
-// No user code runs under either lock. With both held:
+// A function whose name ends in Locked needs both, unless its comment says that one is
+// enough, and one that ends in AndUnlock releases them. No user code runs under either lock.
+//
+// Releasing both settles the pool (settleLocked). So code that holds both only moves
+// tasks about and changes settings, and these are true again whenever it has finished:
 //
 //   - accepted == completed + dropped + busy + inline + queued + deferred.
 //   - If the queue has a task, the pool has a worker.
 //   - If the queue has a task and a worker is parked, some worker is waking.
+//   - If there is room for the longest blocked submitter, it is waking.
 //
 // The queue holds the tasks that must wait, and also those that a free worker is
 // about to pick up. The backlog is only the first kind, and is what
@@ -31,18 +36,18 @@
 // is never refused because a free worker has yet to be scheduled.
 //
 // A task with options may be deferred: it waits outside the queue for its key, its delay
-// or a backoff, and joins the queue when it could start (optiontask.go).
+// or a backoff, and joins the queue when it could start (deferred.go).
 //
 // The limit is how many tasks may run at once. It is MaxPoolSize, unless the pool is
-// adaptive (adaptive.go). When it falls, workers leave as their tasks end.
+// adaptive (resize_adaptive.go). When it falls, workers leave as their tasks end.
 //
 // # Credit
 //
-// To know whether there is room, a submitter needs both locks. Having taken
-// them, it counts all the room there is and stores that as credit. Later
-// submitters spend the credit under putMu alone: this is the fast path. It is
-// safe because workers only ever make more room. Anything else that takes room
-// away, such as a resize, sets the credit to 0 (admit.go).
+// To know whether there is room, a submitter would need both locks. So settling the
+// pool counts all the room there is, and stores that as credit. Submitters spend it
+// under putMu alone: this is the fast path (submit.go). It is safe because workers only
+// ever make more room. Whatever takes room away, such as a resize, holds both locks, and
+// so has the credit counted again. With no credit left, a submitter takes both (admit.go).
 //
 // # Waking
 //
@@ -97,18 +102,15 @@ type Pool struct {
 
 	queue queue // putMu guards its tail, and takeMu its head
 
-	takeMu          sync.Mutex
-	busy            int // workers that have a task
-	inline          int // accepted tasks that run inside another task
-	ended           endings
-	ranked          rankedTasks
-	parked          parkedWorkers
-	blocked         blockedSubmitters
-	deferred        deferredTasks
-	timer           taskTimer
-	drops           drops
-	saves           saves
-	terminationRefs int // workers' goroutines, inline runs, drops and saves in progress
+	takeMu         sync.Mutex
+	busy           int // workers that have a task
+	inline         int // accepted tasks that run inside another task
+	ended          endings
+	ranked         rankedTasks
+	parked         parkedWorkers
+	blocked        blockedSubmitters
+	deferred       deferredTasks
+	workInProgress int // workers' goroutines, inline runs, drops and saves in progress
 
 	// Written under both locks, read under either.
 	cfg      settings
@@ -119,12 +121,12 @@ type Pool struct {
 	largest  int // the most workers there have been
 	spawned  int // how many workers there have been, to number the next
 
-	reconfiguring sync.Mutex    // held around Reconfigure's edit
-	unpacedUntil  atomic.Int64  // on the pool's clock; see paceGrowth
-	tidier        atomic.Uint64 // the goroutine that runs the Terminated hooks, or 0
-	failures      failureLog
-	removal       removal
-	heldBack      list.List // of *group: those that have had to wait for their turn; putMu guards it
+	reconfiguring        sync.Mutex    // held around Reconfigure's edit
+	unpacedUntil         atomic.Int64  // on the pool's clock; see paceGrowth
+	terminatingGoroutine atomic.Uint64 // the goroutine that runs the Terminated hooks, or 0
+	failures             failureLog
+	removal              removal
+	waitingGroups        list.List // of *group: those that have had to wait for their turn; putMu guards it
 }
 
 // New returns a running pool. It starts no goroutine until it has a task, and
@@ -150,9 +152,6 @@ func newPool(d *drain, name string, cfg Config, opts []Option) (*Pool, error) {
 		errShut:    poolError(name, ErrShutdown),
 		terminated: make(chan struct{}),
 		ranked:     rankedTasks{taskHeap: taskHeap{kind: byRank}},
-		deferred:   deferredTasks{evictable: taskHeap{kind: byEviction}},
-		timer:      taskTimer{tasks: taskHeap{kind: byTime}, scanDue: never, due: never},
-		saves:      saves{ready: taskHeap{kind: byRank}},
 		failures:   failureLog{pool: name},
 	}
 	for _, opt := range opts {
@@ -160,10 +159,11 @@ func newPool(d *drain, name string, cfg Config, opts []Option) (*Pool, error) {
 			opt(&p.opts)
 		}
 	}
-	p.opts.tracer = d.host.Tracer
+	p.opts.tracer = d.app.Tracer
 	p.tracker.init(d, name, poolMember{p}, &p.takeMu)
-	p.setSettings(s)
+	p.setSettingsLocked(s)
 	p.queue.init()
+	p.deferred.init(p)
 	return p, nil
 }
 
@@ -186,13 +186,13 @@ func (p *Pool) unlock() {
 // other code has to: it finds workers for the queued tasks, offers any room to the longest
 // blocked submitter, counts the rest as credit, and tells the drain.
 func (p *Pool) settleLocked() {
-	p.findWorkers()
+	p.findWorkersLocked()
 	if first := p.blocked.nextToWake(); first != nil {
-		if _, _, why := p.placeFor(first.options); why != poolFull {
+		if _, _, why := p.placeForLocked(first.options); why != poolFull {
 			p.blocked.wakeFirst()
 		}
 	}
-	p.credit = p.newCredit()
+	p.credit = p.newCreditLocked()
 	p.tracker.publishLocked()
 }
 
@@ -207,8 +207,8 @@ func (p *Pool) stamp() time.Duration {
 	return 0
 }
 
-// ifTimed is now, or 0 if tasks are not timed. The caller holds a lock.
-func (p *Pool) ifTimed(now time.Duration) time.Duration {
+// ifTimedLocked is now, or 0 if tasks are not timed. Either lock is enough.
+func (p *Pool) ifTimedLocked(now time.Duration) time.Duration {
 	if p.cfg.DisableTiming {
 		return 0
 	}
@@ -223,10 +223,10 @@ func (p *Pool) queueStamp() time.Duration {
 	return 0
 }
 
-// free counts the workers that will look at the queue before they run
-// anything else. The caller holds takeMu.
-func (p *Pool) free() int { return max(0, min(len(p.workers), p.limit)-p.busy) }
+// freeWorkersLocked counts the workers that will look at the queue before they run anything else. takeMu is
+// enough.
+func (p *Pool) freeWorkersLocked() int { return max(0, min(len(p.workers), p.limit)-p.busy) }
 
-// backlog counts the queued tasks that have no worker coming for them. It is
-// negative if free workers are left over. The caller holds takeMu.
-func (p *Pool) backlog() int { return p.queued() - p.free() }
+// backlogLocked counts the queued tasks that have no worker coming for them. It is negative if free workers
+// are left over. takeMu is enough.
+func (p *Pool) backlogLocked() int { return p.queuedLocked() - p.freeWorkersLocked() }

@@ -18,7 +18,7 @@ type entry struct {
 	ticket      *ticket         // nil only for a task from Execute
 	values      context.Context // the submitter's, or nil if it has none
 	queuedAt    time.Duration   // on the pool's clock; 0 if it is not timed
-	shortNumber uint32          // see Pool.number
+	shortNumber uint32          // see Pool.numberLocked
 	owner       seam.HookID     // the lifecycle hook that submitted it as it started, or 0
 	flags       entryFlags
 }
@@ -249,4 +249,90 @@ func (q *queue) first() *entry {
 		return &q.head.chunk.next.entries[0]
 	}
 	return &q.head.chunk.entries[q.head.i]
+}
+
+// The queue has two parts. Tasks of priority 0 are in the FIFO, and all others in a
+// heap. Apart from the fast path, tasks enter and leave either only through the methods
+// here, which keep the drain's counts in step.
+
+// rankedTasks are the ready tasks whose priority is not 0. takeMu guards them.
+type rankedTasks struct {
+	taskHeap
+	added uint64 // orders those of equal priority
+}
+
+// queuedLocked counts the tasks in the queue. takeMu is enough.
+func (p *Pool) queuedLocked() int { return p.queue.len() + p.ranked.len() }
+
+// enqueueLocked makes e wait for a worker.
+func (p *Pool) enqueueLocked(e *entry) {
+	p.tracker.counts.countWaiting(e, +1)
+	if t := e.options(); t != nil && t.priority != 0 {
+		p.ranked.added++
+		p.ranked.add(heapSlot{^int64(t.priority), p.ranked.added, t}) // ^ reverses the order, and cannot overflow
+	} else {
+		p.queue.push(e)
+	}
+}
+
+// dequeueLocked moves the task that starts next into e, if there is one. takeMu is enough.
+func (p *Pool) dequeueLocked(e *entry) bool {
+	switch {
+	case p.ranked.len() > 0 && (p.ranked.top().task.priority > 0 || p.queue.len() == 0):
+		t := p.ranked.top().task
+		p.ranked.remove(t)
+		*e = t.entry
+	case !p.queue.pop(e):
+		return false
+	}
+	p.tracker.counts.countWaiting(e, -1)
+	return true
+}
+
+// unqueueLocked takes a task out of turn.
+func (p *Pool) unqueueLocked(at *entry) (e entry) {
+	if t := at.options(); t != nil && t.slot == nil {
+		p.ranked.remove(t)
+		e = t.entry
+	} else {
+		e = p.queue.remove(at)
+	}
+	p.tracker.counts.countWaiting(&e, -1)
+	return e
+}
+
+// inStartOrderLocked yields the queued tasks in the order in which workers would take them.
+func (p *Pool) inStartOrderLocked() iter.Seq[*entry] {
+	return func(yield func(*entry) bool) {
+		fifoDone := false
+		yieldFIFO := func() bool {
+			for e := range p.queue.all() {
+				if !yield(e) {
+					return false
+				}
+			}
+			fifoDone = true
+			return true
+		}
+		for t := range p.ranked.inOrder() {
+			if t.priority < 0 && !fifoDone && !yieldFIFO() || !yield(&t.entry) {
+				return
+			}
+		}
+		if !fifoDone {
+			yieldFIFO()
+		}
+	}
+}
+
+// countAcceptedLocked numbers a task as it is accepted. putMu is enough.
+func (p *Pool) countAcceptedLocked(e *entry) {
+	p.accepted++
+	e.shortNumber = uint32(p.accepted)
+}
+
+// numberLocked returns how many tasks the pool had accepted when it accepted e. An entry has room for only the
+// low half of that. putMu is enough.
+func (p *Pool) numberLocked(e *entry) uint64 {
+	return p.accepted - uint64(uint32(p.accepted)-e.shortNumber)
 }

@@ -46,7 +46,7 @@ func (t *ticket) failure(err error) failure {
 	if future, ok := t.work.(futureWork); ok {
 		return failure{err: err, read: future.errorRead()}
 	}
-	if t.options != nil && t.options.promised {
+	if t.options != nil && t.options.isBatch {
 		return failure{err: err, ofBatch: true}
 	}
 	return failure{} // groups, commands, jobs and feeds answer for their own tasks
@@ -91,11 +91,11 @@ func (r *receipt) submitted() {
 
 // end records that a task has ended, or was refused.
 func (r *receipt) end(t *ticket, f failure) {
-	r.settle(f, func() { delete(r.tasks, t) })
+	r.endPart(f, func() { delete(r.tasks, t) })
 }
 
-// settle calls remove under the lock, and tells those that include the receipt if that completes it.
-func (r *receipt) settle(f failure, remove func()) {
+// endPart calls remove under the lock, and tells those that include the receipt if that completes it.
+func (r *receipt) endPart(f failure, remove func()) {
 	var outer map[*receipt]bool
 	r.mu.Lock()
 	if remove(); f.counts() {
@@ -109,7 +109,7 @@ func (r *receipt) settle(f failure, remove func()) {
 	r.mu.Unlock()
 
 	for including, readsResult := range outer { // a complete receipt no longer changes, so this needs no lock on r
-		including.settle(failure{err: r.firstError(!readsResult)}, func() {
+		including.endPart(failure{err: r.firstError(!readsResult)}, func() {
 			delete(including.batches, r)
 			including.started = including.started || r.started
 		})
@@ -149,11 +149,4 @@ func (r *receipt) status() receiptStatus {
 		s.movedAt = later(s.movedAt, inner.movedAt)
 	}
 	return s
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -25,29 +25,29 @@ type runner struct {
 	calling    context.Context // the task's, until it has returned
 	toldToStop bool            // err is how a loop ends during a stop
 	limit      timeLimit
-	verdict    verdict
+	afterwards nextStep
 	span       *taskSpan         // may be nil
 	derived    []context.Context // what each hook's BeforeExecute returned, or nil
 }
 
-// applyOptions begins an attempt of r.task if it has options, and gives it its time limit.
-// Its activity has begun, and the caller holds takeMu.
-func (r *runner) applyOptions() {
+// applyOptionsLocked begins an attempt of r.task if it has options, and gives it its time limit.
+// Its activity has begun. takeMu is enough.
+func (r *runner) applyOptionsLocked() {
 	if r.owner != 0 {
 		r.ownedSince = r.pool.now()
 		r.queuedFor = r.ownedSince - r.task.queuedAt // too long, and so safe, if timing is off
 	}
 	if t := r.task.options(); t != nil {
 		r.options = t
-		r.pool.beginAttempt(t)
+		r.pool.deferred.beginAttemptLocked(t)
 	}
 	if r.options != nil || r.pool.cfg.TaskTimeout > 0 {
-		r.chooseTimeLimit()
+		r.chooseTimeLimitLocked()
 	}
 }
 
-// startClock ends r.task's wait, and begins its run time. The caller holds takeMu.
-func (r *runner) startClock(now time.Duration) {
+// startClockLocked ends r.task's wait, and begins its run time. takeMu is enough.
+func (r *runner) startClockLocked(now time.Duration) {
 	r.started, r.wait = now, 0
 	if r.task.queuedAt != 0 && now != 0 {
 		// now may have been read just before the task was accepted.
@@ -112,7 +112,7 @@ func (r *runner) endCall(ctx context.Context, panicked bool) {
 		r.judgeFailure()
 	}
 	switch {
-	case r.err == nil || r.verdict.retry:
+	case r.err == nil || r.afterwards.retry:
 	case r.task.wantsAbandon():
 		defer r.abandonFailed(panicked) // after the hooks, even if one calls runtime.Goexit
 	default:
@@ -126,21 +126,21 @@ func (r *runner) endCall(ctx context.Context, panicked bool) {
 
 // ticketToFinish returns what must be told that the task has completed, or nil.
 func (r *runner) ticketToFinish() *ticket {
-	if r.verdict.retry {
+	if r.afterwards.retry {
 		return nil
 	}
 	return r.task.ticket
 }
 
-// settleLocked does what the end of an attempt means for the drain, and for a task with options. In
-// that case it needs both locks.
-func (r *runner) settleLocked(now time.Duration) {
-	kind := r.attemptEndedLocked(now)
-	if kind != noLoss && !r.verdict.saveLater {
+// endAttemptLocked does what the end of an attempt means for the drain, and for a task with options.
+// For a plain task takeMu is enough.
+func (r *runner) endAttemptLocked(now time.Duration) {
+	kind := r.tellDrainLocked(now)
+	if kind != noLoss && !r.afterwards.saveLater {
 		r.tracker.recordLossLocked(kind, r.task.ticket.failure(r.err))
 	}
 	if r.options != nil {
-		r.pool.endAttempt(r, kind, now)
+		r.pool.deferred.endAttemptLocked(r, kind, now)
 	}
 }
 
@@ -179,9 +179,9 @@ func (r *runner) logFailure(panicked bool) {
 		return
 	}
 	p := r.pool
-	isBatch := r.options != nil && r.options.promised
+	isBatch := r.options != nil && r.options.isBatch
 	seesErrors := func(h Hooks) bool { return h.AfterExecute != nil }
-	if !panicked && !isBatch && p.tracker.drain.host.Report == nil && slices.ContainsFunc(p.opts.hooks, seesErrors) {
+	if !panicked && !isBatch && p.tracker.drain.app.Report == nil && slices.ContainsFunc(p.opts.hooks, seesErrors) {
 		return
 	}
 	defer func() { _ = recover() }() // r.err's methods are user code, and may panic too
@@ -209,3 +209,57 @@ func (r *runner) endedByDrain() bool {
 	defer r.pool.takeMu.Unlock()
 	return r.longLived
 }
+
+// runInlineAndUnlock runs e on the calling goroutine, in place of a worker.  A task that was not accepted, as
+// under CallerRuns, does not count as completed.
+func (p *Pool) runInlineAndUnlock(e *entry, accepted bool) {
+	r := &runner{pool: p, task: *e}
+	p.tracker.addLocked(&r.activity, "", e)
+	r.applyOptionsLocked()
+	r.startClockLocked(p.ifTimedLocked(p.stamp()))
+	p.workInProgress++
+	if accepted {
+		p.inline++
+	}
+	p.unlock()
+
+	goroutines := &p.tracker.drain.goroutines
+	goroutines.bind(&r.activity)
+	if outer := r.outer; outer != nil { // it runs inside another task, and goes by that one's name
+		p.takeMu.Lock()
+		r.name = outer.name
+		if outer.tracker == r.tracker {
+			r.scope = outer.scope
+		}
+		p.takeMu.Unlock()
+	}
+
+	defer r.endInline(accepted) // also after runtime.Goexit
+	defer r.recoverTask()
+	r.call(r.newContext())
+}
+
+func (r *runner) endInline(accepted bool) {
+	p, ticket := r.pool, r.ticketToFinish()
+	p.tracker.drain.goroutines.unbind(&r.activity)
+	now := p.stamp()
+	p.lock()
+	if accepted {
+		p.inline--
+		p.ended.record(r, now)
+	} else {
+		p.ended.callerRan++
+	}
+	r.endAttemptLocked(now)
+	r.task = entry{}
+	p.tracker.removeLocked(&r.activity)
+	p.unlock()
+	if ticket != nil {
+		ticket.finish(r.err)
+	}
+	p.endWork()
+}
+
+// calledByWorker reports whether the calling goroutine is one of the pool's
+// workers. It costs microseconds.
+func (p *Pool) calledByWorker() bool { return p.tracker.drain.goroutines.current().isWorkerOf(p) }

@@ -61,16 +61,16 @@ func (a poolSeam) Room() (tasks, workers int) {
 		return 0, 0
 	}
 	lacking := max(0, min(p.limit, math.MaxInt32)-len(p.workers))
-	tasks = max(0, p.queueRoom()) + lacking
+	tasks = max(0, p.queueRoomLocked()) + lacking
 	if p.deferred.room() > 0 {
-		tasks = max(0, p.queueRoom()+lacking)
+		tasks = max(0, p.queueRoomLocked()+lacking)
 	}
 	return tasks, min(tasks, p.idleWorkersLocked())
 }
 
 func (a poolSeam) Catalog() *catalog.Catalog { return &a.p.tracker.drain.catalog }
 func (a poolSeam) Stopping() context.Context { return a.p.tracker.draining }
-func (a poolSeam) Log(f seam.Failure)        { a.p.failures.writeUnlimited(a.p.tracker.drain.host.Report, f) }
+func (a poolSeam) Log(f seam.Failure)        { a.p.failures.writeUnlimited(a.p.tracker.drain.app.Report, f) }
 func (a poolSeam) OnRemove(leave func()) (func(), bool) {
 	return a.p.removal.addDependent(&a.p.tracker, leave)
 }
@@ -90,7 +90,7 @@ func (a poolSeam) Limit() int {
 func (a poolSeam) Sizing() seam.Sizing {
 	a.p.takeMu.Lock()
 	defer a.p.takeMu.Unlock()
-	return a.p.sizing()
+	return a.p.adaptive.sizingLocked()
 }
 
 func (a poolSeam) NewLane(terms seam.LaneTerms) (seam.Lane, error) { return newLane(a.p, terms) }
@@ -98,21 +98,21 @@ func (a poolSeam) NewLane(terms seam.LaneTerms) (seam.Lane, error) { return newL
 // registrySeam implements [seam.Registry].
 type registrySeam struct{ r *Registry }
 
-func (a registrySeam) App() seam.App                { return a.r.drain.host }
-func (a registrySeam) SetApp(app seam.App)          { a.r.drain.host = app }
+func (a registrySeam) App() seam.App                { return a.r.drain.app }
+func (a registrySeam) SetApp(app seam.App)          { a.r.drain.app = app }
 func (a registrySeam) KeepPool(name, reason string) { a.r.keepPool(name, reason) }
-func (a registrySeam) Report(f seam.Failure)        { a.r.failures.write(a.r.drain.host.Report, f) }
+func (a registrySeam) Report(f seam.Failure)        { a.r.failures.write(a.r.drain.app.Report, f) }
 func (a registrySeam) Stopping() context.Context    { return a.r.stopping }
 func (a registrySeam) Catalog() *catalog.Catalog    { return &a.r.drain.catalog }
 func (a registrySeam) EnterHook(h seam.Hook) func() { return a.r.drain.enterHook(h) }
 func (a registrySeam) BeginStop(cutoff time.Time)   { a.r.beginAppStop(cutoff) }
 func (a registrySeam) LimitDelays(d time.Duration)  { a.r.drain.longestDelay.Store(int64(d)) }
-func (a registrySeam) TasksEnded() uint64           { return a.r.drain.app.Load().tasksEnded.Load() }
-func (a registrySeam) Shed() map[string]int         { return a.r.drain.app.Load().shedSoFar() }
+func (a registrySeam) TasksEnded() uint64           { return a.r.drain.stop.Load().tasksEnded.Load() }
+func (a registrySeam) Shed() map[string]int         { return a.r.drain.stop.Load().shedSoFar() }
 func (a registrySeam) Adopt(p seam.Pool) error      { return a.r.adopt(p.(poolSeam).p) }
 
 func (a registrySeam) Cutoff() (time.Time, bool) {
-	if app := a.r.drain.app.Load(); app != nil {
+	if app := a.r.drain.stop.Load(); app != nil {
 		return app.cutoff, true
 	}
 	return time.Time{}, false

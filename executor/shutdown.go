@@ -51,8 +51,8 @@ func (p *Pool) Close(ctx context.Context) error {
 // tasks: see [Pool.Close].
 func (p *Pool) Shutdown() {
 	p.lock()
-	p.advance(Shutdown)
-	p.fitAllToStop()
+	p.advanceLocked(Shutdown)
+	p.deferred.fitAllToStopLocked()
 	p.unlock()
 	p.tracker.endLoops()
 	p.tryTerminate()
@@ -65,31 +65,31 @@ func (p *Pool) Shutdown() {
 func (p *Pool) ShutdownNow() (dropped int) {
 	d := p.stopNow()
 	d.announce()
-	p.awaitSavesOfShutdownNow()
+	p.deferred.awaitSavesOfShutdownNow()
 	return len(d.tasks)
 }
 
 // stopNow is the part of a hard stop that runs no user code. The caller must announce
 // the result.
-func (p *Pool) stopNow() drop {
+func (p *Pool) stopNow() announcement {
 	p.lock()
 	first := p.state < Stop
-	p.advance(Stop)
+	p.advanceLocked(Stop)
 	var tasks []entry
-	for _, t := range slices.Collect(p.allDeferred()) {
-		tasks = append(tasks, p.dropWaiting(&t.entry))
+	for _, t := range slices.Collect(p.deferred.allLocked()) {
+		tasks = append(tasks, p.deferred.dropWaitingLocked(&t.entry))
 	}
-	for e := (entry{}); p.dequeue(&e); tasks = append(tasks, e) {
+	for e := (entry{}); p.dequeueLocked(&e); tasks = append(tasks, e) {
 		p.ended.dropped++
 		if t := e.options(); t != nil {
-			p.release(t, 0)
+			p.deferred.releaseLocked(t, 0)
 		}
 	}
-	p.sortByAcceptance(tasks)
+	p.deferred.sortByAcceptanceLocked(tasks)
 	if first {
 		p.tracker.recordHardStopLocked()
 	}
-	d := p.beginDrop(ErrStopped, tasks)
+	d := p.deferred.beginDropLocked(ErrStopped, tasks)
 	p.unlock()
 
 	p.tracker.cancelTasks()
@@ -107,19 +107,18 @@ func (p *Pool) AwaitTermination(ctx context.Context) error {
 	return awaitSignal(ctx, p.terminated)
 }
 
-// advance moves to Shutdown or Stop, and wakes all who must notice. The caller
-// holds both locks.
-func (p *Pool) advance(to State) {
+// advanceLocked moves to Shutdown or Stop, and wakes all who must notice.
+func (p *Pool) advanceLocked(to State) {
 	p.state = max(p.state, to)
 	p.parked.wakeAll()
 	p.blocked.wakeAll()
 }
 
-// unref ends something that was counted in terminationRefs.
-func (p *Pool) unref() {
+// endWork ends something that was counted in workInProgress.
+func (p *Pool) endWork() {
 	p.takeMu.Lock()
-	p.terminationRefs--
-	last := p.terminationRefs == 0 && p.state != Running
+	p.workInProgress--
+	last := p.workInProgress == 0 && p.state != Running
 	p.takeMu.Unlock()
 	if last {
 		p.tryTerminate()
@@ -130,10 +129,10 @@ func (p *Pool) unref() {
 // and nothing is left.
 func (p *Pool) tryTerminate() {
 	p.lock()
-	ours := p.terminationRefs == 0 && p.deferred.count == 0 && (p.state == Shutdown || p.state == Stop)
+	ours := p.workInProgress == 0 && p.deferred.count == 0 && (p.state == Shutdown || p.state == Stop)
 	if ours {
 		p.state = Tidying
-		p.timer.stop()
+		p.deferred.timer.stop()
 		p.adaptive.stop()
 	}
 	p.unlock()
@@ -149,8 +148,11 @@ func (p *Pool) tryTerminate() {
 	}()
 	for _, h := range p.opts.hooks {
 		if h.Terminated != nil {
-			p.tidier.Store(goid.Current())
+			p.terminatingGoroutine.Store(goid.Current())
 			p.callHook("Terminated", "", h.Terminated)
 		}
 	}
 }
+
+// isStoppingLocked reports whether any kind of stop has begun. takeMu is enough.
+func (p *Pool) isStoppingLocked() bool { return p.state != Running || p.tracker.stopping.Load() }

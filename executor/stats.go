@@ -2,6 +2,7 @@ package executor
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -55,7 +56,7 @@ func (p *Pool) Stats() Stats {
 	p.lock()
 	defer p.unlock()
 	d := &p.deferred
-	active, queued := p.inFlight()
+	active, queued := p.inFlightLocked()
 	s := Stats{
 		State:           p.state,
 		PoolSize:        len(p.workers),
@@ -68,7 +69,7 @@ func (p *Pool) Stats() Stats {
 		BehindKeys:      d.keys.behind,
 		InBackoff:       d.inBackoff,
 		Delayed:         d.bounded() - d.keys.behind - d.inBackoff,
-		Batches:         d.promised,
+		Batches:         d.batches,
 		Evicted:         p.ended.evicted,
 		CallerRan:       p.ended.callerRan,
 		Retried:         p.ended.retried,
@@ -88,11 +89,10 @@ func (p *Pool) Stats() Stats {
 	return s
 }
 
-// inFlight counts the accepted tasks that have a worker, or one coming for them,
-// and those that do not. The caller holds both locks.
-func (p *Pool) inFlight() (active, queued int) {
-	queued = max(0, p.backlog())
-	return p.busy + p.inline + p.queued() - queued, queued + p.deferred.count
+// inFlightLocked counts the accepted tasks that have a worker, or one coming for them, and those that do not.
+func (p *Pool) inFlightLocked() (active, queued int) {
+	queued = max(0, p.backlogLocked())
+	return p.busy + p.inline + p.queuedLocked() - queued, queued + p.deferred.count
 }
 
 // endings counts the tasks that are over. takeMu guards it.
@@ -120,7 +120,7 @@ func (r *results) add(err error) {
 
 // record counts an attempt of an accepted task.
 func (e *endings) record(r *runner, now time.Duration) {
-	if !r.verdict.retry {
+	if !r.afterwards.retry {
 		e.completed.add(r.err)
 	}
 	if r.started != 0 && now != 0 {
@@ -174,4 +174,33 @@ func (p *Pool) Workers() []Worker {
 		return cmp.Or(cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
 	})
 	return all
+}
+
+// A Histogram is a snapshot of durations, counted in ten buckets a decade from
+// 1 µs to 1000 s. The zero value is empty.
+type Histogram histogram.Histogram
+
+// Count returns the number of durations.
+func (h Histogram) Count() uint64 { return (*histogram.Histogram)(&h).Count() }
+
+// SumSeconds returns their total, which can exceed what a Duration holds.
+func (h Histogram) SumSeconds() float64 { return (*histogram.Histogram)(&h).SumSeconds() }
+
+// Mean returns their average, or 0 if there are none.
+func (h Histogram) Mean() time.Duration { return (*histogram.Histogram)(&h).Mean() }
+
+// Max returns the longest, or 0 if there are none.
+func (h Histogram) Max() time.Duration { return (*histogram.Histogram)(&h).Max() }
+
+// Quantile estimates the duration that the share q of them do not exceed: 0.99
+// gives the 99th percentile. The estimate is in the same bucket as the true
+// value, so from 1 µs up it is off by a third at most.
+func (h Histogram) Quantile(q float64) time.Duration {
+	return (*histogram.Histogram)(&h).Quantile(q)
+}
+
+// Buckets yields each bucket's upper bound, ascending, with the number of
+// durations that do not exceed it.
+func (h Histogram) Buckets() iter.Seq2[time.Duration, uint64] {
+	return (*histogram.Histogram)(&h).Buckets()
 }

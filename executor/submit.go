@@ -51,14 +51,14 @@ func (p *Pool) submit(ctx context.Context, e *entry, usePolicy bool) error {
 		return p.submitSlowly(ctx, e, usePolicy)
 	}
 	p.credit--
-	p.countAccepted(e)
+	p.countAcceptedLocked(e)
 	p.queue.push(e)
 	p.putMu.Unlock()
 
 	// A worker sets needWake and then checks the queue, so one of us sees the other.
 	if p.needWake.Load() {
 		p.takeMu.Lock()
-		p.wakeWorker()
+		p.wakeWorkerLocked()
 		p.takeMu.Unlock()
 	}
 	return nil
@@ -100,7 +100,7 @@ func (p *Pool) admitOrReject(a *admission, e *entry, usePolicy bool) (err error)
 
 func (p *Pool) admitAndUnlock(a *admission, e *entry, usePolicy bool) error {
 	size := len(p.workers)
-	why := p.admit(e)
+	why := p.admitLocked(e)
 	if why == noObstacle {
 		grew := len(p.workers) > max(size, p.cfg.CorePoolSize, pacedSize)
 		yield := p.blocked.countPass()
@@ -114,7 +114,7 @@ func (p *Pool) admitAndUnlock(a *admission, e *entry, usePolicy bool) error {
 	}
 
 	policy := p.cfg.Rejection
-	if !usePolicy || p.neverFits(e) || policy == CallerRuns && !e.options().submitterMayRun() {
+	if !usePolicy || p.neverFitsLocked(e) || policy == CallerRuns && !e.options().submitterMayRun() {
 		policy = Abort
 	} else if e.flags&groupItem != 0 {
 		policy = Block
@@ -125,17 +125,37 @@ func (p *Pool) admitAndUnlock(a *admission, e *entry, usePolicy bool) error {
 		return p.block(a, e)
 	case CallerRuns:
 		p.rejected++
-		p.runInline(e, false)
+		p.runInlineAndUnlock(e, false)
 	case Discard:
-		p.discardAndUnlock(e)
+		p.deferred.discardAndUnlock(e)
 	case DiscardOldest:
-		p.replaceOldest(e, why)
+		p.deferred.replaceOldestAndUnlock(e, why)
 	default:
 		p.rejected++
-		err := p.refusal(why)
+		err := p.refusalLocked(why)
 		p.unlock()
 		a.aborted = true
 		return err
 	}
 	return nil
+}
+
+// ExecuteWith is [Pool.Execute] with options. If they are impossible, it returns an
+// error and the task is not accepted.
+func (p *Pool) ExecuteWith(ctx context.Context, opts TaskOptions, task Task) error {
+	if p == nil || ctx == nil || task == nil {
+		return badSubmission(ctx, p)
+	}
+	if err := opts.check(p); err != nil {
+		return poolError(p.name, err)
+	}
+	t := new(optionTask)
+	t.init(p, &opts, nil)
+	t.entry.task = task
+	return p.submitWithOptions(ctx, t, true)
+}
+
+func (p *Pool) submitWithOptions(ctx context.Context, t *optionTask, usePolicy bool) error {
+	t.entry.values, t.entry.queuedAt = valuesOf(ctx), p.queueStamp()
+	return p.submitSlowly(ctx, &t.entry, usePolicy)
 }

@@ -32,8 +32,8 @@ func (t *ticket) finish(err error) {
 	}
 }
 
-// waitingEntry returns the task's entry if it is queued or deferred, or nil. The caller holds takeMu.
-func (t *ticket) waitingEntry() *entry {
+// waitingEntryLocked returns the task's entry if it is queued or deferred, or nil. takeMu is enough.
+func (t *ticket) waitingEntryLocked() *entry {
 	if o := t.options; t.slot == nil && o != nil && (o.state == deferred || o.state == ready) {
 		return &o.entry
 	}
@@ -44,12 +44,12 @@ func (t *ticket) waitingEntry() *entry {
 func (t *ticket) Withdraw(reason error) bool {
 	p := t.pool
 	p.lock()
-	at := t.waitingEntry()
+	at := t.waitingEntryLocked()
 	if at == nil {
 		p.unlock()
 		return false
 	}
-	p.dropAndUnlock(reason, p.dropWaiting(at))
+	p.deferred.dropAndUnlock(reason, p.deferred.dropWaitingLocked(at))
 	return true
 }
 
@@ -71,12 +71,12 @@ func (t *ticket) runIfWorker(ctx context.Context) error {
 func (t *ticket) runPlainIfWorker() {
 	// Finding out which goroutine this is takes microseconds, and a free worker
 	// usually has the task sooner.
-	outlook := t.outlook()
-	if outlook == workerComing {
+	prospect := t.prospect()
+	if prospect == workerComing {
 		runtime.Gosched()
-		outlook = t.outlook()
+		prospect = t.prospect()
 	}
-	if outlook != needsNoHelp && t.pool.calledByWorker() {
+	if prospect != needsNoHelp && t.pool.calledByWorker() {
 		t.runHereIfStranded()
 	}
 }
@@ -87,7 +87,7 @@ func (t *ticket) runHereIfStranded() bool {
 	p := t.pool
 	// Leave the task to a free worker, so that tasks run side by side. That worker
 	// may be dismissed instead, so see it arrive.
-	for t.outlook() == workerComing {
+	for t.prospect() == workerComing {
 		runtime.Gosched()
 	}
 
@@ -96,29 +96,133 @@ func (t *ticket) runHereIfStranded() bool {
 		p.unlock()
 		return false
 	}
-	e := p.unqueue(t.slot)
-	p.runInline(&e, true)
+	e := p.unqueueLocked(t.slot)
+	p.runInlineAndUnlock(&e, true)
 	return true
 }
 
-// An outlook says whether a task will get a worker.
-type outlook int
+// A prospect says whether a task will get a worker.
+type prospect int
 
 const (
-	needsNoHelp  outlook = iota // it has left the queue, or no task is running that could wait for it
-	workerComing                // a free worker is on its way to the queue
-	noFreeWorker                // it may have to wait for a running task to end
+	needsNoHelp  prospect = iota // it has left the queue, or no task is running that could wait for it
+	workerComing                 // a free worker is on its way to the queue
+	noFreeWorker                 // it may have to wait for a running task to end
 )
 
-func (t *ticket) outlook() outlook {
+func (t *ticket) prospect() prospect {
 	p := t.pool
 	p.takeMu.Lock()
 	defer p.takeMu.Unlock()
 	switch {
 	case t.slot == nil || p.busy == 0:
 		return needsNoHelp
-	case p.backlog() > 0:
+	case p.backlogLocked() > 0:
 		return noFreeWorker
 	}
 	return workerComing
+}
+
+// A helper is a worker that waits for a task with options. That task may need this very
+// worker, so the helper runs it, and those ahead of it on its key, as they become ready.
+//
+// A helpTopic is what a helper sleeps on: the task's line, or the task if it has none.
+type helpTopic struct {
+	line *keyLine
+	task *optionTask
+}
+
+func (t *optionTask) helpTopic() helpTopic {
+	if t.line != nil {
+		return helpTopic{line: t.line}
+	}
+	return helpTopic{task: t}
+}
+
+// nextChangeLocked returns a channel that is closed when a task of the topic becomes ready or is done. takeMu
+// is enough.
+func (d *deferredTasks) nextChangeLocked(topic helpTopic) <-chan struct{} {
+	if d.helpers[topic] == nil {
+		put(&d.helpers, topic, make(chan struct{}))
+	}
+	return d.helpers[topic]
+}
+
+// wakeHelpersLocked is for a task that has become ready or done. takeMu is enough.
+func (d *deferredTasks) wakeHelpersLocked(t *optionTask) {
+	if len(d.helpers) == 0 {
+		return
+	}
+	if changed := d.helpers[t.helpTopic()]; changed != nil {
+		close(changed)
+		delete(d.helpers, t.helpTopic())
+	}
+}
+
+// helpIfWorker returns once t is done or ctx has ended, or at once if the caller is not
+// one of the pool's workers. It returns an error if t cannot start until the caller's own
+// task has ended.
+func (t *optionTask) helpIfWorker(ctx context.Context) error {
+	p := t.pool
+	p.takeMu.Lock()
+	needless := t.state == done || p.busy == 0 || t.line == nil && !t.hasTurn // the last: it has not been accepted
+	p.takeMu.Unlock()
+	if needless || !p.calledByWorker() {
+		return nil
+	}
+	if p.callerRuns(func(own *optionTask) bool { return own.helpTopic() == t.helpTopic() }) {
+		return poolError(p.name, errOwnKey)
+	}
+	t.help(ctx)
+	return nil
+}
+
+// help is for one of the pool's workers, and returns once t is done or ctx has ended.
+func (t *optionTask) help(ctx context.Context) {
+	for ctx.Err() == nil && t.helpOnce(ctx) {
+	}
+}
+
+// helpOnce runs one attempt, or waits until there may be one to run. It returns false once
+// t is done.
+func (t *optionTask) helpOnce(ctx context.Context) bool {
+	p := t.pool
+	p.lock()
+	switch {
+	case t.state == done:
+		p.unlock()
+		return false
+	case t.state == ready:
+		p.helpAndUnlock(t)
+	case !t.hasTurn && t.line.firstReady() != nil:
+		p.helpAndUnlock(t.line.firstReady())
+	default:
+		changed := p.deferred.nextChangeLocked(t.helpTopic())
+		p.unlock()
+		_ = awaitSignal(ctx, changed)
+	}
+	return true
+}
+
+// helpAndUnlock runs an attempt of a ready task on the calling worker. If a free worker is coming for the task
+// it only yields, and the caller must look again, since that worker may yet be dismissed.
+func (p *Pool) helpAndUnlock(t *optionTask) {
+	if p.backlogLocked() <= 0 {
+		p.unlock()
+		runtime.Gosched()
+		return
+	}
+	e := p.deferred.takeOutLocked(t)
+	p.runInlineAndUnlock(&e, true)
+}
+
+// callerRuns reports whether the calling goroutine is inside a task with options that
+// matches. It costs microseconds.
+func (p *Pool) callerRuns(match func(*optionTask) bool) bool {
+	for a := p.tracker.drain.goroutines.current(); a != nil; a = a.outer {
+		if a.options != nil && match(a.options) {
+			return true
+		}
+	}
+	return false
 }

@@ -59,7 +59,7 @@ func (w *worker) work(afterGoexit bool) {
 			go w.work(true)
 			return
 		}
-		p.unref()
+		p.endWork()
 	}()
 
 	hasTask := w.running && !afterGoexit || w.next()
@@ -100,15 +100,15 @@ func (w *worker) next() bool {
 	p.takeMu.Lock()
 	p.ended.record(&w.runner, now)
 	if hadOptions || p.tracker.stopping.Load() {
-		w.settleLocked(now)
+		w.endAttemptLocked(now)
 	}
 	if p.adaptive != nil {
-		p.sampleTask(w, now)
+		p.adaptive.sampleTaskLocked(w, now)
 	}
-	w.end()
+	w.endLocked()
 	p.busy--
 	p.blocked.wakeFirst()
-	found := w.claim(now)
+	found := w.claimLocked(now)
 	if hadOptions {
 		p.unlock()
 	} else {
@@ -129,34 +129,33 @@ func (w *worker) next() bool {
 	return w.awaitTask()
 }
 
-// claim starts the next queued task, if there is one and the pool is within its
-// limit. The caller holds takeMu.
-func (w *worker) claim(now time.Duration) bool {
+// claimLocked starts the next queued task, if there is one and the pool is within its limit. takeMu is enough.
+func (w *worker) claimLocked(now time.Duration) bool {
 	p := w.pool
-	found := len(p.workers) <= p.limit && p.dequeue(&w.task)
+	found := len(p.workers) <= p.limit && p.dequeueLocked(&w.task)
 	if found {
-		w.start(now)
+		w.startLocked(now)
 	} else {
 		w.task = entry{}
 	}
 	return found
 }
 
-// start makes w.task the worker's running task. The caller holds takeMu.
-func (w *worker) start(now time.Duration) {
+// startLocked makes w.task the worker's running task. takeMu is enough.
+func (w *worker) startLocked(now time.Duration) {
 	w.pool.busy++
 	if w.pool.adaptive != nil {
-		now = w.pool.watchTask(w, now)
+		now = w.pool.adaptive.watchTaskLocked(w, now)
 	}
 	if w.task.values == nil && w.task.ticket == nil && w.pool.opts.tracer == nil {
 		w.bare = w.contexts.next(&w.activity)
 	}
-	w.begin(&w.task)
-	// applyOptions checks this too, but is too large to inline. A plain task skips the call.
+	w.beginLocked(&w.task)
+	// applyOptionsLocked checks this too, but is too large to inline. A plain task skips the call.
 	if w.task.ticket != nil || w.task.owner != 0 || w.pool.cfg.TaskTimeout > 0 {
-		w.applyOptions()
+		w.applyOptionsLocked()
 	}
-	w.startClock(now)
+	w.startClockLocked(now)
 }
 
 // awaitTask parks until it has claimed a task, or returns false once the worker
@@ -169,13 +168,13 @@ func (w *worker) awaitTask() bool {
 		if p.parked.waking == w {
 			p.parked.waking = nil
 		}
-		if w.claim(p.ifTimed(now)) {
-			p.wakeWorker()
+		if w.claimLocked(p.ifTimedLocked(now)) {
+			p.wakeWorkerLocked()
 			p.tracker.publishLocked()
 			p.takeMu.Unlock()
 			return true
 		}
-		if p.shouldLeave() {
+		if p.shouldLeaveLocked() {
 			p.takeMu.Unlock()
 			if w.tryLeave() {
 				return false
@@ -185,8 +184,8 @@ func (w *worker) awaitTask() bool {
 
 		w.idleSince = now
 		p.parked.stack = append(p.parked.stack, w)
-		p.setKeepAliveTimer(now)
-		p.wakeWorker() // may wake w itself, if a task came before needWake was set
+		p.setKeepAliveTimerLocked(now)
+		p.wakeWorkerLocked() // may wake w itself, if a task came before needWake was set
 		p.takeMu.Unlock()
 		if !<-w.wake {
 			return false
@@ -194,17 +193,17 @@ func (w *worker) awaitTask() bool {
 	}
 }
 
-// wakeWorker wakes the worker that parked last, if a task is queued and no other
-// is waking; that worker calls it in turn. It also keeps needWake current, so
-// whatever changes the parked workers calls it. The caller holds takeMu.
-func (p *Pool) wakeWorker() {
+// wakeWorkerLocked wakes the worker that parked last, if a task is queued and no other is waking; that worker
+// calls it in turn. It also keeps needWake current, so whatever changes the parked workers calls it. takeMu is
+// enough.
+func (p *Pool) wakeWorkerLocked() {
 	k := &p.parked
 	canWake := k.waking == nil && len(k.stack) > 0
 	if p.needWake.Load() != canWake {
 		p.needWake.Store(canWake)
 	}
 	// A submitter pushes and then checks needWake, so one of us sees the other.
-	if !canWake || p.queued() == 0 {
+	if !canWake || p.queuedLocked() == 0 {
 		return
 	}
 	last := len(k.stack) - 1

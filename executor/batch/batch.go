@@ -12,7 +12,7 @@ import (
 // A batch is one task of the pool. It implements [seam.Work].
 type batch[T any] struct {
 	batcher *Batcher[T]
-	task    seam.Promised
+	task    seam.Batch
 
 	// Guarded by the batcher's mu until sealed is set.
 	items     []T

@@ -96,7 +96,7 @@ func (c *Command) admit(ctx context.Context, k *call, now time.Duration) bool {
 	}
 	k.epoch, k.probe = c.breaker.epoch, c.breaker.state == HalfOpen
 	if c.pool == nil && c.inFlight >= s.MaxConcurrent {
-		k.record(rejected, rejected, s.errFull, now)
+		k.recordLocked(rejected, rejected, s.errFull, now)
 		return false
 	}
 	c.inFlight++
@@ -104,9 +104,8 @@ func (c *Command) admit(ctx context.Context, k *call, now time.Duration) bool {
 	return true
 }
 
-// record gives the call the outcome o, and tells the breaker of judged. The caller
-// holds Command.mu.
-func (k *call) record(o, judged outcome, err error, now time.Duration) {
+// recordLocked gives the call the outcome o, and tells the breaker of judged.
+func (k *call) recordLocked(o, judged outcome, err error, now time.Duration) {
 	c := k.ctx.cmd
 	k.outcome, k.err = o, err
 	c.deadlines.remove(k)
@@ -147,7 +146,7 @@ func (k *call) decide(o outcome, err error, finished bool) {
 	}
 	first := k.outcome == pending
 	if first {
-		k.record(o, judged, err, now)
+		k.recordLocked(o, judged, err, now)
 	}
 	c.mu.Unlock()
 

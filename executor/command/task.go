@@ -20,7 +20,7 @@ type task[T any] struct {
 	// once the call has succeeded.
 	run     func(context.Context) (T, error)
 	value   T
-	verdict outcome // pending if run never started
+	result  outcome // pending if run never started
 	failure error
 }
 
@@ -51,12 +51,12 @@ func (t *task[T]) withdraw() {
 // Run implements [seam.Work]. The pool recovers and logs a panic.
 func (t *task[T]) Run(ctx context.Context) error {
 	t.left.Store(true)
-	t.ctx.parent, t.verdict = ctx, panicked
+	t.ctx.parent, t.result = ctx, panicked
 	err := t.ctx.Err() // a call that ended in the queue is not worth starting
 	if err == nil {
 		t.value, err = t.run(&t.ctx)
 	}
-	t.verdict, t.failure = t.judge(err)
+	t.result, t.failure = t.judge(err)
 	return err
 }
 
@@ -66,10 +66,10 @@ func (t *task[T]) Finish(err error) {
 	t.left.Store(true)
 	t.run = nil
 	switch {
-	case t.verdict == panicked:
+	case t.result == panicked:
 		t.finish(panicked, err)
-	case t.verdict != pending:
-		t.finish(t.verdict, t.failure)
+	case t.result != pending:
+		t.finish(t.result, t.failure)
 	case errors.Is(err, executor.ErrSaturated):
 		t.finish(rejected, err)
 	case errors.Is(err, executor.ErrDiscarded): // evicted by another user of the pool

@@ -96,7 +96,7 @@ func (j *Job) init(pools *executor.Registry, cfg Config, opts []Option) error {
 	if j.pool = pool.Seam(); j.pool.Stopping().Err() != nil {
 		return executor.ErrShutdown
 	}
-	j.setSettings(s)
+	j.setSettingsLocked(s)
 
 	j.mu.Lock() // the catalog makes j visible to other goroutines
 	defer j.mu.Unlock()
@@ -130,9 +130,9 @@ func findPool(pools *executor.Registry, name string) (*executor.Pool, error) {
 	return nil, err
 }
 
-// setSettings stores s. A zone's table takes kilobytes, so the jobs of a registry share
-// one copy of each. The caller holds mu, unless the job is new.
-func (j *Job) setSettings(s *settings) {
+// setSettingsLocked stores s. A zone's table takes kilobytes, so the jobs of a registry share one copy of
+// each. A new job needs no lock.
+func (j *Job) setSettingsLocked(s *settings) {
 	s.zone, _ = catalog.Add(j.pool.Catalog(), catalog.Zones, s.Zone, s.zone)
 	j.settings = s
 }
@@ -158,7 +158,7 @@ func (j *Job) Start() {
 	defer j.mu.Unlock()
 	if !j.started {
 		j.started = true
-		j.replan()
+		j.replanLocked()
 	}
 }
 
@@ -175,16 +175,16 @@ func (j *Job) Stop() {
 	j.halt()
 }
 
-// ended reports whether the job will begin no more runs. The caller holds mu.
-func (j *Job) ended() bool { return j.stopped || j.pool.Stopping().Err() != nil }
+// endedLocked reports whether the job will begin no more runs.
+func (j *Job) endedLocked() bool { return j.stopped || j.pool.Stopping().Err() != nil }
 
-// active reports whether the job's times come. The caller holds mu.
-func (j *Job) active() bool { return j.started && !j.settings.Paused && !j.ended() }
+// activeLocked reports whether the job's times come.
+func (j *Job) activeLocked() bool { return j.started && !j.settings.Paused && !j.endedLocked() }
 
 // halt tidies up after the job has ended. Nothing depends on how soon it is called.
 func (j *Job) halt() {
 	j.mu.Lock()
-	j.replan()
+	j.replanLocked()
 	r := j.run
 	j.mu.Unlock()
 	if r != nil {
@@ -216,12 +216,12 @@ func (j *Job) newManualRun() (*run, error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	switch {
-	case j.ended():
+	case j.endedLocked():
 		return nil, refusal{"it has been stopped", executor.ErrShutdown}
 	case j.run != nil:
 		return nil, refusal{"its previous run has not ended", executor.ErrSaturated}
 	}
-	return j.newRun(time.Time{}), nil
+	return j.newRunLocked(time.Time{}), nil
 }
 
 // A refusal matches one of the pool's errors, whose own text would blame the pool.
@@ -256,26 +256,25 @@ func (j *Job) Reconfigure(edit func(*Config)) error {
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.setSettings(s)
+	j.setSettingsLocked(s)
 	if cfg.Paused != old.Paused || !cfg.sameTiming(old) {
-		j.replan()
+		j.replanLocked()
 	}
 	return nil
 }
 
-// replan forgets the planned time and, if the job is active, plans its first. The caller
-// holds mu.
-func (j *Job) replan() {
+// replanLocked forgets the planned time and, if the job is active, plans its first.
+func (j *Job) replanLocked() {
 	now := time.Now()
 	j.plan, j.history.unservedSince = plan{}, time.Time{}
-	if j.active() {
+	if j.activeLocked() {
 		j.plan.begin(j.settings, now)
 	}
-	j.setTimer(now)
+	j.setTimerLocked(now)
 }
 
-// setTimer makes the timer agree with the plan. The caller holds mu.
-func (j *Job) setTimer(now time.Time) {
+// setTimerLocked makes the timer agree with the plan.
+func (j *Job) setTimerLocked(now time.Time) {
 	switch {
 	case j.plan.next.IsZero():
 		if j.timer != nil {
@@ -299,18 +298,18 @@ func (j *Job) wake() {
 func (j *Job) newDueRun() *run {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if !j.active() {
+	if !j.activeLocked() {
 		return nil
 	}
 	now := time.Now()
 	due, came := j.plan.advance(j.settings, now)
-	j.setTimer(now)
+	j.setTimerLocked(now)
 	if !came {
 		return nil
 	}
 	if j.run != nil {
-		j.recordSkip(due, SkippedBusy)
+		j.recordSkipLocked(due, SkippedBusy)
 		return nil
 	}
-	return j.newRun(due)
+	return j.newRunLocked(due)
 }

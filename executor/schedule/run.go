@@ -31,8 +31,8 @@ type run struct {
 	failure          *RunError
 }
 
-// newRun makes the job busy. The caller holds mu, and must then offer the run.
-func (j *Job) newRun(due time.Time) *run {
+// newRunLocked makes the job busy. The caller must then offer the run.
+func (j *Job) newRunLocked(due time.Time) *run {
 	j.run = &run{job: j, due: due, timeout: j.settings.Timeout}
 	return j.run
 }
@@ -49,7 +49,7 @@ func (r *run) offer(ctx context.Context) error {
 	}
 	j.mu.Lock()
 	r.ticket = ticket
-	ended := j.ended()
+	ended := j.endedLocked()
 	j.mu.Unlock()
 	if ended { // halt may have come before there was a ticket
 		r.giveUp()
@@ -98,7 +98,7 @@ func (r *run) Run(ctx context.Context) error {
 func (r *run) claim(ctx context.Context) (won bool, err error) {
 	j := r.job
 	j.mu.Lock()
-	ended := j.ended()
+	ended := j.endedLocked()
 	if !ended && j.lock != nil {
 		ctx, r.cancelLock = context.WithCancel(ctx)
 		defer r.cancelLock()
@@ -126,7 +126,7 @@ func (r *run) claim(ctx context.Context) (won bool, err error) {
 func (j *Job) hasEnded() bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	return j.ended()
+	return j.endedLocked()
 }
 
 // guard calls user code, and then failed if that returns an error, panics or calls
@@ -176,14 +176,14 @@ func (r *run) Finish(err error) {
 	case r.lost:
 		j.history.unservedSince, j.history.Failing = time.Time{}, false
 	case r.lockFailed:
-		j.recordSkip(r.due, SkippedLockError)
+		j.recordSkipLocked(r.due, SkippedLockError)
 	case r.scheduled() && (errors.Is(err, executor.ErrSaturated) || errors.Is(err, executor.ErrDiscarded)):
-		j.recordSkip(r.due, SkippedPoolFull)
+		j.recordSkipLocked(r.due, SkippedPoolFull)
 	}
 
 	j.run = nil
-	if j.active() && j.settings.FixedDelay > 0 && j.plan.next.IsZero() {
+	if j.activeLocked() && j.settings.FixedDelay > 0 && j.plan.next.IsZero() {
 		j.plan.next = now.Add(j.settings.FixedDelay)
-		j.setTimer(now)
+		j.setTimerLocked(now)
 	}
 }

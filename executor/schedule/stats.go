@@ -70,8 +70,8 @@ func (h *history) recordRun(r *run, ended time.Time) {
 	}
 }
 
-// recordSkip counts a time that will not be run. The caller holds mu.
-func (j *Job) recordSkip(due time.Time, reason SkipReason) {
+// recordSkipLocked counts a time that will not be run.
+func (j *Job) recordSkipLocked(due time.Time, reason SkipReason) {
 	h := &j.history
 	h.Skipped++
 	h.LastSkip, h.SkipReason = due, reason
@@ -87,9 +87,9 @@ func (j *Job) Stats() Stats {
 	defer j.mu.Unlock()
 	h, r, now := &j.history, j.run, time.Now()
 	stats := h.Stats
-	stats.Started, stats.Stopped = j.started, j.ended()
+	stats.Started, stats.Stopped = j.started, j.endedLocked()
 	stats.Queued, stats.Running = r != nil && r.began.IsZero(), r != nil && !r.began.IsZero()
-	if !j.active() {
+	if !j.activeLocked() {
 		return stats
 	}
 

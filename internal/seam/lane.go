@@ -16,7 +16,7 @@ type LaneTerms struct {
 	Backoff, MaxBackoff time.Duration
 }
 
-// A Lane runs work that has been promised already, such as batches. Its tasks are never
+// A Lane runs one batcher's batches. They hold items that were accepted, and so are never
 // refused for want of room, evicted or expired, and take no room until they can start.
 // Their failures are logged, and Close reports those that come once the pool is stopping.
 //
@@ -34,7 +34,7 @@ type Lane interface {
 	// Add submits work with no values, to start after the delay or, during a stop, once nothing
 	// can add to it. onAbandon may be nil. Add fails with ErrShutdown where a submission
 	// would. It calls no user code, and no method of work.
-	Add(caller Item, work Work, delay time.Duration, onAbandon func(context.Context, error) error) (Promised, error)
+	Add(caller Item, work Work, delay time.Duration, onAbandon func(context.Context, error) error) (Batch, error)
 
 	// AwaitRoom is for a caller that waits for any of the lane's tasks to end, and learns of
 	// that when room is closed. One of the pool's own workers runs such a task itself. It may
@@ -63,8 +63,8 @@ type Item interface {
 	Confirm(refusal error) error
 }
 
-// Promised stands for Work in a Lane.
-type Promised interface {
+// A Batch stands for Work in a Lane.
+type Batch interface {
 	// Join is for a caller that adds to the work. Whatever waits for the caller's follow-up work
 	// then waits for this too. Join reports false if it is too late for that, and fails as Add does.
 	Join(caller Item) (bool, error)

@@ -52,16 +52,16 @@ type currentWork struct {
 	watcher linked.Watcher // to be told of a hard stop; may be nil
 }
 
-// begin records that e has started. The caller holds the tracker's lock.
-func (a *activity) begin(e *entry) {
+// beginLocked records that e has started.
+func (a *activity) beginLocked(e *entry) {
 	a.running, a.owner = true, e.owner
 	a.serial++
 	if a.tracker.stopping.Load() {
-		a.beginDuringStop(e)
+		a.beginDuringStopLocked(e)
 	}
 }
 
-func (a *activity) beginDuringStop(e *entry) {
+func (a *activity) beginDuringStopLocked(e *entry) {
 	t := a.tracker
 	a.unacknowledged = e.flags&unacknowledged != 0
 	t.counts.countRunning(a, +1)
@@ -75,21 +75,21 @@ func (a *activity) beginDuringStop(e *entry) {
 	}
 }
 
-// end records that the work is over. The caller holds the tracker's lock.
-func (a *activity) end() {
+// endLocked records that the work is over.
+func (a *activity) endLocked() {
 	if a.tracker.stopping.Load() {
-		a.endDuringStop()
+		a.endDuringStopLocked()
 	}
 	a.currentWork = currentWork{}
 }
 
-func (a *activity) endDuringStop() {
+func (a *activity) endDuringStopLocked() {
 	a.tracker.counts.countRunning(a, -1)
 	a.tracker.waiters.taskMoved(!a.unacknowledged)
 }
 
-// change calls edit, and keeps the tracker's counts in step. The caller holds the tracker's lock.
-func (a *activity) change(edit func()) {
+// changeLocked calls edit, and keeps the tracker's counts in step.
+func (a *activity) changeLocked(edit func()) {
 	a.tracker.counts.countRunning(a, -1)
 	edit()
 	a.tracker.counts.countRunning(a, +1)
@@ -109,7 +109,7 @@ func (a *activity) raise(flag *bool) (restore func()) {
 	set := func(to bool) (was bool) {
 		a.tracker.mu.Lock()
 		defer a.tracker.mu.Unlock()
-		a.change(func() { was, *flag = *flag, to })
+		a.changeLocked(func() { was, *flag = *flag, to })
 		a.tracker.publishLocked()
 		return was
 	}

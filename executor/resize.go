@@ -49,25 +49,25 @@ func (p *Pool) Reconfigure(edit func(*Config)) error {
 		}
 	}
 	old := p.cfg.Config
-	p.setSettings(s)
+	p.setSettingsLocked(s)
 	if s.MaxQueueWait != old.MaxQueueWait {
-		p.restartMaxWaits()
+		p.deferred.restartMaxWaitsLocked()
 	}
 	if (s.Rejection == DiscardOldest) != (old.Rejection == DiscardOldest) {
-		for _, t := range p.allWaitingWithOptions() {
-			p.indexForEviction(t)
+		for _, t := range p.deferred.allWaitingWithOptionsLocked() {
+			p.deferred.indexForEvictionLocked(t)
 		}
 	}
 	p.blocked.wakeAll() // what keeps them out may have changed
-	p.dismissIdle()
-	p.resizeGroups()
+	p.dismissIdleLocked()
+	p.resizeGroupsLocked()
 	return nil
 }
 
-// setSettings stores s. The caller holds both locks, unless the pool is new.
-func (p *Pool) setSettings(s settings) {
+// setSettingsLocked stores s. A new pool needs no lock.
+func (p *Pool) setSettingsLocked(s settings) {
 	p.cfg = s
-	p.applyAdaptive()
+	p.applyAdaptiveLocked()
 	p.timed.Store(!s.DisableTiming || s.Adaptive)
 	p.stampsQueue.Store(!s.DisableTiming || s.MaxQueueWait > 0)
 }
@@ -78,13 +78,13 @@ func (p *Pool) Prestart() (started int) {
 	p.lock()
 	defer p.unlock()
 	for ; p.state == Running && len(p.workers) < p.cfg.CorePoolSize; started++ {
-		p.spawn(nil)
+		p.spawnLocked(nil)
 	}
 	return started
 }
 
-// spawn starts a worker, with a first task unless that is nil. The caller holds both locks.
-func (p *Pool) spawn(first *entry) {
+// spawnLocked starts a worker, with a first task unless that is nil.
+func (p *Pool) spawnLocked(first *entry) {
 	w := &worker{
 		runner: runner{pool: p, activity: activity{tracker: &p.tracker, name: p.cfg.format.Name(p.spawned), isWorker: true}},
 		wake:   make(chan bool, 1),
@@ -93,10 +93,10 @@ func (p *Pool) spawn(first *entry) {
 	p.workers = append(p.workers, w)
 	p.largest = max(p.largest, len(p.workers))
 	p.spawned++
-	p.terminationRefs++
+	p.workInProgress++
 	if first != nil {
 		w.task = *first
-		w.start(p.ifTimed(first.queuedAt))
+		w.startLocked(p.ifTimedLocked(first.queuedAt))
 	}
 	go w.work(false)
 }
@@ -121,18 +121,17 @@ func (p *Pool) paceGrowth() {
 	}
 }
 
-// shouldLeave reports whether a worker with no task should leave rather than
-// park. The caller holds takeMu.
-func (p *Pool) shouldLeave() bool {
+// shouldLeaveLocked reports whether a worker with no task should leave rather than park. takeMu is enough.
+func (p *Pool) shouldLeaveLocked() bool {
 	if len(p.workers) > p.limit {
 		return true
 	}
-	return (p.state != Running || p.surplus() && p.cfg.KeepAlive == 0) && p.queued() == 0
+	return (p.state != Running || p.idleWorkersExpireLocked() && p.cfg.KeepAlive == 0) && p.queuedLocked() == 0
 }
 
-// surplus reports whether idle workers expire. Workers have no core identity:
-// any may go while there are too many. The caller holds takeMu.
-func (p *Pool) surplus() bool {
+// idleWorkersExpireLocked reports whether idle workers expire. Workers have no core identity: any may go while
+// there are too many. takeMu is enough.
+func (p *Pool) idleWorkersExpireLocked() bool {
 	return len(p.workers) > p.cfg.CorePoolSize || p.cfg.AllowCoreTimeout
 }
 
@@ -142,15 +141,15 @@ func (w *worker) tryLeave() bool {
 	p := w.pool
 	p.lock()
 	defer p.unlock()
-	if !p.shouldLeave() {
+	if !p.shouldLeaveLocked() {
 		return false
 	}
-	p.removeWorker(w)
+	p.removeWorkerLocked(w)
 	return true
 }
 
-// removeWorker forgets a worker that has no task. The caller holds both locks.
-func (p *Pool) removeWorker(w *worker) {
+// removeWorkerLocked forgets a worker that has no task.
+func (p *Pool) removeWorkerLocked(w *worker) {
 	last := len(p.workers) - 1
 	p.workers[w.index] = p.workers[last]
 	p.workers[w.index].index = w.index
@@ -161,29 +160,27 @@ func (p *Pool) removeWorker(w *worker) {
 	}
 }
 
-// dismissIdle ends the parked workers that are over the limit or past their
-// keep-alive. The caller holds both locks.
-func (p *Pool) dismissIdle() {
+// dismissIdleLocked ends the parked workers that are over the limit or past their keep-alive.
+func (p *Pool) dismissIdleLocked() {
 	now := p.now()
 	for len(p.parked.stack) > 0 {
 		w := p.parked.stack[0]
-		expired := p.surplus() && now-w.idleSince >= p.cfg.KeepAlive && p.backlog() < 0
+		expired := p.idleWorkersExpireLocked() && now-w.idleSince >= p.cfg.KeepAlive && p.backlogLocked() < 0
 		if !expired && len(p.workers) <= p.limit {
 			break
 		}
 		p.parked.stack[0] = nil
 		p.parked.stack = p.parked.stack[1:]
-		p.removeWorker(w)
+		p.removeWorkerLocked(w)
 		w.wake <- false
 	}
 	p.parked.timerSet = false
-	p.setKeepAliveTimer(now)
+	p.setKeepAliveTimerLocked(now)
 }
 
-// setKeepAliveTimer sets the timer for the worker that has been parked
-// longest. The caller holds takeMu.
-func (p *Pool) setKeepAliveTimer(now time.Duration) {
-	if p.parked.timerSet || len(p.parked.stack) == 0 || !p.surplus() {
+// setKeepAliveTimerLocked sets the timer for the worker that has been parked longest. takeMu is enough.
+func (p *Pool) setKeepAliveTimerLocked(now time.Duration) {
+	if p.parked.timerSet || len(p.parked.stack) == 0 || !p.idleWorkersExpireLocked() {
 		return
 	}
 	p.parked.timerSet = true
@@ -198,6 +195,6 @@ func (p *Pool) setKeepAliveTimer(now time.Duration) {
 	p.parked.timer = time.AfterFunc(due, func() {
 		p.lock()
 		defer p.unlock()
-		p.dismissIdle()
+		p.dismissIdleLocked()
 	})
 }

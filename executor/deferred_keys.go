@@ -21,10 +21,10 @@ type keyLine struct {
 
 	saveOrder *list.List // of *optionTask, or nil: see save
 
-	// brokenAt is the number of the first task of this key that a stop dropped, or 0. Later
+	// firstDropped is the number of the first task of this key that a stop dropped, or 0. Later
 	// ones must be saved too, to keep the order.
-	brokenAt uint64
-	hurried  bool // a stop has had to fit the backoffs of one of its tasks
+	firstDropped     uint64
+	backoffShortened bool // a stop has had to fit the backoffs of one of its tasks
 }
 
 // firstReady returns the first of the line's tasks that is in the queue, or nil.
@@ -79,12 +79,12 @@ func (k *keyTable) join(t *optionTask, line *keyLine) {
 	if t.hasTurn = line.length <= line.width; !t.hasTurn && line.nextTurn == nil {
 		line.nextTurn = t
 	}
-	if !t.promised && line.length > 1 {
+	if !t.isBatch && line.length > 1 {
 		k.behind++
 	}
 
 	switch {
-	case t.promised:
+	case t.isBatch:
 		put(&k.lanes, line, struct{}{})
 	case line.length == longLine:
 		put(&k.long, line, struct{}{})
@@ -112,14 +112,14 @@ func (k *keyTable) leave(t *optionTask) (next *optionTask) {
 		line.last = t.prev
 	}
 	t.prev, t.next = nil, nil
-	if !t.promised && line.length > 1 {
+	if !t.isBatch && line.length > 1 {
 		k.behind--
 	}
 
 	switch line.length--; {
 	case line.length == longLine-1:
 		delete(k.long, line)
-	case line.length == 0 && t.promised:
+	case line.length == 0 && t.isBatch:
 		delete(k.lanes, line)
 	}
 	k.forgetIfUnused(t, line)
@@ -138,7 +138,7 @@ func (k *keyTable) newLine() *keyLine {
 
 // forgetIfUnused is for the line that t has left.
 func (k *keyTable) forgetIfUnused(t *optionTask, line *keyLine) {
-	if line.length > 0 || t.promised || line.brokenAt != 0 || line.saveOrder != nil {
+	if line.length > 0 || t.isBatch || line.firstDropped != 0 || line.saveOrder != nil {
 		return
 	}
 	delete(k.byKey, t.key)
@@ -195,12 +195,4 @@ func (k *keyTable) longest(n int) (found []seam.KeyLoad) {
 		}
 	}
 	return found
-}
-
-// put sets an element of a map that may be nil.
-func put[K comparable, V any](m *map[K]V, key K, value V) {
-	if *m == nil {
-		*m = make(map[K]V)
-	}
-	(*m)[key] = value
 }

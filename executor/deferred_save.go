@@ -17,7 +17,7 @@ import (
 type save struct {
 	activity
 	entry     entry
-	number    uint64 // see Pool.number
+	number    uint64 // see Pool.numberLocked
 	reason    error
 	loss      loss // if OnAbandon fails
 	expired   bool
@@ -68,7 +68,7 @@ func (t *optionTask) isNextToSave() bool {
 }
 
 // leaveSaveOrderLocked does nothing if t, which may be nil, is in none.
-func (p *Pool) leaveSaveOrderLocked(t *optionTask) {
+func (d *deferredTasks) leaveSaveOrderLocked(t *optionTask) {
 	if !t.canAbandon() || t.extras.savePlace == nil {
 		return
 	}
@@ -78,93 +78,94 @@ func (p *Pool) leaveSaveOrderLocked(t *optionTask) {
 	switch next := line.saveOrder.Front(); {
 	case next == nil:
 		line.saveOrder = nil
-		p.deferred.keys.forgetIfUnused(t, line)
+		d.keys.forgetIfUnused(t, line)
 	case wasFirst:
 		if s := next.Value.(*optionTask).pendingSave(); s != nil && s.allowed {
-			p.allowSaveLocked(next.Value.(*optionTask))
-			p.startSavesLocked()
+			d.allowSaveLocked(next.Value.(*optionTask))
+			d.startSavesLocked()
 		}
 	}
 }
 
-// addSaveLocked gives a task a save. It needs both locks.
-func (p *Pool) addSaveLocked(e *entry, reason error, kind loss, expired bool) {
-	t, s := e.options(), &save{entry: *e, number: p.number(e), reason: reason, loss: kind, expired: expired}
+// addSaveLocked gives a task a save.
+func (d *deferredTasks) addSaveLocked(e *entry, reason error, kind loss, expired bool) {
+	t, s := e.options(), &save{entry: *e, number: d.pool.numberLocked(e), reason: reason, loss: kind, expired: expired}
 	t.extras.save = s
-	p.saves.pending++
-	if s.takesRoom = expired && (t.isNextToSave() || p.saves.pending > mostPendingSaves); s.takesRoom {
-		p.deferred.expiring++
+	d.saves.pending++
+	if s.takesRoom = expired && (t.isNextToSave() || d.saves.pending > mostPendingSaves); s.takesRoom {
+		d.expiring++
 	}
 }
 
 // allowSaveLocked lets t's save start in its turn. The caller then calls startSavesLocked.
-func (p *Pool) allowSaveLocked(t *optionTask) {
+func (d *deferredTasks) allowSaveLocked(t *optionTask) {
 	if t.extras.save.allowed = true; t.isNextToSave() {
-		p.saves.ready.add(heapSlot{tie: t.extras.save.number, task: t})
+		d.saves.ready.add(heapSlot{tie: t.extras.save.number, task: t})
 	}
 }
 
-func (p *Pool) startSavesLocked() {
-	for s := &p.saves; s.ready.len() > 0 && s.running < p.cfg.MaxPoolSize; {
+func (d *deferredTasks) startSavesLocked() {
+	for s := &d.saves; s.ready.len() > 0 && s.running < d.pool.cfg.MaxPoolSize; {
 		t := s.ready.top().task
 		s.ready.remove(t)
-		p.beginSaveLocked(t)
-		go p.save(t)
+		d.beginSaveLocked(t)
+		go d.save(t)
 	}
 }
 
 // beginSaveLocked must be followed by save.
-func (p *Pool) beginSaveLocked(t *optionTask) {
+func (d *deferredTasks) beginSaveLocked(t *optionTask) {
 	s := t.extras.save
 	s.isCallback, s.wanted = true, s.entry.wantsAbandon()
-	p.tracker.addLocked(&s.activity, "OnAbandon", &s.entry)
+	d.pool.tracker.addLocked(&s.activity, "OnAbandon", &s.entry)
 	s.inAbandon = true
-	p.saves.running++
-	p.saves.calling++
-	p.terminationRefs++
+	d.saves.running++
+	d.saves.calling++
+	d.pool.workInProgress++
 }
 
-func (p *Pool) save(t *optionTask) {
+func (d *deferredTasks) save(t *optionTask) {
+	p := d.pool
 	s, goroutines := t.extras.save, &p.tracker.drain.goroutines
 	err := s.reason
 	goroutines.bind(&s.activity)
 	defer func() { // also if OnAbandon calls runtime.Goexit
 		goroutines.unbind(&s.activity)
 		p.lock()
-		p.endSaveLocked(t, err)
+		d.endSaveLocked(t, err)
 		p.unlock()
-		p.unref()
+		p.endWork()
 	}()
-	if s.wanted && p.callOnAbandon(&s.activity, &s.entry, s.reason) {
+	if s.wanted && d.callOnAbandon(&s.activity, &s.entry, s.reason) {
 		err = nil
 	} else if s.expired && !s.entry.hasWork() {
-		p.logExpiry()
+		d.logExpiry()
 	}
 }
 
-func (p *Pool) endSaveLocked(t *optionTask, err error) {
+func (d *deferredTasks) endSaveLocked(t *optionTask, err error) {
 	s := t.extras.save
-	p.tracker.removeLocked(&s.activity)
-	p.finishLocked(&s.entry, s.loss, err)
-	p.saves.pending--
-	p.saves.running--
-	p.saves.calling--
-	p.saves.changed.wakeAll()
+	d.pool.tracker.removeLocked(&s.activity)
+	d.finishLocked(&s.entry, s.loss, err)
+	d.saves.pending--
+	d.saves.running--
+	d.saves.calling--
+	d.saves.changed.wakeAll()
 	if s.takesRoom {
-		p.deferred.expiring--
+		d.expiring--
 	}
-	p.leaveSaveOrderLocked(t)
-	p.startSavesLocked()
+	d.leaveSaveOrderLocked(t)
+	d.startSavesLocked()
 }
 
 // callOnAbandon reports whether the task's OnAbandon dealt with it. a is the activity
 // of the calling goroutine.
-func (p *Pool) callOnAbandon(a *activity, e *entry, reason error) (dealtWith bool) {
+func (d *deferredTasks) callOnAbandon(a *activity, e *entry, reason error) (dealtWith bool) {
 	task := new(a.contextWith(e.values, e.options()))
-	p.callHook("OnAbandon", a.name, func() {
+	d.pool.callHook("OnAbandon", a.name, func() {
 		err := e.options().extras.onAbandon(&derivedContext{context.WithoutCancel(task), task}, reason)
 		if dealtWith = err == nil; !dealtWith {
-			p.log(seam.Failure{Message: "OnAbandon failed", Worker: a.name, Err: &bothErrors{err, reason}})
+			d.pool.log(seam.Failure{Message: "OnAbandon failed", Worker: a.name, Err: &bothErrors{err, reason}})
 		}
 	})
 	return dealtWith
@@ -179,52 +180,53 @@ const (
 
 // awaitSavesAtDeadline is for a Close that has stopped the pool hard. It returns once the tasks are
 // saved, so that its caller does not first close the place where they are saved.
-func (p *Pool) awaitSavesAtDeadline(grace context.Context) {
-	p.awaitSavesBriefly(grace, func() bool { return p.saves.attempts == 0 })
-	p.saveAheadOfRunning()
+func (d *deferredTasks) awaitSavesAtDeadline(grace context.Context) {
+	d.awaitSavesBriefly(grace, func() bool { return d.saves.attempts == 0 })
+	d.saveAheadOfRunning()
 	_, bounded := grace.Deadline()
-	p.awaitSaves(grace, func() bool {
-		return p.saves.calling == 0 && !p.drops.announcing && (!bounded || p.saves.attempts == 0)
+	d.awaitSaves(grace, func() bool {
+		return d.saves.calling == 0 && !d.drops.announcing && (!bounded || d.saves.attempts == 0)
 	})
 }
 
 // awaitSavesOfShutdownNow waits for the saves that no running task holds back for long.
-func (p *Pool) awaitSavesOfShutdownNow() {
-	for a := p.tracker.drain.goroutines.current(); a != nil; a = a.outer {
-		if a.tracker == &p.tracker && a.inAbandon {
-			time.AfterFunc(timeToEnd, p.saveAheadOfRunning)
+func (d *deferredTasks) awaitSavesOfShutdownNow() {
+	for a := d.pool.tracker.drain.goroutines.current(); a != nil; a = a.outer {
+		if a.tracker == &d.pool.tracker && a.inAbandon {
+			time.AfterFunc(timeToEnd, d.saveAheadOfRunning)
 			return // it would wait for itself
 		}
 	}
-	allSaved := func() bool { return p.saves.pending == 0 }
-	if !p.awaitSavesBriefly(context.Background(), allSaved) {
-		time.AfterFunc(timeToEnd, p.saveAheadOfRunning)
-		p.awaitSaves(context.Background(), func() bool { return allSaved() || p.saves.calling == 0 })
+	allSaved := func() bool { return d.saves.pending == 0 }
+	if !d.awaitSavesBriefly(context.Background(), allSaved) {
+		time.AfterFunc(timeToEnd, d.saveAheadOfRunning)
+		d.awaitSaves(context.Background(), func() bool { return allSaved() || d.saves.calling == 0 })
 	}
 }
 
-func (p *Pool) saveAheadOfRunning() {
+func (d *deferredTasks) saveAheadOfRunning() {
+	p := d.pool
 	p.lock()
 	defer p.unlock()
-	for a := range (poolMember{p}).running() {
+	for a := range (poolMember{p}).runningLocked() {
 		if !a.inAbandon {
-			p.leaveSaveOrderLocked(a.options)
+			d.leaveSaveOrderLocked(a.options)
 		}
 	}
 }
 
-func (p *Pool) awaitSavesBriefly(ctx context.Context, done func() bool) bool {
+func (d *deferredTasks) awaitSavesBriefly(ctx context.Context, done func() bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, timeToNotice)
 	defer cancel()
-	return p.awaitSaves(ctx, done)
+	return d.awaitSaves(ctx, done)
 }
 
 // awaitSaves waits until done holds under takeMu, and reports false if ctx ends first.
-func (p *Pool) awaitSaves(ctx context.Context, done func() bool) bool {
+func (d *deferredTasks) awaitSaves(ctx context.Context, done func() bool) bool {
 	for {
-		p.takeMu.Lock()
-		over, changed := done(), p.saves.changed.next()
-		p.takeMu.Unlock()
+		d.pool.takeMu.Lock()
+		over, changed := done(), d.saves.changed.next()
+		d.pool.takeMu.Unlock()
 		if over || awaitSignal(ctx, changed) != nil {
 			return over
 		}

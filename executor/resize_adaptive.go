@@ -21,6 +21,7 @@ import (
 
 // An adaptation is what an adaptive pool keeps. takeMu guards it.
 type adaptation struct {
+	pool       *Pool
 	controller *sizer.Controller
 	loops      int
 	lastMove   seam.LimitMove
@@ -46,16 +47,16 @@ type taskWatch struct {
 
 const leastAlarm = 3
 
-// applyAdaptive sets the limit for new settings. The caller holds both locks, unless the pool is new.
-func (p *Pool) applyAdaptive() {
+// applyAdaptiveLocked sets the limit for new settings. A new pool needs no lock.
+func (p *Pool) applyAdaptiveLocked() {
 	switch {
 	case !p.cfg.Adaptive:
 		p.adaptive.stop()
 		p.adaptive, p.limit = nil, p.cfg.MaxPoolSize
 	case p.adaptive != nil:
-		p.followController("because the settings changed")
+		p.adaptive.followControllerLocked("because the settings changed")
 	default:
-		a, running, now := &adaptation{alarm: leastAlarm}, 0, p.now()
+		a, running, now := &adaptation{pool: p, alarm: leastAlarm}, 0, p.now()
 		for _, w := range p.workers {
 			if w.watch = (taskWatch{started: now, ignored: true}); w.running && !w.longLived {
 				running++
@@ -63,9 +64,9 @@ func (p *Pool) applyAdaptive() {
 		}
 		a.controller, a.loops = sizer.New(1, p.cfg.MaxPoolSize, max(running, p.cfg.CorePoolSize)), p.busy-running
 		p.adaptive = a
-		p.followController("")
+		p.adaptive.followControllerLocked("")
 		if a.lastMove = (seam.LimitMove{}); len(p.workers) > 0 {
-			p.keepTicking(now)
+			p.adaptive.keepTickingLocked(now)
 		}
 	}
 }
@@ -77,25 +78,24 @@ func (a *adaptation) stop() {
 	}
 }
 
-// watchTask notes that w starts a task, and returns the time for Stats. The caller holds takeMu.
-func (p *Pool) watchTask(w *worker, now time.Duration) time.Duration {
+// watchTaskLocked notes that w starts a task, and returns the time for Stats. takeMu is enough.
+func (a *adaptation) watchTaskLocked(w *worker, now time.Duration) time.Duration {
 	if now == 0 { // timing is off, but the controller needs it
-		now = p.now()
+		now = a.pool.now()
 	}
 	w.watch = taskWatch{started: now}
-	p.keepTicking(now)
-	return p.ifTimed(now)
+	a.keepTickingLocked(now)
+	return a.pool.ifTimedLocked(now)
 }
 
-// sampleTask counts the attempt that w has finished. The caller holds takeMu.
-func (p *Pool) sampleTask(w *worker, now time.Duration) {
-	a := p.adaptive
+// sampleTaskLocked counts the attempt that w has finished. takeMu is enough.
+func (a *adaptation) sampleTaskLocked(w *worker, now time.Duration) {
 	switch {
 	case now == 0: // it was read just before the pool became adaptive
 		a.ignored++
 	case w.watch.ignored || w.longLived || w.err == context.Canceled: // errors.Is could run user code
 		a.ignored++
-		p.keepTicking(now)
+		a.keepTickingLocked(now)
 	default:
 		a.ended.Add(max(0, now-w.watch.started), w.err != nil)
 		// One worker that fails fast can use up the whole queue before the next tick.
@@ -105,32 +105,32 @@ func (p *Pool) sampleTask(w *worker, now time.Duration) {
 	}
 }
 
-// keepTicking sets the timer, unless it is set. The caller holds takeMu.
-func (p *Pool) keepTicking(now time.Duration) {
-	if !p.adaptive.ticking {
-		p.startTicking(now)
+// keepTickingLocked sets the timer, unless it is set. takeMu is enough.
+func (a *adaptation) keepTickingLocked(now time.Duration) {
+	if !a.ticking {
+		a.startTickingLocked(now)
 	}
 }
 
-func (p *Pool) startTicking(now time.Duration) {
-	a := p.adaptive
+func (a *adaptation) startTickingLocked(now time.Duration) {
 	a.ticking, a.since = true, now
 	if a.timer == nil {
-		a.timer = time.AfterFunc(sizer.Interval, func() { p.tick(a) })
+		a.timer = time.AfterFunc(sizer.Interval, a.tick)
 	} else {
 		a.timer.Reset(sizer.Interval)
 	}
 }
 
 // tick gives the controller a sample, and applies its answer.
-func (p *Pool) tick(a *adaptation) {
+func (a *adaptation) tick() {
+	p := a.pool
 	p.lock()
 	defer p.unlock()
 	if p.adaptive != a || p.state >= Stop {
 		return
 	}
 	now, loopsBefore := p.now(), a.loops
-	s := p.takeSample(now)
+	s := a.takeSampleLocked(now)
 	a.controller.Observe(s)
 	if _, hung := a.controller.Stalled(); hung {
 		for _, w := range p.workers {
@@ -142,22 +142,22 @@ func (p *Pool) tick(a *adaptation) {
 	if a.loops != loopsBefore {
 		why = "because long-lived tasks, which each get a worker of their own, began or ended"
 	}
-	if p.followController(why) {
-		p.dismissIdle()
-		p.resizeGroups()
+	if a.followControllerLocked(why) {
+		p.dismissIdleLocked()
+		p.resizeGroupsLocked()
 	}
 
 	if a.ticking = false; s.Running > 0 || s.Ended.Count > 0 {
-		p.startTicking(now)
+		a.startTickingLocked(now)
 	}
 }
 
-// takeSample also decides which tasks are loops. The caller holds both locks.
-func (p *Pool) takeSample(now time.Duration) sizer.Sample {
-	a := p.adaptive
+// takeSampleLocked also decides which tasks are loops.
+func (a *adaptation) takeSampleLocked(now time.Duration) sizer.Sample {
+	p := a.pool
 	s := sizer.Sample{
 		Wall: time.Duration(time.Now().UnixNano()), Elapsed: now - a.since, Ended: a.ended, Ignored: a.ignored,
-		Waiting: max(0, p.backlog()), Behind: p.deferred.keys.behind, Stopping: p.isStopping(),
+		Waiting: max(0, p.backlogLocked()), Behind: p.deferred.keys.behind, Stopping: p.isStoppingLocked(),
 	}
 	// Feeds and groups submit only what fits, so a short queue hides how much more they have.
 	capacity := p.cfg.QueueCapacity
@@ -193,10 +193,11 @@ func (p *Pool) takeSample(now time.Duration) sizer.Sample {
 	return s
 }
 
-// followController sets the limit, and reports whether that has changed it. The caller holds
-// both locks, and then starts or dismisses workers to match.
-func (p *Pool) followController(why string) (changed bool) {
-	a, most := p.adaptive, p.cfg.MaxPoolSize
+// followControllerLocked sets the limit, and reports whether that has changed it. The caller then starts or
+// dismisses workers to match.
+func (a *adaptation) followControllerLocked(why string) (changed bool) {
+	p := a.pool
+	most := p.cfg.MaxPoolSize
 	a.controller.SetBounds(max(1, p.cfg.CorePoolSize-a.loops), max(1, most-a.loops))
 	limit := min(a.controller.Size()+a.loops, most)
 	if limit == p.limit {
@@ -207,9 +208,8 @@ func (p *Pool) followController(why string) (changed bool) {
 	return true
 }
 
-// sizing implements [seam.Pool.Sizing]. The caller holds takeMu.
-func (p *Pool) sizing() seam.Sizing {
-	a := p.adaptive
+// sizingLocked implements [seam.Pool.Sizing]. takeMu is enough.
+func (a *adaptation) sizingLocked() seam.Sizing {
 	if a == nil {
 		return seam.Sizing{}
 	}

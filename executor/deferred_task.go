@@ -1,0 +1,97 @@
+package executor
+
+import (
+	"container/list"
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/threadpool/threadpool/internal/seam"
+)
+
+// A taskState is where a task with options is in its life: see deferred.go.
+type taskState uint8
+
+const (
+	unaccepted taskState = iota
+	deferred
+	ready
+	running
+	done
+)
+
+// An optionTask is a task from ExecuteWith or SubmitWith, or a batch. A million may
+// wait at once, so what few of them use is kept apart, in extras.
+type optionTask struct {
+	ticket
+	entry    entry // the task itself, unless that is in the FIFO or on a runner
+	key      string
+	priority int
+	extras   *extras // may be nil
+
+	// eligibleAt is when the delay ends and the maximum wait begins, on the pool's
+	// clock. Until the task is accepted, it is the delay.
+	eligibleAt time.Duration
+
+	line       *keyLine // nil if it has no key
+	prev, next *optionTask
+	heapIndex  [heapKinds]int32 // its place in each heap, plus one
+	attempts   uint32           // begun so far
+	cancelled  atomic.Bool      // Future.Cancel was called
+	state      taskState
+	asleep     bool // its delay or backoff is not over
+	hasTurn    bool // on its key
+	isBatch    bool // see lane
+}
+
+type extras struct {
+	maxWait, timeout time.Duration
+	retry            Retry
+	onAbandon        func(context.Context, error) error
+	label            string // of a batch's lane
+
+	lastErr          error         // of the latest attempt
+	finishBy         time.Duration // when a stop wants its last backoff over, or 0
+	backoffShortened bool          // a stop has shortened a backoff
+
+	pauseAsked bool // lastErr set the length of this backoff, with RetryAfter
+
+	savePlace *list.Element // in its line's save order, or nil
+	save      *save         // nil unless it has been given one
+	saved     bool          // OnAbandon dealt with it, on its runner
+}
+
+func (t *optionTask) init(p *Pool, o *TaskOptions, work seam.Work) {
+	t.pool, t.work, t.options, t.entry.ticket = p, work, t, &t.ticket
+	t.key, t.priority, t.eligibleAt = o.Key, o.Priority, o.Delay
+	if o.MaxWait != 0 || o.Timeout != 0 || o.Retry.Attempts > 1 || o.OnAbandon != nil {
+		t.extras = &extras{maxWait: o.MaxWait, timeout: o.Timeout, retry: o.Retry, onAbandon: o.OnAbandon}
+	}
+}
+
+// options returns nil for a plain task.
+func (e *entry) options() *optionTask {
+	if e.ticket == nil {
+		return nil
+	}
+	return e.ticket.options
+}
+
+// waitingEntry returns the entry of a task that is deferred or ready.
+func (t *optionTask) waitingEntry() *entry {
+	if t.slot != nil {
+		return t.slot
+	}
+	return &t.entry
+}
+
+// submitterMayRun reports whether running the task inline would honour its options.
+// t may be nil, and has not been accepted.
+func (t *optionTask) submitterMayRun() bool {
+	return t == nil || t.key == "" && t.eligibleAt == 0 && (t.extras == nil || t.extras.retry.Attempts <= 1)
+}
+
+// canAbandon reports whether the task has an OnAbandon. t may be nil.
+func (t *optionTask) canAbandon() bool {
+	return t != nil && t.extras != nil && t.extras.onAbandon != nil
+}
