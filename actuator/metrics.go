@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	dto "github.com/prometheus/client_model/go"
 	"go.uber.org/zap"
@@ -17,16 +18,18 @@ import (
 // scrape serves what it can if one of the app's collectors fails.
 func (h *Handler) scrape() http.HandlerFunc {
 	errorLog, _ := zap.NewStdLogAt(h.log, zap.WarnLevel) // a valid level
-	serve := promhttp.HandlerFor(h.gatherer, promhttp.HandlerOpts{
-		EnableOpenMetrics: true, ErrorHandling: promhttp.ContinueOnError, ErrorLog: errorLog,
-	})
+	opts := promhttp.HandlerOpts{EnableOpenMetrics: true, ErrorHandling: promhttp.ContinueOnError, ErrorLog: errorLog}
 	return func(w http.ResponseWriter, r *http.Request) {
-		if query := r.URL.Query(); query.Has("includedNames") { // Spring's spelling of name[]
-			query["name[]"] = splitList(strings.Join(query["includedNames"], ","))
-			r = r.Clone(r.Context())
-			r.URL.RawQuery = query.Encode()
-		}
-		serve.ServeHTTP(w, r)
+		// promhttp filters by name[] only from 1.24, and requiring that would upgrade our users' copy.
+		query := r.URL.Query()
+		names := append(splitList(strings.Join(query["includedNames"], ",")), query["name[]"]...)
+		included := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+			all, err := h.gatherer.Gather()
+			return slices.DeleteFunc(slices.Clone(all), func(f *dto.MetricFamily) bool { return len(names) > 0 && !slices.Contains(names, f.GetName()) }), err
+		})
+		r = r.Clone(r.Context())
+		r.URL.RawQuery = ""
+		promhttp.HandlerFor(included, opts).ServeHTTP(w, r)
 	}
 }
 

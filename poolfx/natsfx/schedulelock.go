@@ -133,9 +133,8 @@ func (l *scheduleLock) claim(ctx context.Context, job string, due time.Time) (bo
 		if ctx.Err() == nil || failure == nil { // the end of the time would hide the cause
 			failure = err
 		}
-		overtaken := errors.Is(err, jetstream.ErrKeyExists) || errors.Is(err, jetstream.ErrKeyRevisionMismatch)
 		pause := attemptPause
-		if overtaken {
+		if isOvertaken(err) {
 			pause = time.Millisecond // the next read shows who has won
 		}
 		select {
@@ -189,4 +188,11 @@ func (l *scheduleLock) attempt(ctx context.Context, key string, mine claim) (won
 		return false, fmt.Errorf("writing the key %s: %w", key, err)
 	}
 	return true, nil
+}
+
+// isOvertaken reports whether a write failed because another process had written the key first.
+func isOvertaken(err error) bool {
+	const onAReplicatedBucket = 10164 // older versions of nats.go have no name for it
+	refusal, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && (refusal.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence || refusal.ErrorCode == onAReplicatedBucket)
 }
