@@ -130,6 +130,7 @@ linters:
             - $gostd
             - github.com/threadpool/threadpool/internal/
             - go.opentelemetry.io/otel
+            - github.com/threadpool/threadpool/poolfx/internal/installed
             - go.uber.org/fx
         nats:
           files: ["$all", "!**/poolfx/natsfx/**", "!**/examples/fleet/**", "!**/test/broker/**"]

@@ -9,7 +9,11 @@ APIDIFF       := $(BIN)/apidiff-$(EXP_VERSION)
 
 in_each_module = @set -e; for dir in $(MODULES); do echo "== $$dir"; (cd $$dir && $(1)); done
 
-.PHONY: test vet lint tidy apicheck apibaseline soak bench figures sizingbench run
+.PHONY: quick test vet lint tidy apicheck apibaseline soak bench figures sizingbench run
+
+# The root module, without the race detector, the stress tests, or those that start a program.
+quick:
+	go test -short -skip Stress ./...
 
 # Only SLOW_TESTS=1, which .ci/run sets, runs the tests that call testproc.Slow, and those
 # of the modules that take a minute to compile.

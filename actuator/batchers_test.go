@@ -50,6 +50,7 @@ func (r *rig) batcherFindings(name string) map[string]string {
 }
 
 func TestBatchersShowTheirItemsSizesAndFailures(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := jobRig(t).start()
 		saveOnlyMinusOne := batch.OnAbandon(func(_ context.Context, items []int, reason error) error {
@@ -103,6 +104,7 @@ func TestBatchersShowTheirItemsSizesAndFailures(t *testing.T) {
 }
 
 func TestBatcherFindings(t *testing.T) {
+	t.Parallel()
 	bubble(t, "a database that is down, until the attempts run out", func(t *testing.T) {
 		r := jobRig(t).start()
 		var up atomic.Bool
@@ -150,6 +152,7 @@ func TestBatcherFindings(t *testing.T) {
 }
 
 func TestABatcherIsShownUntilItIsClosedOrItsPoolIsRemoved(t *testing.T) {
+	t.Parallel()
 	patient := batch.Config{Size: 2, Wait: time.Hour}
 	for name, end := range map[string]func(*rig, *batch.Batcher[int]) error{
 		"Close":  func(r *rig, b *batch.Batcher[int]) error { return b.Close(r.t.Context()) },

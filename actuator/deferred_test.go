@@ -57,6 +57,7 @@ var (
 )
 
 func TestDeferredRetriedAndExpiredAreCounted(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r, p := deferringRig(t, executor.Fixed(1))
 		submitWith(t, p, 1, executor.TaskOptions{Retry: executor.Retry{Attempts: 3}}, refuse)
@@ -78,6 +79,7 @@ func TestDeferredRetriedAndExpiredAreCounted(t *testing.T) {
 }
 
 func TestDelayedTasks(t *testing.T) {
+	t.Parallel()
 	bubble(t, "are no backlog, and need no workers until they are due", func(t *testing.T) {
 		r, p := deferringRig(t, executor.Fixed(4))
 		task := sleeper(t, 100*time.Millisecond)
@@ -130,6 +132,7 @@ func TestDelayedTasks(t *testing.T) {
 }
 
 func TestOneKey(t *testing.T) {
+	t.Parallel()
 	const key = "ann@example.com"
 	keyed := executor.TaskOptions{Key: key}
 
@@ -197,6 +200,7 @@ func TestOneKey(t *testing.T) {
 }
 
 func TestTheLongestFewKeysAreShownClipped(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r, p := deferringRig(t, executor.Fixed(8))
 		for i, key := range []string{"a", "b", "c", "\xff<b>", strings.Repeat("é", 64), strings.Repeat("é", 1<<20)} {
@@ -208,6 +212,7 @@ func TestTheLongestFewKeysAreShownClipped(t *testing.T) {
 }
 
 func TestRetries(t *testing.T) {
+	t.Parallel()
 	for name, cfg := range map[string]executor.Config{"a queue": {CorePoolSize: 4, QueueCapacity: 40}, "no queue": {CorePoolSize: 44}} {
 		bubble(t, "that fill a pool with "+name+" are a storm", func(t *testing.T) {
 			r, p := deferringRig(t, cfg)
@@ -262,6 +267,7 @@ func TestRetries(t *testing.T) {
 }
 
 func TestWhatBecomesOfTasksIsToldApart(t *testing.T) {
+	t.Parallel()
 	bubble(t, "expired and cancelled ones are not evicted", func(t *testing.T) {
 		r, p := deferringRig(t, executor.Config{CorePoolSize: 1, QueueCapacity: 10, Rejection: executor.DiscardOldest, MaxQueueWait: time.Second})
 		hold(t, p, 4)

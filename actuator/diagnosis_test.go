@@ -35,6 +35,7 @@ func consumerLoop(ctx context.Context) error {
 }
 
 func TestDiagnosis(t *testing.T) {
+	t.Parallel()
 	bubble(t, "finds overload, logs it once a minute, and clears after a resize", func(t *testing.T) {
 		r := newRig(t, everything).start()
 		p := r.pool("orders", executor.Config{CorePoolSize: 2, QueueCapacity: 10})
@@ -183,6 +184,7 @@ func TestStuckTasks(t *testing.T) {
 }
 
 func TestSizing(t *testing.T) {
+	t.Parallel()
 	bubble(t, "follows Little's law, and leaves room for consumer loops", func(t *testing.T) {
 		r := newRig(t, everything).start()
 		p := r.pool("orders", executor.Config{CorePoolSize: 4})
@@ -257,6 +259,7 @@ func TestSizing(t *testing.T) {
 }
 
 func TestDashboardChartsOnlyOpenPoolsOverTwoMinutes(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, everything).start()
 		r.pool("folded", executor.Single())

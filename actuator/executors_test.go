@@ -20,6 +20,7 @@ import (
 )
 
 func TestExecutorShowsSettingsCountsAndWorkers(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, everything)
 		assert.Equal(t, "[]", r.get("/executors").at("executors"))
@@ -50,6 +51,7 @@ func TestExecutorShowsSettingsCountsAndWorkers(t *testing.T) {
 }
 
 func TestPostChangesOnlyWhatItNamesAsOneStep(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, everything)
 	p := r.pool("orders", executor.Config{CorePoolSize: 2, QueueCapacity: 5, StuckAfter: time.Hour})
 
@@ -69,6 +71,7 @@ func TestPostChangesOnlyWhatItNamesAsOneStep(t *testing.T) {
 }
 
 func TestEverySettingThatGetShowsForAPoolCanBePosted(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, everything)
 	want := executor.Config{
 		CorePoolSize: 3, MaxPoolSize: math.MaxInt, QueueCapacity: 7, KeepAlive: time.Hour, AllowCoreTimeout: true,
@@ -82,6 +85,7 @@ func TestEverySettingThatGetShowsForAPoolCanBePosted(t *testing.T) {
 }
 
 func TestPostReadsValuesAsTheFileDoes(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, everything)
 	for body, want := range map[string]executor.Config{
 		`{"queueCapacity":"unbounded"}`:           {QueueCapacity: executor.Unbounded},
@@ -100,6 +104,7 @@ func TestPostReadsValuesAsTheFileDoes(t *testing.T) {
 }
 
 func TestBadPostSaysWhyAndChangesNothing(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, everything)
 	p := r.pool("orders", executor.Config{CorePoolSize: 2, MaxPoolSize: 4, QueueCapacity: 5})
 	before := p.Config()
@@ -162,6 +167,7 @@ func call(c *command.Command, err error) error {
 }
 
 func TestCommands(t *testing.T) {
+	t.Parallel()
 	setUp := func(t *testing.T) (*rig, *command.Command) {
 		pools := newRegistry(t)
 		c, err := command.New(pools, "pay", command.Config{Group: "bank"})
@@ -229,6 +235,7 @@ func TestCommands(t *testing.T) {
 }
 
 func TestACommandComesAndGoesWithItsPool(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig(t, everything).start()
 		for _, calls := range []int{5, 2} { // the second must not start from the first one's counts

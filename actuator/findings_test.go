@@ -29,6 +29,7 @@ func submit(t *testing.T, p *executor.Pool, n int, task executor.Task) {
 }
 
 func TestALongWaitIsABacklog(t *testing.T) {
+	t.Parallel()
 	for name, cfg := range map[string]executor.Config{
 		"with no limit":       executor.Fixed(4),
 		"far below the limit": {CorePoolSize: 4, QueueCapacity: 100_000},
@@ -78,6 +79,7 @@ func TestALongWaitIsABacklog(t *testing.T) {
 }
 
 func TestAClosedPoolInARunningApp(t *testing.T) {
+	t.Parallel()
 	for name, end := range map[string]func(*executor.Pool){
 		"Close":       func(p *executor.Pool) { _ = p.Close(context.Background()) },
 		"Shutdown":    (*executor.Pool).Shutdown,
@@ -114,6 +116,7 @@ func callHung(t *testing.T, c *command.Command, patience time.Duration) {
 }
 
 func TestCommandFindings(t *testing.T) {
+	t.Parallel()
 	findings := func(r *rig) map[string]string { return r.findingsAt("/commands/pay") }
 
 	bubble(t, "calls that are mostly canceled", func(t *testing.T) {

@@ -58,6 +58,7 @@ func TestExposure(t *testing.T) {
 }
 
 func TestIndexHasSpringsTemplates(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, everything, actuator.WithLevel(zap.NewAtomicLevel()))
 	index := r.get("/")
 	assert.JSONEq(t, `{"href":"http://example.com/actuator","templated":false}`, index.at("_links/self"))
@@ -68,6 +69,7 @@ func TestIndexHasSpringsTemplates(t *testing.T) {
 }
 
 func TestWorksUnderAPrefix(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, everything)
 	r.pool("actuator", executor.Single())
 	for base, h := range map[string]http.Handler{
@@ -88,6 +90,7 @@ func TestWorksUnderAPrefix(t *testing.T) {
 }
 
 func TestMount(t *testing.T) {
+	t.Parallel()
 	teapot := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
 	mount := func(cfg actuator.Config, patterns ...string) (*http.ServeMux, error) {
 		mux := http.NewServeMux()
@@ -117,6 +120,7 @@ func TestMount(t *testing.T) {
 }
 
 func TestNewRefusesMistakes(t *testing.T) {
+	t.Parallel()
 	healthy := func(context.Context) error { return nil }
 	used := prometheus.NewRegistry()
 	newRig(t, actuator.Config{}, actuator.WithPrometheus(used, used))
@@ -148,6 +152,7 @@ func TestNewRefusesMistakes(t *testing.T) {
 }
 
 func TestWritesNeedTheToken(t *testing.T) {
+	t.Parallel()
 	level := zap.NewAtomicLevel()
 	pools := newRegistry(t)
 	c, err := command.New(pools, "pay", command.Config{})
@@ -190,6 +195,7 @@ func TestWritesNeedTheToken(t *testing.T) {
 }
 
 func TestOwnServer(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, actuator.Config{Addr: "127.0.0.1:0"})
 	assert.Empty(t, r.Addr())
 	r.start()
@@ -238,6 +244,7 @@ func TestLoopbackTrustNeedsALoopbackHostName(t *testing.T) {
 }
 
 func TestLoggers(t *testing.T) {
+	t.Parallel()
 	level := zap.NewAtomicLevelAt(zap.WarnLevel)
 	r := newRig(t, everything, actuator.WithLevel(level))
 	list := r.get("/loggers")

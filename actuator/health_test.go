@@ -34,6 +34,7 @@ func sleepOrCancel(ctx context.Context, d time.Duration) error {
 }
 
 func TestHealth(t *testing.T) {
+	t.Parallel()
 	bubble(t, "follows the indicators", func(t *testing.T) {
 		var dbErr, cacheErr error
 		r := newRig(t, everything, actuator.WithHealthIndicators(
@@ -144,6 +145,7 @@ func (p *deafPing) check(context.Context) error {
 }
 
 func TestAHungCheckIsNotFinal(t *testing.T) {
+	t.Parallel()
 	setUp := func(t *testing.T) (*rig, *deafPing) {
 		ping := &deafPing{t: t}
 		return newRig(t, everything, actuator.WithHealthIndicators(actuator.HealthIndicator{Name: "db", Readiness: true, Check: ping.check})), ping

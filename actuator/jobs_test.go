@@ -48,6 +48,7 @@ func (r *rig) jobFindings(name string) (kinds []string) {
 }
 
 func TestScheduledTasksHaveSpringsShape(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := jobRig(t)
 		assert.JSONEq(t, `{"cron": [], "fixedDelay": [], "fixedRate": [], "custom": []}`, r.get("/scheduledtasks").String())
@@ -88,6 +89,7 @@ func TestScheduledTasksHaveSpringsShape(t *testing.T) {
 }
 
 func TestPostToAJob(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := jobRig(t)
 		j := r.job("sweep", schedule.Config{Cron: "@daily"}, sleeper(t, time.Second))
@@ -124,6 +126,7 @@ func TestPostToAJob(t *testing.T) {
 }
 
 func TestJobFindings(t *testing.T) {
+	t.Parallel()
 	bubble(t, "failing lasts until a run succeeds, and is logged once for each failure", func(t *testing.T) {
 		r, fails := jobRig(t).start(), make(chan error, 1)
 		fails <- errors.New("no")
@@ -175,6 +178,7 @@ func TestJobFindings(t *testing.T) {
 }
 
 func TestJobMetrics(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := jobRig(t)
 		r.job("sweep", schedule.Config{FixedRate: 2 * time.Second}, sleeper(t, 3*time.Second))
@@ -197,6 +201,7 @@ func TestJobMetrics(t *testing.T) {
 }
 
 func TestAConflictWithTheAppsOwnScheduledTasksIsAnError(t *testing.T) {
+	t.Parallel()
 	const path = "/actuator/scheduledtasks"
 	own := http.NotFoundHandler()
 	_, err := actuator.New(newRegistry(t), everything, actuator.WithEndpoints(actuator.Endpoint{Name: "scheduledtasks", Read: own}))
@@ -210,6 +215,7 @@ func TestAConflictWithTheAppsOwnScheduledTasksIsAnError(t *testing.T) {
 }
 
 func TestAJobMadeAfterTheMountIsServed(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r, mux := newRig(t, everything), http.NewServeMux()
 		mux.Handle("/", http.NotFoundHandler())

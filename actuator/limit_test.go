@@ -23,6 +23,7 @@ func query(connections int) executor.Task {
 }
 
 func TestAnAdaptivePool(t *testing.T) {
+	t.Parallel()
 	bubble(t, "shows its limit, and why that last moved", func(t *testing.T) {
 		r, p := deferringRig(t, executor.Adaptive(16))
 		assert.NotContains(t, r.get("/executors/hooks").String(), "lastLimitMove")
@@ -72,6 +73,7 @@ func TestAnAdaptivePool(t *testing.T) {
 }
 
 func TestAPoolThatGrowsFirstIsNotSaidToWaitForAFullQueue(t *testing.T) {
+	t.Parallel()
 	bubble(t, "", func(t *testing.T) {
 		r, p := deferringRig(t, executor.Config{MaxPoolSize: 500, QueueCapacity: executor.Unbounded, Adaptive: true})
 		feed(t, p, 400, 20*time.Second, query(10))

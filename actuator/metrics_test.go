@@ -43,6 +43,7 @@ func busyRig(t *testing.T, opts ...actuator.Option) *rig {
 }
 
 func TestScrape(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := busyRig(t)
 		scrape := r.get("/prometheus")
@@ -83,6 +84,7 @@ func TestScrape(t *testing.T) {
 }
 
 func TestMeters(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		registry := prometheus.NewRegistry()
 		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "shop_ratio"}, math.NaN))
@@ -118,6 +120,7 @@ func TestMeters(t *testing.T) {
 }
 
 func TestStopTakesTheMetricsOffTheAppsRegistry(t *testing.T) {
+	t.Parallel()
 	registry := prometheus.NewRegistry()
 	first := newRig(t, everything, actuator.WithPrometheus(registry, registry))
 	require.NoError(t, first.Stop(t.Context()))
@@ -139,6 +142,7 @@ func scrapeOfBusyRig(t *testing.T) (scrape string) {
 }
 
 func TestAlertRulesUseMetricsThatExist(t *testing.T) {
+	t.Parallel()
 	rules, err := os.ReadFile("../docs/alerts.yml")
 	require.NoError(t, err)
 	scrape, used := scrapeOfBusyRig(t), regexp.MustCompile(`\b(executor|command)_\w+`).FindAllString(string(rules), -1)
@@ -149,6 +153,7 @@ func TestAlertRulesUseMetricsThatExist(t *testing.T) {
 }
 
 func TestPromtoolAcceptsTheMetricsAndTheRules(t *testing.T) {
+	t.Parallel()
 	promtool := testproc.Tool(t, "promtool")
 	for _, args := range [][]string{{"check", "metrics"}, {"test", "rules", "../docs/alerts_test.yml"}} {
 		cmd := exec.CommandContext(t.Context(), promtool, args...)

@@ -13,6 +13,7 @@ import (
 )
 
 func TestSlogLogsAndItsLevelCanBeSet(t *testing.T) {
+	t.Parallel()
 	const initial = slog.LevelInfo + 2 // between two that have names
 	var out bytes.Buffer
 	var level slog.LevelVar

@@ -53,6 +53,7 @@ func TestMediaTypes(t *testing.T) {
 }
 
 func TestListsInAQueryMayHaveCommas(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := busyRig(t)
 		hold(t, r.pool("eu,zone:b", executor.Single()), 8)
@@ -75,6 +76,7 @@ func TestListsInAQueryMayHaveCommas(t *testing.T) {
 }
 
 func TestANameThatNoPathCanHoldGoesInTheQuery(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, everything)
 	mux := http.NewServeMux()
 	require.NoError(t, r.Mount(mux))

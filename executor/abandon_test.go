@@ -45,6 +45,7 @@ func requireUndrained(t *testing.T, err error, want executor.Undrained) {
 }
 
 func TestOnAbandon(t *testing.T) {
+	t.Parallel()
 	bubble(t, "runs on the worker with the submitter's values, and holds the key", func(t *testing.T) {
 		p := executortest.New(t, executor.Fixed(2))
 		s := newStage(t)
@@ -129,6 +130,7 @@ func TestWhatIsLoggedOfTasksWithOptions(t *testing.T) {
 }
 
 func TestDeferredTasksAtAStop(t *testing.T) {
+	t.Parallel()
 	slow := executor.Retry{Attempts: 5, Backoff: time.Hour}
 	bubble(t, "run their course if there is no deadline", func(t *testing.T) {
 		for _, stop := range []func(*executor.Pool){(*executor.Pool).Shutdown, func(p *executor.Pool) { _ = p.Close(bg) }} {
@@ -291,6 +293,7 @@ func TestDeferredTasksAtAStop(t *testing.T) {
 }
 
 func TestABackoffIsShortenedOnlyAsFarAsTheStopDemands(t *testing.T) {
+	t.Parallel()
 	downFor := func(d time.Duration) executor.Task {
 		back := time.Now().Add(d)
 		return func(context.Context) error {
@@ -331,6 +334,7 @@ func TestABackoffIsShortenedOnlyAsFarAsTheStopDemands(t *testing.T) {
 }
 
 func TestAnAdaptivePoolCountsTheWorkBehindKeysAtAStop(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		p := executortest.New(t, executor.Adaptive(500))
 		for i := range 32 * 4 {
@@ -343,6 +347,7 @@ func TestAnAdaptivePoolCountsTheWorkBehindKeysAtAStop(t *testing.T) {
 }
 
 func TestABlockedTaskThatAStopDropsAtOncePassesItsTurnOn(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		pools := executor.NewRegistry()
 		full, _ := pools.New("full", executor.Config{CorePoolSize: 1, QueueCapacity: 1, Rejection: executor.Block})

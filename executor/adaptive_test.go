@@ -43,6 +43,7 @@ func unboundedAdaptive(maxPoolSize int) executor.Config {
 }
 
 func TestAdaptiveLimit(t *testing.T) {
+	t.Parallel()
 	bubble(t, "starts at eight, within the core size and the maximum", func(t *testing.T) {
 		assert.Equal(t, 8, limitOf(executortest.New(t, executor.Adaptive(500))))
 		assert.Equal(t, 3, limitOf(executortest.New(t, executor.Adaptive(3))))
@@ -129,6 +130,7 @@ func TestAdaptiveLimit(t *testing.T) {
 }
 
 func TestAdaptiveLimitStandsForTheMaximum(t *testing.T) {
+	t.Parallel()
 	bubble(t, "the pool is full at the limit plus the queue", func(t *testing.T) {
 		p := executortest.New(t, executor.Config{MaxPoolSize: 500, QueueCapacity: 2, Adaptive: true})
 		s := newStage(t)
@@ -191,6 +193,7 @@ func TestAdaptivePoolShrinksWithItsLoadAndThenCostsNothing(t *testing.T) {
 }
 
 func TestAdaptivePoolDoesNotSlowTheDrain(t *testing.T) {
+	t.Parallel()
 	timeToClose := func(t *testing.T, p *executor.Pool, limit time.Duration) time.Duration {
 		took, err := closeWithin(p, limit)
 		require.NoError(t, err)
@@ -218,6 +221,7 @@ func TestAdaptivePoolDoesNotSlowTheDrain(t *testing.T) {
 }
 
 func TestAdaptivePoolMapsInOrder(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		p := executortest.New(t, executor.Config{MaxPoolSize: 500, KeepAlive: time.Minute, Adaptive: true})
 		items, start := upTo(5000), time.Now()

@@ -14,6 +14,7 @@ import (
 
 // This gives the table of replicas in docs/sizing.md.
 func TestAdaptiveReplicas(t *testing.T) {
+	t.Parallel()
 	testproc.Slow(t)
 	const slots = 100
 	medianSlowdown := func(t *testing.T, pools, ceiling int) float64 {

@@ -96,6 +96,7 @@ var loadSeed = flag.Uint64("load", 0, "give adaptive pools the load with this se
 const soakCapacity = 1000 // tasks a second, at most
 
 func TestAdaptivePoolMeetsItsTargets(t *testing.T) {
+	t.Parallel()
 	for i, g := range targets {
 		t.Run(g.name, func(t *testing.T) {
 			l := drawLoad(uint64(i), 80)
@@ -112,6 +113,7 @@ func TestAdaptivePoolMeetsItsTargets(t *testing.T) {
 // says how often it misses. This logs each miss with a command that repeats its load. It fails
 // if a kind, or the whole round, has more than chance explains at those rates.
 func TestAdaptivePoolMeetsItsTargetsUnderNewLoads(t *testing.T) {
+	t.Parallel()
 	if *soak == 0 {
 		t.Skip("make soak runs it")
 	}

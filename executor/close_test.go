@@ -19,6 +19,7 @@ func closing(ctx context.Context, c interface{ Close(context.Context) error }) <
 }
 
 func TestClose(t *testing.T) {
+	t.Parallel()
 	bubble(t, "refuses outside work, and every caller waits for the queue", func(t *testing.T) {
 		p, s := fullPool(t, executor.Abort)
 		first, second := closing(bg, p), closing(bg, p)
@@ -87,6 +88,7 @@ func TestClose(t *testing.T) {
 }
 
 func TestAwaitTerminationStopsNothing(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		p, s := fullPool(t, executor.Abort)
 		p.Shutdown()
@@ -100,6 +102,7 @@ func TestAwaitTerminationStopsNothing(t *testing.T) {
 }
 
 func TestRegistryCloseLetsWorkHopBetweenPools(t *testing.T) {
+	t.Parallel()
 	withEitherContext(t, func(t *testing.T, pick func(context.Context) context.Context) {
 		r := executor.NewRegistry()
 		for _, name := range []string{"c", "a", "b"} {
@@ -125,6 +128,7 @@ func TestRegistryCloseLetsWorkHopBetweenPools(t *testing.T) {
 }
 
 func TestRegistry(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var j journal
 		r := executor.NewRegistry(j.hooks())
@@ -147,6 +151,7 @@ func TestRegistry(t *testing.T) {
 }
 
 func TestASlowTerminatedHookDoesNotKeepClosePastItsDeadline(t *testing.T) {
+	t.Parallel()
 	for name, prepare := range map[string]func(*executor.Pool){
 		"no workers":       func(*executor.Pool) {},
 		"idle workers":     func(p *executor.Pool) { p.Prestart() },

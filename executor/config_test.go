@@ -15,6 +15,7 @@ import (
 )
 
 func TestInvalidConfigNamesPoolSettingAndValue(t *testing.T) {
+	t.Parallel()
 	for want, cfg := range map[string]executor.Config{
 		"CorePoolSize is -1":                      {CorePoolSize: -1},
 		"MaxPoolSize is -2":                       {CorePoolSize: 1, MaxPoolSize: -2},
@@ -36,12 +37,14 @@ func TestInvalidConfigNamesPoolSettingAndValue(t *testing.T) {
 }
 
 func TestAllMistakesAreReportedAtOnce(t *testing.T) {
+	t.Parallel()
 	_, err := executor.New("orders", executor.Config{CorePoolSize: -1, KeepAlive: -1})
 	assert.ErrorContains(t, err, "CorePoolSize")
 	assert.ErrorContains(t, err, "KeepAlive")
 }
 
 func TestBadNamesAreRefused(t *testing.T) {
+	t.Parallel()
 	for name, want := range map[string]string{"": "empty", " ": "empty", "a\xff": "UTF-8"} {
 		_, err := executor.New(name, executor.Single())
 		assert.ErrorContains(t, err, want)
@@ -49,6 +52,7 @@ func TestBadNamesAreRefused(t *testing.T) {
 }
 
 func TestNilArgumentsAreErrors(t *testing.T) {
+	t.Parallel()
 	p := executortest.New(t, executor.Single(), nil)
 	var noContext context.Context
 	var noPool *executor.Pool
@@ -65,6 +69,7 @@ func TestNilArgumentsAreErrors(t *testing.T) {
 }
 
 func TestConfigGivesEffectiveValues(t *testing.T) {
+	t.Parallel()
 	p, err := executor.New("50%", executor.Config{CorePoolSize: 3})
 	require.NoError(t, err)
 	assert.Equal(t, executor.Config{CorePoolSize: 3, MaxPoolSize: 3, ThreadNameFormat: "50%%-%d"}, p.Config())
@@ -90,6 +95,7 @@ func TestPresets(t *testing.T) {
 }
 
 func TestPolicyText(t *testing.T) {
+	t.Parallel()
 	for _, text := range []string{"caller-runs", "CALLER_RUNS", "CallerRuns", "CallerRunsPolicy"} {
 		var p executor.Policy
 		require.NoError(t, p.UnmarshalText([]byte(text)))

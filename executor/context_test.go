@@ -30,6 +30,7 @@ func eachWayToSubmit(t *testing.T, test func(*testing.T, func(context.Context, *
 }
 
 func TestATaskGetsValuesButNotCancellation(t *testing.T) {
+	t.Parallel()
 	eachWayToSubmit(t, func(t *testing.T, run func(context.Context, *executor.Pool, executor.Task) error) {
 		p := executortest.New(t, executor.Single())
 		request, cancel := context.WithTimeoutCause(tagged("trace"), time.Second, assert.AnError)
@@ -79,6 +80,7 @@ func (d depthProbe) Value(key any) any {
 }
 
 func TestResubmittingGrowsNoChainOfContexts(t *testing.T) {
+	t.Parallel()
 	eachWayToSubmit(t, func(t *testing.T, run func(context.Context, *executor.Pool, executor.Task) error) {
 		p := executortest.New(t, executor.Single())
 		var depth int
@@ -101,6 +103,7 @@ func TestResubmittingGrowsNoChainOfContexts(t *testing.T) {
 }
 
 func TestTaskInfo(t *testing.T) {
+	t.Parallel()
 	eachWayToSubmit(t, func(t *testing.T, run func(context.Context, *executor.Pool, executor.Task) error) {
 		p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 1, ThreadNameFormat: "w%02d"})
 		require.NoError(t, p.Execute(bg, func(context.Context) error { time.Sleep(time.Second); return nil }))
@@ -115,6 +118,7 @@ func TestTaskInfo(t *testing.T) {
 }
 
 func TestUntilDrainEndsWhenStoppingBegins(t *testing.T) {
+	t.Parallel()
 	for name, stop := range map[string]func(*executor.Pool){
 		"Shutdown": (*executor.Pool).Shutdown,
 		"Close":    func(p *executor.Pool) { _ = p.Close(bg) },
@@ -155,6 +159,7 @@ func TestWorkerNamesShowInProfilesEvenAfterATaskErasesThem(t *testing.T) {
 }
 
 func TestAFuturesContextKeepsADeadlineThatAHookSet(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		p := executortest.New(t, executor.Single(), executor.WithHooks(executor.Hooks{
 			BeforeExecute: func(ctx context.Context) context.Context {
@@ -179,6 +184,7 @@ func TestAFuturesContextKeepsADeadlineThatAHookSet(t *testing.T) {
 }
 
 func TestTheContextOfAFinishedTaskSpeaksForNoOther(t *testing.T) {
+	t.Parallel()
 	for name, ctx := range map[string]context.Context{"background": bg, "with values": tagged("x")} {
 		for _, between := range []int{0, 1, 600} {
 			bubble(t, name, func(t *testing.T) {

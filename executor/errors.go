@@ -188,17 +188,7 @@ func (l *failureLog) writeUnlimited(report func(seam.Failure), f seam.Failure) {
 		report(f)
 		return
 	}
-	attrs := []slog.Attr{slog.String("pool", f.Pool), slog.String("worker", f.Worker), slog.Any("error", f.Err)}
-	if f.Job != "" {
-		attrs = append(attrs, slog.String("job", f.Job))
-	}
-	if f.Stack != nil {
-		attrs = append(attrs, slog.String("stack", string(f.Stack)))
-	}
-	if f.Suppressed > 0 {
-		attrs = append(attrs, slog.Int("suppressed", f.Suppressed))
-	}
-	slog.LogAttrs(context.Background(), slog.LevelError, f.Message, attrs...)
+	slog.LogAttrs(context.Background(), slog.LevelError, f.Message, f.Attrs()...)
 }
 
 func (p *Pool) log(f seam.Failure) { p.failures.write(p.tracker.drain.app.Report, f) }

@@ -22,6 +22,7 @@ func untilCancelled(ctx context.Context) error {
 }
 
 func TestFuture(t *testing.T) {
+	t.Parallel()
 	bubble(t, "Get's context ends only the wait", func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
 		f, err := executor.Submit(bg, p, func(ctx context.Context) (string, error) {
@@ -155,6 +156,7 @@ func after(d time.Duration, value int, err error) func(context.Context) (int, er
 }
 
 func TestInvokeAll(t *testing.T) {
+	t.Parallel()
 	bubble(t, "waits for all despite failures, in input order", func(t *testing.T) {
 		p := executortest.New(t, executor.Fixed(3))
 		futures, err := executor.InvokeAll(bg, p, after(3, 1, nil), after(1, 0, assert.AnError), after(2, 3, nil))
@@ -186,6 +188,7 @@ func TestInvokeAll(t *testing.T) {
 }
 
 func TestInvokeAny(t *testing.T) {
+	t.Parallel()
 	bubble(t, "returns the first success and cancels the rest", func(t *testing.T) {
 		p := executortest.New(t, executor.Fixed(3))
 		got, err := executor.InvokeAny(bg, p, after(time.Hour, 1, nil), after(1, 0, assert.AnError), after(2, 3, nil))

@@ -36,6 +36,7 @@ func slowDouble(_ context.Context, i int) (int, error) {
 }
 
 func TestMapKeepsTheOrderAndWaitsForRoomUnderEveryPolicy(t *testing.T) {
+	t.Parallel()
 	for policy := executor.Abort; policy <= executor.Block; policy++ {
 		bubble(t, policy.String(), func(t *testing.T) {
 			p, s := fullPool(t, policy)
@@ -57,6 +58,7 @@ func TestMapKeepsTheOrderAndWaitsForRoomUnderEveryPolicy(t *testing.T) {
 }
 
 func TestAGroupKeepsThePoolBusyAndReadsLittleAhead(t *testing.T) {
+	t.Parallel()
 	for want, cfg := range map[int]executor.Config{
 		4: {CorePoolSize: 4}, 5: {CorePoolSize: 4, QueueCapacity: 3}, 8: executor.Fixed(4), 100: executor.Cached(),
 	} {
@@ -85,6 +87,7 @@ func TestAGroupKeepsThePoolBusyAndReadsLittleAhead(t *testing.T) {
 }
 
 func TestAGroupOfSlowItemsFollowsTheLimitUp(t *testing.T) {
+	t.Parallel()
 	// mapSlowly starts a group whose items outlast the test's checks.
 	mapSlowly := func(t *testing.T, cfg executor.Config) *executor.Pool {
 		p := executortest.New(t, cfg)
@@ -189,6 +192,7 @@ func TestAGroupEnds(t *testing.T) {
 }
 
 func TestGroupsDuringClose(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		p := executortest.New(t, executor.Fixed(2))
 		inside := submit(t, p, func(ctx context.Context) error { _, err := executor.Map(ctx, p, upTo(100), slowDouble); return err })
@@ -200,6 +204,7 @@ func TestGroupsDuringClose(t *testing.T) {
 }
 
 func TestGroupsRefuseNilArguments(t *testing.T) {
+	t.Parallel()
 	p := executortest.New(t, executor.Single())
 	_, err := executor.Map[int, int](bg, p, nil, nil)
 	require.ErrorContains(t, err, "the task is nil")
@@ -234,6 +239,7 @@ func streamInConstantMemory(t *testing.T, n int64) {
 }
 
 func TestWhichGoroutineDoesAGroupsWork(t *testing.T) {
+	t.Parallel()
 	bubble(t, "an outside caller reads the items, and runs none", func(t *testing.T) {
 		p, caller := executortest.New(t, executor.Config{CorePoolSize: 1, Rejection: executor.CallerRuns}), goid.Current()
 		items := func(yield func(int) bool) {

@@ -21,6 +21,7 @@ import (
 )
 
 func TestHooks(t *testing.T) {
+	t.Parallel()
 	bubble(t, "accumulate and nest", func(t *testing.T) {
 		var j journal
 		layer := func(name string) executor.Option {

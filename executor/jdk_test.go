@@ -32,6 +32,7 @@ type jdkStep struct {
 }
 
 func TestReplaysTheJDKsTraces(t *testing.T) {
+	t.Parallel()
 	file, err := os.Open("testdata/jdk-traces.jsonl.gz")
 	require.NoError(t, err)
 	defer file.Close()

@@ -25,6 +25,7 @@ func fullPool(t *testing.T, policy executor.Policy, opts ...executor.Option) (*e
 }
 
 func TestWhenFull(t *testing.T) {
+	t.Parallel()
 	bubble(t, "Abort gives the sizes", func(t *testing.T) {
 		var j journal
 		p, _ := fullPool(t, executor.Abort, j.hooks())
@@ -92,6 +93,7 @@ func TestWhenFull(t *testing.T) {
 }
 
 func TestEveryPolicyRefusesAfterShutdown(t *testing.T) {
+	t.Parallel()
 	for policy := executor.Abort; policy <= executor.Block; policy++ {
 		bubble(t, policy.String(), func(t *testing.T) {
 			var j journal
@@ -105,6 +107,7 @@ func TestEveryPolicyRefusesAfterShutdown(t *testing.T) {
 }
 
 func TestBlockedSubmitters(t *testing.T) {
+	t.Parallel()
 	blocked := func(ctx context.Context, p *executor.Pool, task executor.Task) <-chan error {
 		return async(func() error { return p.Execute(ctx, task) })
 	}

@@ -24,6 +24,7 @@ func withEitherContext(t *testing.T, test func(*testing.T, func(context.Context)
 }
 
 func TestARecursiveWalkOnAFullBlockingPoolFinishes(t *testing.T) {
+	t.Parallel()
 	withEitherContext(t, func(t *testing.T, pick func(context.Context) context.Context) {
 		p := executortest.New(t, executor.Config{CorePoolSize: 2, QueueCapacity: 2, Rejection: executor.Block})
 		var visited, working atomic.Int32
@@ -50,6 +51,7 @@ func TestARecursiveWalkOnAFullBlockingPoolFinishes(t *testing.T) {
 }
 
 func TestAOneWorkerPoolWaitsOnItsOwnFutures(t *testing.T) {
+	t.Parallel()
 	withEitherContext(t, func(t *testing.T, pick func(context.Context) context.Context) {
 		p := executortest.New(t, executor.Single())
 		s := newStage(t)
@@ -74,6 +76,7 @@ func TestAOneWorkerPoolWaitsOnItsOwnFutures(t *testing.T) {
 }
 
 func TestWhoDoesNotRunWorkItself(t *testing.T) {
+	t.Parallel()
 	bubble(t, "a task that waits with a deadline", func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
 		_, err := submit(t, p, func(ctx context.Context) error {
@@ -109,6 +112,7 @@ func TestWhoDoesNotRunWorkItself(t *testing.T) {
 }
 
 func TestGoexitInWorkThatATaskRunsItselfEndsBoth(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
 		var inner *executor.Future[int]
@@ -124,6 +128,7 @@ func TestGoexitInWorkThatATaskRunsItselfEndsBoth(t *testing.T) {
 }
 
 func TestATaskCannotWaitForItsOwnPoolToEnd(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := executor.NewRegistry()
 		p, _ := r.New("p", executor.Single())
@@ -137,6 +142,7 @@ func TestATaskCannotWaitForItsOwnPoolToEnd(t *testing.T) {
 }
 
 func TestFreeWorkersRunATasksFuturesSideBySide(t *testing.T) {
+	t.Parallel()
 	withEitherContext(t, func(t *testing.T, pick func(context.Context) context.Context) {
 		p := executortest.New(t, executor.Fixed(3))
 		p.Prestart()
@@ -171,6 +177,7 @@ func TestATaskIsNotStrandedWhenTheWorkerForItsFutureIsDismissed(t *testing.T) {
 }
 
 func TestInvokeAllEndsWithItsContextWhereItRunsATaskItself(t *testing.T) {
+	t.Parallel()
 	bubble(t, "under CallerRuns", func(t *testing.T) {
 		p, _ := fullPool(t, executor.CallerRuns)
 		start := time.Now()

@@ -35,6 +35,7 @@ func removeTenant(r *executor.Registry) <-chan error {
 }
 
 func TestRemove(t *testing.T) {
+	t.Parallel()
 	bubble(t, "drains the pool, and then frees its name", func(t *testing.T) {
 		r, tenant, other := withTenant(t, executor.Single())
 		s := newStage(t)
@@ -186,6 +187,7 @@ func TestRemove(t *testing.T) {
 }
 
 func TestRemoveLosesNothingWhileItsNamesAreFoughtOver(t *testing.T) {
+	t.Parallel()
 	r := executor.NewRegistry()
 	var accepted, ran atomic.Int64
 	var wg sync.WaitGroup

@@ -26,6 +26,7 @@ func (j *journal) slowSaver(name string, d time.Duration) func(context.Context, 
 }
 
 func TestSavesRunAsWideAsThePoolAndInOrderWithinAKey(t *testing.T) {
+	t.Parallel()
 	for name, keys := range map[string]int{"no keys": 0, "100 keys": 100} {
 		bubble(t, name, func(t *testing.T) {
 			p := executortest.New(t, executor.Fixed(16))
@@ -59,6 +60,7 @@ func TestSavesRunAsWideAsThePoolAndInOrderWithinAKey(t *testing.T) {
 }
 
 func TestAKeysSavesAreInOrderWhateverEndsItsTasks(t *testing.T) {
+	t.Parallel()
 	slowToNotice := func(ctx context.Context) error { <-ctx.Done(); time.Sleep(2 * time.Second); return ctx.Err() }
 	bubble(t, "a running task and then a queued one, at ShutdownNow", func(t *testing.T) {
 		p, j := executortest.New(t, executor.Fixed(4)), new(journal)
@@ -110,6 +112,7 @@ func TestAKeysSavesAreInOrderWhateverEndsItsTasks(t *testing.T) {
 }
 
 func TestSavesBehindAStuckTask(t *testing.T) {
+	t.Parallel()
 	var saved atomic.Int64
 	o := opts{Key: "k", OnAbandon: func(context.Context, error) error { saved.Add(1); return nil }}
 	bubble(t, "take no room from other keys", func(t *testing.T) {

@@ -21,6 +21,7 @@ func requireSize(t *testing.T, p *executor.Pool, want int) {
 }
 
 func TestKeepAlive(t *testing.T) {
+	t.Parallel()
 	bubble(t, "each surplus worker leaves after its own idle time", func(t *testing.T) {
 		p := executortest.New(t, executor.Config{CorePoolSize: 1, MaxPoolSize: 3, KeepAlive: time.Minute})
 		s := newStage(t)
@@ -77,6 +78,7 @@ func TestKeepAlive(t *testing.T) {
 }
 
 func TestReconfigure(t *testing.T) {
+	t.Parallel()
 	resize := func(t *testing.T, p *executor.Pool, core, most int) {
 		require.NoError(t, p.Reconfigure(func(c *executor.Config) { c.CorePoolSize, c.MaxPoolSize = core, most }))
 	}
@@ -159,6 +161,7 @@ func TestReconfigure(t *testing.T) {
 }
 
 func TestASlotIsFreeBeforeItsFutureCompletes(t *testing.T) {
+	t.Parallel()
 	for _, cfg := range []executor.Config{{CorePoolSize: 1}, {MaxPoolSize: 1}} {
 		p := executortest.New(t, cfg)
 		for range 3000 {
@@ -169,6 +172,7 @@ func TestASlotIsFreeBeforeItsFutureCompletes(t *testing.T) {
 }
 
 func TestALargePoolGivesEveryWaitingTaskAWorker(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		const tasks = 2000
 		p := executortest.New(t, executor.Cached())

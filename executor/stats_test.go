@@ -20,6 +20,7 @@ func sleep(d time.Duration) executor.Task {
 }
 
 func TestStatsTimeEveryTask(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
 		for ms := 1; ms <= 100; ms++ {
@@ -44,6 +45,7 @@ func TestStatsTimeEveryTask(t *testing.T) {
 }
 
 func TestTimingCanBeSwitchedOffAndOn(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		p := executortest.New(t, executor.Config{CorePoolSize: 1, DisableTiming: true})
 		_, _ = submit(t, p, sleep(time.Second)).Get(bg)

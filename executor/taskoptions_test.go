@@ -35,6 +35,7 @@ func everySecond(n int, task executor.Task) (executor.Retry, executor.Task) {
 }
 
 func TestImpossibleOptionsAreRefused(t *testing.T) {
+	t.Parallel()
 	p := executortest.New(t, executor.Single())
 	for want, o := range map[string]opts{
 		"TaskOptions.Delay is -1s: it must be 0 or more": {Delay: -time.Second},
@@ -132,6 +133,7 @@ func TestKeysAndPriorities(t *testing.T) {
 }
 
 func TestBoundsForDeferredTasks(t *testing.T) {
+	t.Parallel()
 	bubble(t, "tasks in backoff fill a pool whose workers are idle", func(t *testing.T) {
 		p := executortest.New(t, executor.Config{CorePoolSize: 2, QueueCapacity: 1})
 		retry, task := everySecond(2, failAlways)
@@ -233,6 +235,7 @@ func TestBoundsForDeferredTasks(t *testing.T) {
 }
 
 func TestAWorkerThatWaitsForATaskWithOptions(t *testing.T) {
+	t.Parallel()
 	bubble(t, "runs it and those ahead of it on its key, as they become ready", func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
 		var j journal
@@ -264,6 +267,7 @@ func TestAWorkerThatWaitsForATaskWithOptions(t *testing.T) {
 }
 
 func TestExpiry(t *testing.T) {
+	t.Parallel()
 	for _, untimed := range []bool{false, true} {
 		bubble(t, "is on time with every worker stuck", func(t *testing.T) {
 			p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 1000, MaxQueueWait: time.Second, DisableTiming: untimed})
@@ -352,6 +356,7 @@ func TestExpiry(t *testing.T) {
 }
 
 func TestTimeouts(t *testing.T) {
+	t.Parallel()
 	limited := executor.Config{CorePoolSize: 1, QueueCapacity: 9, TaskTimeout: time.Second}
 	bubble(t, "cancel each attempt with no deadline, and its error is retried", func(t *testing.T) {
 		p := executortest.New(t, limited)
@@ -393,6 +398,7 @@ func TestTimeouts(t *testing.T) {
 }
 
 func TestRetries(t *testing.T) {
+	t.Parallel()
 	bubble(t, "back off, and are one task with hooks around each attempt", func(t *testing.T) {
 		var j journal
 		p := executortest.New(t, executor.Single(), j.hooks())

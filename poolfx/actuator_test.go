@@ -40,6 +40,7 @@ func ask(h http.Handler, path string, body ...string) *httptest.ResponseRecorder
 }
 
 func TestModuleMountsOnTheAppsMux(t *testing.T) {
+	t.Parallel()
 	route := func(pattern string) fx.Option {
 		return fx.Invoke(func(mux *http.ServeMux) {
 			mux.HandleFunc(pattern, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusTeapot) })
@@ -83,6 +84,7 @@ func probe(h *actuator.Handler, group string) string {
 }
 
 func TestOwnServerAnswersFromBeforeTheStartUntilAfterTheDrain(t *testing.T) {
+	t.Parallel()
 	var h *actuator.Handler
 	var seen []string
 	look := func(when string) { seen = append(seen, when+": "+probe(h, "liveness")+" "+probe(h, "readiness")) }
@@ -102,6 +104,7 @@ func TestOwnServerAnswersFromBeforeTheStartUntilAfterTheDrain(t *testing.T) {
 }
 
 func TestOwnServerAnswersWhileWhatItInjectsIsStarting(t *testing.T) {
+	t.Parallel()
 	type database struct{}
 	for name, user := range map[string]fx.Option{
 		"the mux": fx.Provide(func(*database) *http.ServeMux { return http.NewServeMux() }),
@@ -125,6 +128,7 @@ func TestOwnServerAnswersWhileWhatItInjectsIsStarting(t *testing.T) {
 }
 
 func TestOwnServerAndAFailedStart(t *testing.T) {
+	t.Parallel()
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	defer taken.Close()
@@ -142,6 +146,7 @@ func TestOwnServerAndAFailedStart(t *testing.T) {
 }
 
 func TestMetricsGoOnTheAppsRegistry(t *testing.T) {
+	t.Parallel()
 	asRegisterer := func(r prometheus.Registerer) fx.Option { return fx.Provide(func() prometheus.Registerer { return r }) }
 	labelled := func(r *prometheus.Registry) fx.Option {
 		return asRegisterer(prometheus.WrapRegistererWith(prometheus.Labels{"zone": "b"}, r))
@@ -171,6 +176,7 @@ func TestMetricsGoOnTheAppsRegistry(t *testing.T) {
 }
 
 func TestTheAppsRegistryIsServedWhole(t *testing.T) {
+	t.Parallel()
 	as := func(r prometheus.Registerer, g prometheus.Gatherer) (options []fx.Option) {
 		if r != nil {
 			options = append(options, fx.Provide(func() prometheus.Registerer { return r }))
@@ -227,6 +233,7 @@ func TestTheAppsRegistryIsServedWhole(t *testing.T) {
 }
 
 func TestAStoppedAppLeavesTheRegistryToTheNext(t *testing.T) {
+	t.Parallel()
 	failToStart := fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StartHook(func() error { return errors.New("no database") })) })
 	synctest.Test(t, func(t *testing.T) {
 		registry := prometheus.NewRegistry()
@@ -290,6 +297,7 @@ func TestActuatorShowsWhatTheGraphHas(t *testing.T) {
 }
 
 func TestActuatorOptionsRefuseMistakes(t *testing.T) {
+	t.Parallel()
 	for want, option := range map[string]fx.Option{
 		"pass a function that returns actuator.HealthIndicator": poolfx.HealthIndicator(actuator.HealthIndicator{}),
 		"pass a function that returns actuator.Endpoint":        poolfx.Endpoint(func() http.Handler { return nil }),
@@ -301,6 +309,7 @@ func TestActuatorOptionsRefuseMistakes(t *testing.T) {
 }
 
 func TestAHookAppendedDuringTheStartDoesNotHoldBackReadiness(t *testing.T) {
+	t.Parallel()
 	var h *actuator.Handler
 	app := startApp(t, poolfx.Module, fx.Populate(&h), fx.Invoke(func(lc fx.Lifecycle) {
 		lc.Append(fx.StartHook(func() { lc.Append(fx.StartHook(func() { t.Error("fx ran a late hook") })) }))

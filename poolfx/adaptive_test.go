@@ -37,6 +37,7 @@ func TestAdaptiveIsASettingLikeAnyOther(t *testing.T) {
 }
 
 func TestAnAdaptivePoolIsFlushedBeforeTheNextHook(t *testing.T) {
+	t.Parallel()
 	for _, loops := range []int{0, 20} { // twenty hold every worker that it has at first
 		bubble(t, "", func(t *testing.T) {
 			var done, doneAtHook atomic.Int32

@@ -26,6 +26,7 @@ func commandNamed(name string, c **command.Command) fx.Option {
 func nameOfWorker(ctx context.Context) (string, error) { return executor.WorkerName(ctx), nil }
 
 func TestCommandUsesADeclaredPoolOrGetsOneThatIsLogged(t *testing.T) {
+	t.Parallel()
 	var declared, created, byDefault *command.Command
 	var registry *executor.Registry
 	app := startApp(t,
@@ -73,6 +74,7 @@ func TestBadCommandDeclarationsFailNew(t *testing.T) {
 }
 
 func TestBreakerChangesAndMaskedPanicsAreLogged(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var c *command.Command
 		var heard []command.State
@@ -104,6 +106,7 @@ func TestBreakerChangesAndMaskedPanicsAreLogged(t *testing.T) {
 }
 
 func TestStopHooksWaitForAQueuedCommandsFallback(t *testing.T) {
+	t.Parallel()
 	for _, isolation := range []command.Isolation{command.Thread, command.Semaphore} {
 		bubble(t, isolation.String(), func(t *testing.T) {
 			var c *command.Command
@@ -127,6 +130,7 @@ func TestStopHooksWaitForAQueuedCommandsFallback(t *testing.T) {
 }
 
 func TestStopNamesAQueuedCommandThatOutlastsTheDrain(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var c *command.Command
 		app := startApp(t, poolfx.Module, poolfx.Command("orders", command.Config{Breaker: command.BreakerConfig{ForceOpen: true}}), commandNamed("orders", &c))

@@ -113,6 +113,7 @@ func TestTheEnvironmentNeedsNoFile(t *testing.T) {
 }
 
 func TestFilesAsPeopleWriteThem(t *testing.T) {
+	t.Parallel()
 	plain := orderPool("core-size: 5", "keep-alive: 90s", "rejection: caller-runs")
 	inUTF16 := []byte{0xff, 0xfe}
 	for _, unit := range utf16.Encode([]rune(plain)) {
@@ -161,6 +162,7 @@ func TestASpringFileLoads(t *testing.T) {
 }
 
 func TestDurations(t *testing.T) {
+	t.Parallel()
 	for text, want := range map[string]time.Duration{
 		"0": 0, "0s": 0, "PT0S": 0, "250MS": 250 * time.Millisecond, "pt0.5s": time.Second / 2, "5µs": 5 * time.Microsecond,
 		"5min": 5 * time.Minute, "1h 30m": 90 * time.Minute, "2d": 48 * time.Hour, "P1DT2H": 26 * time.Hour,
@@ -185,6 +187,7 @@ func TestNamesThatLookAlike(t *testing.T) {
 }
 
 func TestBadValuesNameFileLineKeyAndValue(t *testing.T) {
+	t.Parallel()
 	for setting, reason := range map[string]string{
 		"core-size: 2.7":             "whole number",
 		"core-size: many":            "whole number",
@@ -217,6 +220,7 @@ func TestBadValuesNameFileLineKeyAndValue(t *testing.T) {
 }
 
 func TestBadFilesNameTheCause(t *testing.T) {
+	t.Parallel()
 	for content, want := range map[string]string{
 		orderPool("core-size:"):                                                         `:4: .*core-size has no value`,
 		orderPool("core-size: [1]"):                                                     `:4: .*takes one value`,

@@ -144,6 +144,7 @@ func TestOriginsAreTrue(t *testing.T) {
 
 // Each live setting gets the same texts from both sides, as JSON, which is a valid file too.
 func TestAPostAndTheFileReadEachValueAlike(t *testing.T) {
+	t.Parallel()
 	values := map[setting.Type][]string{
 		setting.TypeNumber:   {`0`, `3`, `3.0`, `1e2`, `101`, `2.5`, `-2`, `"unbounded"`, `"many"`},
 		setting.TypeBoolean:  {`true`, `false`, `"maybe"`},
@@ -180,6 +181,7 @@ func TestAPostAndTheFileReadEachValueAlike(t *testing.T) {
 }
 
 func TestAnEmptyExposeIsRefused(t *testing.T) {
+	t.Parallel()
 	declared := poolfx.Actuator(actuator.Config{Addr: "127.0.0.1:0", Expose: []string{"health"}})
 	for _, none := range []string{`[]`, `""`, `[""]`, `","`} {
 		c := newConfigured(t, "poolfx.actuator.expose: "+none, declared)
@@ -188,6 +190,7 @@ func TestAnEmptyExposeIsRefused(t *testing.T) {
 }
 
 func TestAnUnknownEndpointNamesItsLine(t *testing.T) {
+	t.Parallel()
 	c := newConfigured(t, "\npoolfx.actuator.expose: health, promethus")
 	assert.ErrorContains(t, c.Err(), c.path+`:2: poolfx.actuator.expose: actuator: Expose names "promethus"`)
 }

@@ -60,6 +60,7 @@ poolfx:
 }
 
 func TestPoolsThatCommandsCreateAreConfigurable(t *testing.T) {
+	t.Parallel()
 	c, _ := withPayment(t, "poolfx.executors.Bank: {core-size: 20, queue-capacity: 5}")
 	assert.Equal(t, executor.Config{
 		CorePoolSize: 20, MaxPoolSize: 20, QueueCapacity: 5, KeepAlive: time.Minute, ThreadNameFormat: "Bank-%d",
@@ -101,6 +102,7 @@ poolfx.commands.paymnt.timeout: 1s
 }
 
 func TestReloadOfCommands(t *testing.T) {
+	t.Parallel()
 	bubble(t, "changes calls and their pool", func(t *testing.T) {
 		c, payment := withPayment(t, "")
 		call := func() error {

@@ -76,6 +76,7 @@ func TestAnUnknownKeyGetsTheRightKeyOrNoGuess(t *testing.T) {
 }
 
 func TestKeyEqualsValueIsNamed(t *testing.T) {
+	t.Parallel()
 	for content, line := range map[string]string{
 		"# pools\npoolfx.executors.orderPool.core-size=5\npoolfx.actuator.addr=:8081\n": "2",
 		"export POOLFX_EXECUTORS_ORDERPOOL_CORESIZE=5\n":                                "1",

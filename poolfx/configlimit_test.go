@@ -69,6 +69,7 @@ func costlyFiles() map[string]costlyFile {
 }
 
 func TestAFilePastALimitIsRefused(t *testing.T) {
+	t.Parallel()
 	for name, file := range costlyFiles() {
 		t.Run(name, func(t *testing.T) {
 			c := newConfigured(t, file.content)
@@ -79,6 +80,7 @@ func TestAFilePastALimitIsRefused(t *testing.T) {
 }
 
 func TestAnEditPastALimitIsRefused(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		c := newConfigured(t, orderPool("core-size: 4"), served).run()
 		for _, name := range []string{"merges of a long list", "doubled keys", "a large file"} {
@@ -91,6 +93,7 @@ func TestAnEditPastALimitIsRefused(t *testing.T) {
 }
 
 func TestOnlyADurationInGosSyntaxMayPassTwoHundredBytes(t *testing.T) {
+	t.Parallel()
 	keepAlive := func(term string, n int) *configured {
 		return newConfigured(t, orderPool("keep-alive: "+strings.Repeat(term, n)))
 	}
@@ -100,12 +103,14 @@ func TestOnlyADurationInGosSyntaxMayPassTwoHundredBytes(t *testing.T) {
 }
 
 func TestThirtyThousandSettingsAreWithinTheLimit(t *testing.T) {
+	t.Parallel()
 	const merged = "base: &base {core-size: 1, max-size: 2, queue-capacity: 3, keep-alive: 4s, rejection: block}\n"
 	mistakes := newConfigured(t, merged+"poolfx:\n  executors:\n"+numbered("    pool%d: *base\n", 6000)).mistakes()
 	assert.Contains(t, mistakes[0], `no pool named "pool0"`, "the walk got through, and only the pools are missing")
 }
 
 func TestAliasesInTheAppsOwnKeysAreNotExpanded(t *testing.T) {
+	t.Parallel()
 	c := newConfigured(t, doubled("{x: 1}", "{a: *a%d, b: *a%[1]d}")+orderPool("core-size: 4"))
 	assert.Equal(t, 4, c.orders().CorePoolSize)
 }

@@ -171,6 +171,7 @@ func TestReload(t *testing.T) {
 }
 
 func TestAReloadAndTheActuatorCombineKeyByKey(t *testing.T) {
+	t.Parallel()
 	bubble(t, "the later change wins", func(t *testing.T) {
 		c := newConfigured(t, orderPool("core-size: 4", "queue-capacity: 20"), served).run()
 		c.post("executors/orderPool", `{"corePoolSize": 9}`)
@@ -232,6 +233,7 @@ func TestAReloadAndTheActuatorCombineKeyByKey(t *testing.T) {
 }
 
 func TestAFileThatSetsNothingGetsAWarning(t *testing.T) {
+	t.Parallel()
 	good := orderPool("core-size: 4")
 	for name, content := range map[string]string{
 		"a lost indent":   strings.ReplaceAll(good, "\n  ", "\n"),
@@ -252,6 +254,7 @@ func TestAFileThatSetsNothingGetsAWarning(t *testing.T) {
 }
 
 func TestTheDrainsBudgetIsConfigurable(t *testing.T) {
+	t.Parallel()
 	for name, edited := range map[string]string{"at start": "3s", "and live": "5s"} {
 		bubble(t, name, func(t *testing.T) {
 			c := newConfigured(t, "poolfx.shutdown.await-termination: 3s", poolfx.AwaitTermination(time.Second))
@@ -266,6 +269,7 @@ func TestTheDrainsBudgetIsConfigurable(t *testing.T) {
 }
 
 func TestTheDrainsBudgetIsFinalOnceStoppingHasBegun(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		const budget = "  shutdown.await-termination: "
 		c := newConfigured(t, orderPool("core-size: 3")+budget+"11s", served)
@@ -290,6 +294,7 @@ func TestTheDrainsBudgetIsFinalOnceStoppingHasBegun(t *testing.T) {
 }
 
 func TestResizingByFileUnderLoadLosesNoTask(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		c := newConfigured(t, orderPool("rejection: block")).run()
 		pool := c.pool("orderPool")
@@ -324,6 +329,7 @@ func TestResizingByFileUnderLoadLosesNoTask(t *testing.T) {
 
 // A bubble fails if a goroutine outlives it.
 func TestTheWatcherNeverOutlivesTheApp(t *testing.T) {
+	t.Parallel()
 	bubble(t, "failed fx.New", func(t *testing.T) {
 		require.Error(t, newConfigured(t, "", fx.Invoke(func() error { return errors.New("no") })).Err())
 	})

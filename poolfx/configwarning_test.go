@@ -27,6 +27,7 @@ func (a testApp) warned() (messages []string) {
 }
 
 func TestASettingThatDoesNotDoWhatItSaysGetsAWarning(t *testing.T) {
+	t.Parallel()
 	const payment, good = "poolfx.commands.payment: ", "poolfx.commands.payment.timeout: 2s\n"
 	for content, want := range map[string]string{
 		orderPool("queue-capacity: 2147483647", "max-size: 9"):      `:5: poolfx.executors.orderPool.max-size 9 is out of reach: .*queue-capacity is 2147483647`,
@@ -72,6 +73,7 @@ func TestASettingThatDoesNotDoWhatItSaysGetsAWarning(t *testing.T) {
 }
 
 func TestSettingsThatWorkGetNoWarning(t *testing.T) {
+	t.Parallel()
 	for _, content := range []string{
 		orderPool("core-size: 4"), // the code's keep-alive had no effect already
 		orderPool("core-size: 4", "max-size: 8", "keep-alive: 1m", "queue-capacity: 10000", "rejection: block", "stuck-after: 1s"),
@@ -93,6 +95,7 @@ func TestSettingsThatWorkGetNoWarning(t *testing.T) {
 }
 
 func TestWarningsThatDependOnTheCode(t *testing.T) {
+	t.Parallel()
 	bubble(t, "the file takes away the effect of the code's setting", func(t *testing.T) {
 		c := newConfigured(t, "poolfx.commands.pay.isolation: thread", served,
 			poolfx.Command("pay", command.Config{Isolation: command.Semaphore, MaxConcurrent: 5}))
@@ -131,6 +134,7 @@ func TestVariablesGetWarningsWithoutAFile(t *testing.T) {
 }
 
 func TestAProfileExplainsAKeyThatIsSetTwice(t *testing.T) {
+	t.Parallel()
 	mistakes := newConfigured(t, orderPool("core-size: 4")+"---\nspring.config.activate.on-profile: test\n"+orderPool("core-size: 1")).mistakes()
 	require.Len(t, mistakes, 2)
 	assert.Contains(t, mistakes[0], "poolfx has no profiles")
@@ -138,6 +142,7 @@ func TestAProfileExplainsAKeyThatIsSetTwice(t *testing.T) {
 }
 
 func TestAPostThatHasNoEffectSaysSoInTheLog(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		c, _ := withPayment(t, "", served)
 		c.post("commands/payment", `{"maxConcurrent": 5}`)

@@ -101,6 +101,7 @@ var submissions = map[string]func(context.Context, *executor.Pool, executor.Task
 }
 
 func TestASubmitterHearsNilOnlyWhenItsWorkIsDone(t *testing.T) {
+	t.Parallel()
 	for name, submit := range submissions {
 		bubble(t, name+" waits for follow-up work, whatever its context", func(t *testing.T) {
 			s := beginStop(t, executor.Single(), nil)
@@ -214,6 +215,7 @@ func TestASubmitterHearsNilOnlyWhenItsWorkIsDone(t *testing.T) {
 }
 
 func TestAWaitersPatience(t *testing.T) {
+	t.Parallel()
 	bubble(t, "a delay and a backoff are no stall", func(t *testing.T) {
 		s := beginStop(t, executor.Single(), nil)
 		opts := executor.TaskOptions{Key: "k", Delay: 5 * time.Second, Retry: executor.Retry{Attempts: 2}}
@@ -283,6 +285,7 @@ func TestAWaitersPatience(t *testing.T) {
 }
 
 func TestAcknowledgedWorkGoesFirst(t *testing.T) {
+	t.Parallel()
 	// flood has a request come in each millisecond, until the returned function is called.
 	flood := func(handler func() error) (end func()) {
 		var over atomic.Bool
@@ -348,6 +351,7 @@ func TestAcknowledgedWorkGoesFirst(t *testing.T) {
 }
 
 func TestADispatcherIsTrustedWhileItsHookStops(t *testing.T) {
+	t.Parallel()
 	// waits runs tasks of a second from a goroutine of a hook that is stopping, and says which it waited for.
 	waits := func(t *testing.T, onIntake bool, results ...error) (waited []bool) {
 		app := startApp(t, poolfx.Module, twoPools, slowHook(0), fx.Invoke(func(lc fx.Lifecycle, intake poolfx.Intake, a poolA) {

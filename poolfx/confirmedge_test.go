@@ -22,6 +22,7 @@ import (
 )
 
 func TestAWaiterDoesNotGiveUpOnAPoolThatIsOnlySlow(t *testing.T) {
+	t.Parallel()
 	bubble(t, "blocked behind a delay", func(t *testing.T) {
 		s := beginStop(t, executor.Config{CorePoolSize: 2, QueueCapacity: 1, Rejection: executor.Block}, func(s *stopping) {
 			require.NoError(t, s.a.ExecuteWith(bg, executor.TaskOptions{Key: "k", Delay: 5 * time.Second}, succeeding))
@@ -66,6 +67,7 @@ func TestAWaiterDoesNotGiveUpOnAPoolThatIsOnlySlow(t *testing.T) {
 }
 
 func TestWhatADroppedHookSubmitsDoesNotHoldUpTheSaves(t *testing.T) {
+	t.Parallel()
 	for name, n := range map[string]int{"Execute": 2000, "Add": 20} {
 		bubble(t, name, func(t *testing.T) {
 			var a, b *executor.Pool
@@ -100,6 +102,7 @@ func TestWhatADroppedHookSubmitsDoesNotHoldUpTheSaves(t *testing.T) {
 }
 
 func TestAFutureThatWasReadIsExcusedThoughTheStopShortenedItsBackoff(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := beginStop(t, executor.Fixed(2), func(s *stopping) {
 			require.NoError(t, s.b.Execute(bg, func(ctx context.Context) error {
@@ -115,6 +118,7 @@ func TestAFutureThatWasReadIsExcusedThoughTheStopShortenedItsBackoff(t *testing.
 }
 
 func TestAWaiterHearsThatAQueuedCallOfItsTaskWasRefused(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		var reg *executor.Registry
 		release := make(chan struct{})
@@ -142,6 +146,7 @@ func TestAWaiterHearsThatAQueuedCallOfItsTaskWasRefused(t *testing.T) {
 
 // The race detector is the judge here, so it is repeated.
 func TestABatchWhoseFlushAddsManyItemsToOthersIsConfirmed(t *testing.T) {
+	t.Parallel()
 	for range 100 {
 		synctest.Test(t, func(t *testing.T) {
 			s := beginStop(t, executor.Fixed(4), nil)
@@ -162,6 +167,7 @@ func TestABatchWhoseFlushAddsManyItemsToOthersIsConfirmed(t *testing.T) {
 
 // Likewise.
 func TestDoMayTimeOutJustAsItGivesUp(t *testing.T) {
+	t.Parallel()
 	for range 100 {
 		synctest.Test(t, func(t *testing.T) {
 			s := beginStop(t, executor.Single(), nil)
@@ -184,6 +190,7 @@ func TestDoMayTimeOutJustAsItGivesUp(t *testing.T) {
 }
 
 func TestEachTaskIsDoneOrSavedOnceAndAKeysSavesAreInOrder(t *testing.T) {
+	t.Parallel()
 	for seed := range uint64(50) {
 		bubble(t, fmt.Sprint(seed), func(t *testing.T) {
 			r := rand.New(rand.NewPCG(seed, 3))

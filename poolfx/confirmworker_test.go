@@ -27,6 +27,7 @@ func onWorker(p *executor.Pool, handler executor.Task) <-chan error {
 }
 
 func TestAWaiterThatIsOnAWorker(t *testing.T) {
+	t.Parallel()
 	for _, policy := range []executor.Policy{executor.Block, executor.CallerRuns} {
 		bubble(t, "leaves alone follow-up work that its full pool has not accepted under "+policy.String(), func(t *testing.T) {
 			s := beginStop(t, executor.Config{CorePoolSize: 1, Rejection: policy}, nil)
@@ -112,6 +113,7 @@ func TestAWaiterThatIsOnAWorker(t *testing.T) {
 }
 
 func TestAFlushThatCallsGoexitInsideAddDoesNotHoldUpTheStop(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		s := beginStop(t, executor.Single(), func(s *stopping) {
 			rows, err := batch.New(s.a, "rows", batch.Config{Size: 1, Capacity: 1, Wait: time.Second},

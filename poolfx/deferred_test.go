@@ -74,6 +74,7 @@ func (o *outbox) send(p *executor.Pool, customer string, event int) {
 }
 
 func TestEveryEventIsDeliveredInOrderOrSavedBeforeTheDatabaseCloses(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		workers int
 		fits    bool
@@ -107,6 +108,7 @@ func TestEveryEventIsDeliveredInOrderOrSavedBeforeTheDatabaseCloses(t *testing.T
 }
 
 func TestTheDrainKnowsOfDeferredWork(t *testing.T) {
+	t.Parallel()
 	// withDatabase runs work from an Invoke, and stops an app whose database closes last.
 	withDatabase := func(t *testing.T, cfg executor.Config, work func(*executor.Pool, *database), opts ...fx.Option) (*database, time.Duration, error) {
 		var db *database
@@ -243,6 +245,7 @@ func (db *database) savedIfLate(d time.Duration) executor.TaskOptions {
 }
 
 func TestAStartHooksTaskWithOptionsIsNoLoop(t *testing.T) {
+	t.Parallel()
 	// withHook has one hook that submits as it starts, and closes db as it stops.
 	withHook := func(t *testing.T, cfg executor.Config, db *database, start func(*executor.Pool)) testApp {
 		return startApp(t, poolfx.Module, poolfx.Pool("a", cfg), fx.Invoke(func(lc fx.Lifecycle, a poolA) {
@@ -279,6 +282,7 @@ func TestAStartHooksTaskWithOptionsIsNoLoop(t *testing.T) {
 }
 
 func TestADelayLongerThanTheDrainNeedsAnOnAbandon(t *testing.T) {
+	t.Parallel()
 	for longest, opt := range map[time.Duration]fx.Option{
 		12 * time.Second: fx.Options(),
 		48 * time.Second: fx.StopTimeout(time.Minute),

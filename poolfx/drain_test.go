@@ -18,6 +18,7 @@ import (
 )
 
 func TestNoOrderIsLostInAnyParameterOrder(t *testing.T) {
+	t.Parallel()
 	var db *database
 	wire := func(lc fx.Lifecycle, a poolA, b poolB, d *database) {
 		db = d
@@ -44,6 +45,7 @@ func TestNoOrderIsLostInAnyParameterOrder(t *testing.T) {
 }
 
 func TestDrain(t *testing.T) {
+	t.Parallel()
 	for name, pick := range map[string]func(context.Context) context.Context{"own context": ownContext, "background": noContext} {
 		bubble(t, "two services, follow-ups with "+name, func(t *testing.T) {
 			var dbs []*database
@@ -118,6 +120,7 @@ func TestDrain(t *testing.T) {
 }
 
 func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
+	t.Parallel()
 	// consumers runs two loops on a, which pass orders to target, between a
 	// database and a later hook.
 	consumers := func(t *testing.T, target string, until func(context.Context, <-chan struct{}) (<-chan struct{}, func())) (time.Duration, error) {
@@ -263,6 +266,7 @@ func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
 }
 
 func TestTasksThatWillNotEnd(t *testing.T) {
+	t.Parallel()
 	// run has task on pool a, with two orders queued behind it, under two stop hooks.
 	run := func(t *testing.T, task func(*executor.Pool) executor.Task, opts ...fx.Option) (time.Duration, testApp, error) {
 		var db *database
@@ -342,6 +346,7 @@ func TestTasksThatWillNotEnd(t *testing.T) {
 }
 
 func TestOverload(t *testing.T) {
+	t.Parallel()
 	// overload serves 200 orders a second with room for 100, for the given
 	// time, and then stops. Each second of it leaves a second of backlog.
 	overload := func(t *testing.T, d time.Duration, opts ...fx.Option) (*database, error) {

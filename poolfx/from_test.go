@@ -58,6 +58,7 @@ func TestSettingsFromTheAppAreOverriddenLikeAnyOthers(t *testing.T) {
 }
 
 func TestCommandsAndJobsCanNameAPoolFromSettings(t *testing.T) {
+	t.Parallel()
 	bubble(t, "", func(t *testing.T) {
 		var pay payCommand
 		var a poolA
@@ -77,6 +78,7 @@ func TestCommandsAndJobsCanNameAPoolFromSettings(t *testing.T) {
 }
 
 func TestSettingsAreBuiltOnceAndBeforePoolsAndInvokes(t *testing.T) {
+	t.Parallel()
 	var order []string
 	note := func(event string) { order = append(order, event) }
 	type named struct {
@@ -99,6 +101,7 @@ func TestSettingsAreBuiltOnceAndBeforePoolsAndInvokes(t *testing.T) {
 }
 
 func TestSettingsThatInjectWhatTheyConfigureFailWithTheRemedy(t *testing.T) {
+	t.Parallel()
 	for name, constructor := range map[string]any{
 		"a pool":       func(poolA) (s ownSettings) { return s },
 		"another pool": func(poolB) (s ownSettings) { return s },
@@ -122,6 +125,7 @@ func TestSettingsThatInjectWhatTheyConfigureFailWithTheRemedy(t *testing.T) {
 }
 
 func TestMistakesWithSettingsFromTheApp(t *testing.T) {
+	t.Parallel()
 	for want, opts := range map[string]fx.Option{
 		"missing type: poolfx_test.ownSettings":       fx.Options(poolfx.Module, fromSettings),
 		`poolfx.PoolFrom("a") needs poolfx.Module`:    fx.Options(fromSettings, someSettings),
@@ -137,6 +141,7 @@ func TestMistakesWithSettingsFromTheApp(t *testing.T) {
 }
 
 func TestSettingsThatInjectAPoolFailWhenThatPoolIsAskedForFirst(t *testing.T) {
+	t.Parallel()
 	err := newApp(fx.Module("early", fx.Invoke(func(ownSettings) {})), poolfx.Module, fromSettings,
 		fx.Provide(func(poolA) (s ownSettings) { return s })).Err()
 	assert.ErrorContains(t, err, "poolfx.PoolFrom")

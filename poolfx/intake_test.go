@@ -49,6 +49,7 @@ func (e *events) slowTask() fx.Option {
 }
 
 func TestIntakeHooks(t *testing.T) {
+	t.Parallel()
 	bubble(t, "start in their place, and stop first with no flush between them", func(t *testing.T) {
 		var e events
 		app := startApp(t, poolfx.Module, twoPools, e.intake("a"), e.ordinary("b"), e.intake("c"), e.ordinary("d"), e.slowTask())
@@ -118,6 +119,7 @@ func TestIntakeHooks(t *testing.T) {
 }
 
 func TestSomeoneElsesHooksCanBePutOnIntake(t *testing.T) {
+	t.Parallel()
 	var e events
 	NewServer := func(lc fx.Lifecycle) *server { lc.Append(e.hook("server")); return nil }
 	httpModule := fx.Provide(fx.Annotate(func() *server { return nil },
@@ -135,6 +137,7 @@ func TestSomeoneElsesHooksCanBePutOnIntake(t *testing.T) {
 }
 
 func TestAStartHookOwnsOnlyWhatItSubmits(t *testing.T) {
+	t.Parallel()
 	for name, onIntake := range map[string]bool{"a server on Intake": true, "an ordinary server": false} {
 		bubble(t, "not a request to "+name, func(t *testing.T) {
 			db := new(database)
@@ -181,6 +184,7 @@ func TestAStartHookOwnsOnlyWhatItSubmits(t *testing.T) {
 }
 
 func TestAMuxThatModuleBuildsEarly(t *testing.T) {
+	t.Parallel()
 	ownsServer := func(lc fx.Lifecycle) *http.ServeMux { lc.Append(fx.StopHook(lockDoor)); return http.NewServeMux() }
 	laterHook := fx.Invoke(newDatabase)
 	for name, c := range map[string]struct {

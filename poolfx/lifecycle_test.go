@@ -21,6 +21,7 @@ import (
 )
 
 func TestAFailedStartDrainsAndEndsTheWorkers(t *testing.T) {
+	t.Parallel()
 	failAfter := func(t *testing.T, d, wait time.Duration) *database {
 		var db *database
 		var r *executor.Registry
@@ -46,6 +47,7 @@ func TestAFailedStartDrainsAndEndsTheWorkers(t *testing.T) {
 }
 
 func TestStopTwiceAndRestart(t *testing.T) {
+	t.Parallel()
 	app := startApp(t, poolfx.Module, twoPools, fx.Invoke(newDatabase))
 	require.NoError(t, app.Stop(bg))
 	require.NoError(t, app.Stop(bg))
@@ -60,6 +62,7 @@ func TestAnAppThatNeverStartsLeavesNoGoroutine(t *testing.T) {
 }
 
 func TestTwoAppsShareNothing(t *testing.T) {
+	t.Parallel()
 	opts := fx.Options(poolfx.Module, twoPools)
 	var one, two poolA
 	first, second := fxtest.New(t, opts, fx.Populate(&one)).RequireStart(), fxtest.New(t, opts, fx.Populate(&two)).RequireStart()
@@ -70,6 +73,7 @@ func TestTwoAppsShareNothing(t *testing.T) {
 }
 
 func TestAReplacedPool(t *testing.T) {
+	t.Parallel()
 	replace := func(p *executor.Pool) fx.Option { return fx.Replace(fx.Annotate(p, fx.ResultTags(`name:"a"`))) }
 	for name, with := range map[string]func(*executor.Pool) fx.Option{
 		"fx.Replace": replace,
@@ -123,6 +127,7 @@ func TestAReplacedPool(t *testing.T) {
 }
 
 func TestAFailedNewDrainsWhatAnInvokeSubmitted(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		db, bystander := new(database), new(poolA)
 		other := startApp(t, poolfx.Module, twoPools, fx.Populate(bystander))
@@ -139,11 +144,13 @@ func TestAFailedNewDrainsWhatAnInvokeSubmitted(t *testing.T) {
 }
 
 func TestANestedModuleIsRefused(t *testing.T) {
+	t.Parallel()
 	assert.ErrorContains(t, newApp(fx.Module("infra", poolfx.Module), twoPools).Err(), "pass it to fx.New itself")
 	assert.NoError(t, newApp(fx.Options(poolfx.Module), fx.Module("infra", twoPools)).Err())
 }
 
 func TestATestCanResizeADeclaredPool(t *testing.T) {
+	t.Parallel()
 	var got poolA
 	app := fxtest.New(t, poolfx.Module, twoPools, fx.Populate(&got),
 		fx.Decorate(fx.Annotate(func(p *executor.Pool) (*executor.Pool, error) {
@@ -156,6 +163,7 @@ func TestATestCanResizeADeclaredPool(t *testing.T) {
 }
 
 func TestALoggerWithAStopHookIsBuiltOnce(t *testing.T) {
+	t.Parallel()
 	built := 0
 	app := fx.New(poolfx.Module, twoPools,
 		fx.Provide(func(lc fx.Lifecycle) *zap.Logger {
@@ -174,6 +182,7 @@ func closeShop(context.Context) error { return nil }
 func lockDoor()                       {}
 
 func TestFxLogsTheHooksOwnNames(t *testing.T) {
+	t.Parallel()
 	var log bytes.Buffer
 	app := fx.New(poolfx.Module, fx.WithLogger(func() fxevent.Logger { return &fxevent.ConsoleLogger{W: &log} }),
 		fx.Invoke(func(lc fx.Lifecycle) {

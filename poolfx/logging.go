@@ -14,15 +14,13 @@ type logger struct{ *zap.Logger }
 func newLogger(app telemetry.Loggers) logger { return logger{app.Named("poolfx")} }
 
 func (l logger) failure(f seam.Failure) {
-	fields := []zap.Field{zap.String("pool", f.Pool), zap.String("worker", f.Worker), zap.Error(f.Err)}
-	if f.Job != "" {
-		fields = append(fields, zap.String("job", f.Job))
-	}
-	if f.Stack != nil {
-		fields = append(fields, zap.String("stack", string(f.Stack)))
-	}
-	if f.Suppressed > 0 {
-		fields = append(fields, zap.Int("suppressed", f.Suppressed))
+	var fields []zap.Field
+	for _, attr := range f.Attrs() {
+		if err, ok := attr.Value.Any().(error); ok { // zap.Any would prefer another of its methods
+			fields = append(fields, zap.NamedError(attr.Key, err))
+		} else {
+			fields = append(fields, zap.Any(attr.Key, attr.Value.Any()))
+		}
 	}
 	l.Error(f.Message, fields...)
 }

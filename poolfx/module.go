@@ -10,6 +10,7 @@ import (
 	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/internal/tracing"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
+	"github.com/threadpool/threadpool/poolfx/internal/installed"
 )
 
 // Module provides the *executor.Registry, builds the declared pools, and drains
@@ -33,9 +34,9 @@ func wiring() fx.Option {
 			newLogger,
 			newRegistry,
 			newIntake,
-			func() *seam.Installed { return new(seam.Installed) },
-			fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *installed { return new(installed) }},
+			fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *moduleToken { return new(moduleToken) }},
 		),
+		installed.Marker,
 		fx.Invoke(refuseNesting, adoptReplacedPools),
 		poolWiring,
 		commandWiring,
@@ -45,31 +46,18 @@ func wiring() fx.Option {
 	)
 }
 
-// installed is in the graph if Module is. Its name is the remedy, because fx
+// moduleToken is in the graph if Module is. Its name is the remedy, because fx
 // prints the name of what is missing.
-type installed struct{ _ byte }
+type moduleToken struct{ _ byte }
 
 type needsModule struct {
 	fx.In
-	Installed *installed `name:"add poolfx.Module to fx.New"`
+	Installed *moduleToken `name:"add poolfx.Module to fx.New"`
 }
 
-// requireModule fails fx.New, naming the option, if Module is missing. It
-// builds nothing, so it leaves the order of construction alone. In an fx.Module
-// it would run sooner, but each of those holds a copy of the whole graph, which
-// would make memory grow with the square of the pools.
-func requireModule(option string) fx.Option {
-	return fx.Invoke(func(in struct {
-		fx.In
-		Drain *drain `optional:"true"`
-	},
-	) error {
-		if in.Drain == nil {
-			return errors.New(option + " needs poolfx.Module: add it to fx.New")
-		}
-		return nil
-	})
-}
+// requireModule is not inside an fx.Module, where it would run sooner: each of those holds a
+// copy of the whole graph, which would make memory grow with the square of the pools.
+func requireModule(option string) fx.Option { return installed.Require(option) }
 
 type registryParams struct {
 	fx.In

@@ -22,6 +22,7 @@ type defaultPool struct {
 }
 
 func TestPoolsAreInjectedByNameFromAnyModule(t *testing.T) {
+	t.Parallel()
 	var a poolA
 	var r *executor.Registry
 	app := newApp(fx.Populate(&a, &r), fx.Module("outer", fx.Module("inner", twoPools)), poolfx.Module)
@@ -31,6 +32,7 @@ func TestPoolsAreInjectedByNameFromAnyModule(t *testing.T) {
 }
 
 func TestTheDefaultPool(t *testing.T) {
+	t.Parallel()
 	var p defaultPool
 	require.NoError(t, newApp(poolfx.Module, fx.Populate(&p)).Err())
 	assert.Equal(t, executor.Config{
@@ -43,6 +45,7 @@ func TestTheDefaultPool(t *testing.T) {
 }
 
 func TestMistakesFailNew(t *testing.T) {
+	t.Parallel()
 	a := poolfx.Pool("a", executor.Single())
 	for want, opts := range map[string][]fx.Option{
 		`(?s)"a": CorePoolSize is -1.*"b": QueueCapacity is -5`: {
@@ -71,6 +74,7 @@ func TestAMisspeltNameTagListsTheNamesThatExist(t *testing.T) {
 }
 
 func TestHooksAreBuiltFromInjectedDependencies(t *testing.T) {
+	t.Parallel()
 	type tracer struct{ spans chan string }
 	tr := &tracer{make(chan string, 2)}
 	app := startApp(t, poolfx.Module, twoPools, fx.Supply(tr),

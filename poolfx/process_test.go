@@ -19,6 +19,7 @@ import (
 )
 
 func TestARealServerLosesNoOrderAtSIGTERM(t *testing.T) {
+	t.Parallel()
 	ledger := filepath.Join(t.TempDir(), "ledger")
 	shop := testproc.Start(t, "./testdata/shop", ledger)
 	url := shop.Await(`listening on (\S+)`)[1]

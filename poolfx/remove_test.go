@@ -70,6 +70,7 @@ func callOnce(c *command.Command, run executor.Task) error {
 }
 
 func TestWhatTheAppDeclaresCannotBeRemoved(t *testing.T) {
+	t.Parallel()
 	sweep := func(ownSettings, context.Context) error { return nil }
 	a := startTenantApp(t, fromSettings, someSettings, poolfx.Pool("b", executor.Single()),
 		poolfx.Command("ship", command.Config{Pool: "shipping"}),
@@ -94,6 +95,7 @@ func TestWhatTheAppDeclaresCannotBeRemoved(t *testing.T) {
 }
 
 func TestANameThatComesBackStartsAfresh(t *testing.T) {
+	t.Parallel()
 	bubble(t, "", func(t *testing.T) {
 		a := startTenantApp(t)
 		fail := func() {
@@ -148,6 +150,7 @@ func collectUntil(t *testing.T, done func() bool) {
 }
 
 func TestARemovalDuringTheStop(t *testing.T) {
+	t.Parallel()
 	// onStop adds an ordinary stop hook. Those that are added later run first.
 	onStop := func(hook func()) fx.Option { return fx.Invoke(func(lc fx.Lifecycle) { lc.Append(fx.StopHook(hook)) }) }
 

@@ -20,6 +20,7 @@ import (
 func failing(context.Context) error { return assert.AnError }
 
 func TestStopReports(t *testing.T) {
+	t.Parallel()
 	bubble(t, "a ShutdownNow during a flush", func(t *testing.T) {
 		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Single()), fx.Invoke(newDatabase, func(a poolA) {
 			for range 3 {
@@ -102,6 +103,7 @@ func TestStopReports(t *testing.T) {
 }
 
 func TestAFlushWaitsForAllItsBacklog(t *testing.T) {
+	t.Parallel()
 	for name, submit := range map[string]func(*database, *executor.Pool){
 		"many short tasks": func(db *database, p *executor.Pool) {
 			for range 110 {
@@ -147,6 +149,7 @@ func TestAFlushWaitsForAllItsBacklog(t *testing.T) {
 }
 
 func TestSoundStopsStayClean(t *testing.T) {
+	t.Parallel()
 	bubble(t, "requests in flight, and serving while deregistering", func(t *testing.T) {
 		var db *database
 		app := startApp(t, poolfx.Module, twoPools, fx.Invoke(func(lc fx.Lifecycle, a poolA) {

@@ -16,6 +16,7 @@ import (
 )
 
 func TestACommandMadeAtRunTimeIsLoggedMeasuredAndShown(t *testing.T) {
+	t.Parallel()
 	bubble(t, "", func(t *testing.T) {
 		a := startTenantApp(t, poolfx.Command("declared", command.Config{Breaker: command.BreakerConfig{MinRequests: 1}}))
 		var heard []command.State
@@ -39,6 +40,7 @@ func TestACommandMadeAtRunTimeIsLoggedMeasuredAndShown(t *testing.T) {
 }
 
 func TestAnAppHasOneCommandOfEachName(t *testing.T) {
+	t.Parallel()
 	a := startTenantApp(t, poolfx.Command("pay", command.Config{Timeout: 3 * time.Second}))
 	declared := a.newCommand("pay", command.Config{Timeout: 3 * time.Second})
 	require.NoError(t, callOnce(declared, succeeding))
@@ -54,6 +56,7 @@ func TestAnAppHasOneCommandOfEachName(t *testing.T) {
 }
 
 func TestACommandIsShownUntilItIsClosed(t *testing.T) {
+	t.Parallel()
 	for _, isolation := range []command.Isolation{command.Thread, command.Semaphore} {
 		bubble(t, isolation.String(), func(t *testing.T) {
 			a := startTenantApp(t)

@@ -83,6 +83,7 @@ var jobWirings = map[string]func(job fx.Option) fx.Option{
 }
 
 func TestJobStartsAndStopsWithTheApp(t *testing.T) {
+	t.Parallel()
 	for name, wire := range jobWirings {
 		bubble(t, name+": it starts after its T, and a run is drained", func(t *testing.T) {
 			s := newSweeper(10 * time.Second)
@@ -109,6 +110,7 @@ func TestJobStartsAndStopsWithTheApp(t *testing.T) {
 }
 
 func TestJobUnderModule(t *testing.T) {
+	t.Parallel()
 	often := sweepJob(schedule.Config{FixedRate: time.Millisecond})
 	for name, last := range map[string]func(context.Context) error{
 		"fails":     func(context.Context) error { time.Sleep(time.Second); return errors.New("no port") },
@@ -161,6 +163,7 @@ func TestJobUnderModule(t *testing.T) {
 
 // On the real clock, timers fire at the very moment of the stop.
 func TestJobsRacingTheStopCauseNoWarning(t *testing.T) {
+	t.Parallel()
 	for range 20 {
 		s := newSweeper(0)
 		opts := []fx.Option{poolfx.Module, s.provide(), hookOf(fx.StopHook(func() { time.Sleep(time.Millisecond) }))}
@@ -176,6 +179,7 @@ func TestJobsRacingTheStopCauseNoWarning(t *testing.T) {
 }
 
 func TestPoolsOfJobs(t *testing.T) {
+	t.Parallel()
 	on := func(pool string) fx.Option { return sweepJob(schedule.Config{FixedRate: time.Hour, Pool: pool}) }
 	for name, c := range map[string]struct {
 		opts  fx.Option
@@ -203,6 +207,7 @@ func TestPoolsOfJobs(t *testing.T) {
 }
 
 func TestJobUsesTheAppsLockUnlessItHasItsOwn(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		answering := func(won bool) schedule.Lock {
 			return func(context.Context, string, time.Time) (bool, error) { return won, nil }
@@ -219,6 +224,7 @@ func TestJobUsesTheAppsLockUnlessItHasItsOwn(t *testing.T) {
 }
 
 func TestBadJobFailsNew(t *testing.T) {
+	t.Parallel()
 	daily := schedule.Config{Cron: "@daily"}
 	for want, opt := range map[string]fx.Option{
 		`job "sweep": Cron is "0 0 25 * * *": the hour is "25"`: sweepJob(schedule.Config{Cron: "0 0 25 * * *"}),

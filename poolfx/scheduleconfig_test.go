@@ -71,6 +71,7 @@ func TestAJobThatIsNotDeclaredIsAMistake(t *testing.T) {
 }
 
 func TestJobReload(t *testing.T) {
+	t.Parallel()
 	bubble(t, "a new timing applies, a bad one does not, and the code's returns", func(t *testing.T) {
 		c, job := configuredJob(t, "timeout: 1s")
 		c.run().edit(sweepKeys("fixed-rate: 1s"))

@@ -68,6 +68,7 @@ func TestSlogGetsEveryLine(t *testing.T) {
 }
 
 func TestSlogLevelServesTheLoggersEndpoint(t *testing.T) {
+	t.Parallel()
 	level, zapLevel := new(slog.LevelVar), zap.NewAtomicLevel()
 	var h *actuator.Handler
 	common := fx.Options(poolfx.Module, exposeAll, fx.Populate(&h), fx.Supply(slog.New(slog.DiscardHandler)))
@@ -84,6 +85,7 @@ func TestSlogLevelServesTheLoggersEndpoint(t *testing.T) {
 }
 
 func TestSlogLoggerIsBuiltOnlyWhenAskedFor(t *testing.T) {
+	t.Parallel()
 	built := false
 	throughAPool := fx.Options(poolfx.Module, poolfx.Pool("a", executor.Single()),
 		fx.Provide(func(poolA) *slog.Logger { built = true; return slog.Default() }))

@@ -163,6 +163,7 @@ func eachShop(t *testing.T, test func(t *testing.T, load workload, w wiring, fit
 }
 
 func TestWithIntakeNothingIsLostInAnyWiring(t *testing.T) {
+	t.Parallel()
 	eachShop(t, func(t *testing.T, load workload, w wiring, fits bool) {
 		db, app, err := runShop(t, load, w, true)
 		assert.Zero(t, db.refused.Load())
@@ -180,6 +181,7 @@ func TestWithIntakeNothingIsLostInAnyWiring(t *testing.T) {
 }
 
 func TestWithoutIntakeNothingAcknowledgedIsLost(t *testing.T) {
+	t.Parallel()
 	eachShop(t, func(t *testing.T, load workload, w wiring, fits bool) {
 		db, _, err := runShop(t, load, w, false)
 		if lost := db.accepted.Load() - db.written.Load(); !fits || load.pool.CorePoolSize == 2 { // or loops hold both workers

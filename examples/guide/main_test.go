@@ -41,6 +41,7 @@ func call(t *testing.T, method, url, body string) (status int, answer string) {
 }
 
 func TestTheGuidesStepsLoseNoOrder(t *testing.T) {
+	testproc.NotQuick(t)
 	t.Setenv("POOLFX_ACTUATOR_ADDR", "127.0.0.1:0")
 	t.Setenv("POOLFX_ACTUATOR_TOKEN", "secret")
 	service := testproc.Start(t, ".", "-addr", "127.0.0.1:0")

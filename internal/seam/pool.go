@@ -2,6 +2,7 @@ package seam
 
 import (
 	"context"
+	"log/slog"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/catalog"
@@ -108,4 +109,19 @@ type Failure struct {
 	Err        error
 	Stack      []byte // of a panic
 	Suppressed int    // failures of this kind left out since the last report
+}
+
+// Attrs returns the fields of the failure's line in a log.
+func (f Failure) Attrs() []slog.Attr {
+	attrs := []slog.Attr{slog.String("pool", f.Pool), slog.String("worker", f.Worker), slog.Any("error", f.Err)}
+	if f.Job != "" {
+		attrs = append(attrs, slog.String("job", f.Job))
+	}
+	if f.Stack != nil {
+		attrs = append(attrs, slog.String("stack", string(f.Stack)))
+	}
+	if f.Suppressed > 0 {
+		attrs = append(attrs, slog.Int("suppressed", f.Suppressed))
+	}
+	return attrs
 }

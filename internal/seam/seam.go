@@ -25,9 +25,6 @@ type Layer[M, C, P any] struct {
 	Pool func(member string, cfg C) (name string, settings P)
 }
 
-// Installed is in an app's graph if poolfx.Module is. Asking for it builds nothing else.
-type Installed struct{}
-
 // ErrPoolLeaving says that a member cannot be listed, because its pool is being removed.
 var ErrPoolLeaving = errors.New("its pool is being removed")
 

@@ -32,6 +32,7 @@ func Start(t *testing.T, pkg string, args ...string) *Process {
 // Build builds the main package at pkg, and returns the program's path.
 func Build(t *testing.T, pkg string) (binary string) {
 	t.Helper()
+	NotQuick(t)
 	binary = filepath.Join(t.TempDir(), "program")
 	built, err := exec.Command("go", "build", "-o", binary, pkg).CombinedOutput()
 	require.NoError(t, err, "%s", built)
@@ -42,6 +43,7 @@ func Build(t *testing.T, pkg string) (binary string) {
 // after a minute.
 func Run(t *testing.T, binary string, args ...string) *Process {
 	t.Helper()
+	NotQuick(t)
 	dir := t.TempDir()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	p := &Process{t: t, cmd: exec.CommandContext(ctx, binary, args...)}

@@ -10,6 +10,7 @@ import (
 // the test is skipped or, under REQUIRE_TOOLS=1, fails.
 func Tool(t *testing.T, name string) string {
 	t.Helper()
+	NotQuick(t)
 	path, err := exec.LookPath(name)
 	if err != nil && os.Getenv("REQUIRE_TOOLS") == "1" {
 		t.Fatalf("REQUIRE_TOOLS is set: %v", err)

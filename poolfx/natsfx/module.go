@@ -12,8 +12,8 @@ import (
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/poolfx"
+	"github.com/threadpool/threadpool/poolfx/internal/installed"
 	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
 )
 
@@ -32,7 +32,7 @@ func Feed[H Handler](cfg Config) fx.Option {
 		return fx.Error(cfg.wrap(err))
 	}
 	return fx.Options(
-		fx.Module("natsfx", fx.Invoke(requirePoolfx)),
+		fx.Module("natsfx", installed.Require("natsfx.Feed")),
 		// The feed is made apart from its handler and connection, so that
 		// health and the other feeds can know it without building those early.
 		fx.Provide(fx.Annotate(
@@ -71,17 +71,6 @@ func (all feeds) find(cfg Config) (*feed, error) {
 		return nil, cfg.wrap(errors.New("it is declared twice: one feed can fill a pool of any size"))
 	}
 	return same[0], nil
-}
-
-func requirePoolfx(in struct {
-	fx.In
-	Installed *seam.Installed `optional:"true"`
-},
-) error {
-	if in.Installed == nil {
-		return errors.New("natsfx.Feed needs poolfx.Module: add it to fx.New")
-	}
-	return nil
 }
 
 type appParams struct {

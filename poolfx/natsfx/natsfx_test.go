@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/testproc"
 	"github.com/threadpool/threadpool/poolfx"
 	"github.com/threadpool/threadpool/poolfx/natsfx"
 )
@@ -65,6 +66,7 @@ func TestWiringMistakesFailNew(t *testing.T) {
 }
 
 func TestOnlyThisPackageLinksNATS(t *testing.T) {
+	testproc.NotQuick(t)
 	deps := func(packages ...string) string {
 		out, err := exec.Command("go", append([]string{"list", "-deps"}, packages...)...).CombinedOutput()
 		require.NoError(t, err, "%s", out)

@@ -25,14 +25,12 @@
 package otelfx
 
 import (
-	"errors"
-
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 	"go.uber.org/fx"
 
-	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/tracing"
+	"github.com/threadpool/threadpool/poolfx/internal/installed"
 )
 
 // Module traces all the pools and commands of the app's registry, those made at run time
@@ -42,18 +40,7 @@ import (
 //
 // They are built before the pools, so they cannot inject one. A stop hook that the
 // provider's constructor appends therefore runs after the pools have drained.
-var Module = fx.Options(fx.Module("otelfx", fx.Invoke(requirePoolfx)), fx.Provide(newTracer))
-
-func requirePoolfx(in struct {
-	fx.In
-	Installed *seam.Installed `optional:"true"`
-},
-) error {
-	if in.Installed == nil {
-		return errors.New("otelfx.Module needs poolfx.Module: add it to fx.New")
-	}
-	return nil
-}
+var Module = fx.Options(fx.Module("otelfx", installed.Require("otelfx.Module")), fx.Provide(newTracer))
 
 type appParams struct {
 	fx.In

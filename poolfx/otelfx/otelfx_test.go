@@ -11,6 +11,7 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/testproc"
 	"github.com/threadpool/threadpool/poolfx"
 	"github.com/threadpool/threadpool/poolfx/otelfx"
 )
@@ -24,6 +25,7 @@ func goCommand(t *testing.T, args ...string) string {
 }
 
 func TestOnlyThisPackageLinksOpenTelemetry(t *testing.T) {
+	testproc.NotQuick(t)
 	assert.Contains(t, goCommand(t, "list", "-deps", "."), "go.opentelemetry.io/otel/trace")
 	others := goCommand(t, "list", "-deps", "..", "../natsfx", "../../actuator", "../../executor/...", "../../examples/...")
 	assert.NotContains(t, others, "opentelemetry")
