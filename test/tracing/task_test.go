@@ -165,10 +165,11 @@ func TestResubmittingGrowsNoChainOfContexts(t *testing.T) {
 	for _, through := range []string{"nothing", "UntilDrain", "thread", "semaphore"} {
 		bubble(t, through, func(t *testing.T) {
 			a := start(t)
-			pay := a.command(command.Config{Pool: "bank"})
+			cfg := command.Config{Pool: "bank"}
 			if through == "semaphore" {
-				pay = a.command(command.Config{Isolation: command.Semaphore})
+				cfg = command.Config{Isolation: command.Semaphore}
 			}
+			pay := a.command(cfg)
 			var depths []int
 			var task executor.Task
 			task = func(ctx context.Context) error {
