@@ -163,7 +163,7 @@ func (d *deferredTasks) callDroppedHooks(e *entry, reason error) {
 	if !slices.ContainsFunc(p.opts.hooks, func(h Hooks) bool { return h.Dropped != nil }) {
 		return
 	}
-	if p.tracker.stopping.Load() {
+	if p.tracker.stopping.Load() || reason == ErrStopped {
 		a, goroutines := &activity{isCallback: true}, &p.tracker.drain.goroutines
 		unowned := *e // hooks are no loop
 		unowned.owner = 0

@@ -37,14 +37,16 @@ type activity struct {
 
 // currentWork is the part of an activity that is cleared when its task or hold ends.
 type currentWork struct {
-	owner          seam.HookID // see drain_loops.go
-	running        bool
-	unacknowledged bool // flushes do not wait for it: see drain.go
-	isLoop         bool // it has an owner, and has been found to be a loop
-	longLived      bool // the task called UntilDrain
-	awaitsBatch    bool // it can add to no batch until one has been flushed
-	isWaiter       bool // it is a worker's, whose goroutine waits for a submission to be confirmed
-	inAbandon      bool // it is calling an OnAbandon
+	owner             seam.HookID // see drain_loops.go
+	running           bool
+	unacknowledged    bool // flushes do not wait for it: see drain.go
+	isLoop            bool // it has an owner, and has been found to be a loop
+	longLived         bool // the task called UntilDrain
+	awaitsBatch       bool // it can add to no batch until one has been flushed
+	isWaiter          bool // it is a worker's, whose goroutine waits for a submission to be confirmed
+	hasHelped         bool // as a waiter, it has run its own submission
+	ownedThroughATask bool // as its entry was
+	inAbandon         bool // it is calling an OnAbandon
 
 	receipt *receipt       // the task's, which its follow-up work joins; may be nil
 	options *optionTask    // the task's, if it has any

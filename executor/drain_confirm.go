@@ -21,8 +21,9 @@
 // the order in which they came, while it is queued there.
 //
 // A waiter may itself be on a worker, as a loop or a group's item is. If all the workers of a pool are
-// loops or waiters, each runs what it waits for there. It does so only then, since it may hold a
-// lock that its task needs, and cannot give up on a task that it is running.
+// loops or waiters, each runs what it waits for there. It begins to only then, since it may hold a
+// lock that its task needs, and cannot give up on a task that it is running. A loop that has got
+// through that once goes on doing so, or it would end only after the backlog that it had held up.
 //
 // Giving up. A waiter may hold a lock that its own task needs, or that acknowledged ones do. So it gives up
 // at the cutoff, or once its pool has stalled: no task has started or ended for 4U, or for U if acknowledged
@@ -218,20 +219,23 @@ func (w *waiter) awaitReceipt(caller context.Context) {
 }
 
 // runIfAllHeld has a worker, which may be nil, run those of tasks that are in its pool, if no other
-// worker can. If one still can, it returns a channel that is closed when that changes.
+// worker can or it has done so before. Otherwise it returns a channel that is closed when that changes.
 func runIfAllHeld(ctx context.Context, worker *activity, tasks []*ticket) <-chan struct{} {
 	if worker == nil {
 		return nil
 	}
 	p := worker.tracker.member.(poolMember)
 	p.takeMu.Lock()
-	allHeld, changed := p.allWorkersHeldLocked(), p.tracker.waiters.allHeld.next()
+	helps, changed := worker.hasHelped || p.allWorkersHeldLocked(), p.tracker.waiters.allHeld.next()
 	p.takeMu.Unlock()
-	if !allHeld {
+	if !helps {
 		return changed
 	}
 	for _, t := range tasks {
 		if t.pool == p.Pool {
+			p.takeMu.Lock()
+			worker.hasHelped = true
+			p.takeMu.Unlock()
 			_ = t.runIfWorker(ctx) // if even that cannot help, the pool stalls
 		}
 	}
@@ -297,7 +301,7 @@ func (w *waiter) stallsAt(t *ticket, receiptMovedAt, now time.Time) time.Time {
 	p.takeMu.Lock()
 	defer p.takeMu.Unlock()
 	o, first := t.options, w.firstInLineLocked(t)
-	onlySleepers := p.queuedLocked() == 0 && p.busy == p.tracker.counts.heldWorkers && p.deferred.count > 0
+	onlySleepers := p.queuedLocked() == 0 && p.busy == p.tracker.counts.heldWorkers && p.tracker.workerless.Len() == 0 && p.deferred.count > 0
 	if o != nil && o.asleep || first != nil && first.asleep || onlySleepers {
 		w.since = now
 	}

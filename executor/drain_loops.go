@@ -9,6 +9,9 @@
 //   - no other task with an owner is queued, since loops would each have a worker; or it has run for
 //     longer than the whole drain may take.
 //
+// What such a task submits while the hook still runs has the same owner, since it may be starting the
+// hook's loops. But it may be a loop's first orders, so in the queue it says nothing about the hook's own tasks.
+//
 // Flushes then leave it out until its hook has stopped. A task with options is never a loop.
 
 package executor
@@ -49,38 +52,30 @@ func (h *runningHook) isCaller() bool {
 	return h.WithChildren && goid.Creator().Goroutine == h.goroutine
 }
 
-// currentOwner returns the hook that owns what the calling goroutine submits now, or 0.
-func (d *drain) currentOwner() seam.HookID {
-	if d.hook.Load() == nil {
-		return 0
-	}
-	return d.ownerUnderHook()
-}
-
-// ownerUnderHook is the rest of currentOwner, apart so that the usual case is inlined.
-func (d *drain) ownerUnderHook() seam.HookID {
+// setOwner is for a task that is submitted while a hook runs.
+func (d *drain) setOwner(e *entry) {
 	h := d.hook.Load()
 	if h == nil || h.Stopping {
-		return 0
+		return
 	}
-	if h.isCaller() {
-		return h.ID
+	worker := d.goroutines.current().worker()
+	owned := h.isCaller()
+	if !owned && worker != nil && h.WithChildren { // the hook may have submitted a task that starts its loops
+		worker.tracker.mu.Lock()
+		owned = worker.owner == h.ID
+		worker.tracker.mu.Unlock()
 	}
-	// The hook may have submitted a task that starts its loops.
-	if a := d.goroutines.current(); a != nil && h.WithChildren {
-		a.tracker.mu.Lock()
-		defer a.tracker.mu.Unlock()
-		if a.owner == h.ID {
-			return h.ID
+	if owned {
+		if e.owner = h.ID; worker != nil {
+			e.flags |= ownedThroughATask
 		}
 	}
-	return 0
 }
 
 // hookTasks is what a pool keeps to find its loops.
 type hookTasks struct {
-	firstQueued bookmark
-	timer       *time.Timer // for when the next may prove to be one; nil until that is first needed
+	firstDirect, firstOwned bookmark    // in the queue
+	timer                   *time.Timer // for when the next may prove to be one; nil until that is first needed
 
 	// The loops that have ended during the stop. They are left out of the mean run time.
 	endedLoops int
@@ -90,16 +85,20 @@ type hookTasks struct {
 // findLoopsLocked decides which running tasks the flush leaves out.
 func (p poolMember) findLoopsLocked() {
 	app, k := p.tracker.drain.stop.Load(), &p.tracker.hookTasks
-	shortest, next, now := app.unit, never, p.now()
-	for range p.queue.matching(&k.firstQueued, func(e *entry) bool { return e.owner != 0 }) {
-		shortest, next = app.length, app.unit // and look again, in case it is dropped
-		break
+	next, now := never, p.now()
+	directIsQueued := p.queue.has(&k.firstDirect, func(e *entry) bool { return e.owner != 0 && e.flags&ownedThroughATask == 0 })
+	anyIsQueued := p.queue.has(&k.firstOwned, func(e *entry) bool { return e.owner != 0 })
+	if anyIsQueued {
+		next = app.unit // look again, in case it is dropped
 	}
 	for a := range p.runningLocked() {
 		if a.owner == 0 {
 			continue
 		}
-		skipped := app.isUnstopped(a.owner)
+		skipped, shortest := app.isUnstopped(a.owner), app.unit
+		if directIsQueued || anyIsQueued && a.ownedThroughATask {
+			shortest = app.length
+		}
 		if wait := a.ownedSince + max(shortest, a.queuedFor) - now; skipped && !a.isLoop && wait > 0 {
 			next = min(next, wait)
 			continue

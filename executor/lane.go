@@ -160,6 +160,11 @@ func (l *lane) IsCaller(ctx context.Context) bool {
 	return byContext || anyStarted && p.callerRuns(ours)
 }
 
+func (l *lane) InCallback() bool {
+	a := l.pool.tracker.drain.goroutines.current()
+	return a != nil && a.isCallback && a.tracker == &l.pool.tracker
+}
+
 // A laneBatch implements [seam.Batch].
 type laneBatch struct {
 	lane *lane

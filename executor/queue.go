@@ -29,13 +29,14 @@ const _ = 48 - unsafe.Sizeof(entry{})
 type entryFlags uint8
 
 const (
-	neverExpires     entryFlags = 1 << iota // Config.MaxQueueWait does not apply
-	noDefaultTimeout                        // nor does Config.TaskTimeout
-	groupItem                               // it waits for room whatever the policy, and its failures go to its group
-	notReported                             // it was dropped, but Close does not count it as that
-	refusedAtStop                           // it is not accepted once any kind of stop has begun
-	neverWaits                              // its submitter learns how it ends anyway, and so is never a waiter
-	unacknowledged                          // flushes do not wait for it: see drain.go
+	neverExpires      entryFlags = 1 << iota // Config.MaxQueueWait does not apply
+	noDefaultTimeout                         // nor does Config.TaskTimeout
+	groupItem                                // it waits for room whatever the policy, and its failures go to its group
+	notReported                              // it was dropped, but Close does not count it as that
+	refusedAtStop                            // it is not accepted once any kind of stop has begun
+	neverWaits                               // its submitter learns how it ends anyway, and so is never a waiter
+	unacknowledged                           // flushes do not wait for it: see drain.go
+	ownedThroughATask                        // its owner did not submit it, but one of that hook's tasks did
 )
 
 func (e *entry) gap() bool { return e.task == nil && e.ticket == nil }
@@ -208,6 +209,14 @@ func (q *queue) matching(b *bookmark, match func(*entry) bool) iter.Seq[*entry] 
 			}
 		}
 	}
+}
+
+// has reports whether matching would yield anything.
+func (q *queue) has(b *bookmark, match func(*entry) bool) bool {
+	for range q.matching(b, match) {
+		return true
+	}
+	return false
 }
 
 // remove takes an entry out of turn. The caller holds both locks. The other

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/threadpool/threadpool/internal/catalog"
 	"github.com/threadpool/threadpool/internal/goid"
 )
 
@@ -55,7 +56,7 @@ func (r *Registry) New(name string, cfg Config, opts ...Option) (*Pool, error) {
 	case taken && r.pools[i].tracker.removing.Load():
 		return nil, poolError(name, errBeingRemoved)
 	case taken:
-		return nil, poolError(name, errors.New("duplicate name: the registry already has this pool, so use that one or choose another name"))
+		return nil, poolError(name, fmt.Errorf("%w: the registry already has this pool, so use that one or choose another name", catalog.ErrTaken))
 	case r.closed:
 		return nil, p.errShut
 	}
@@ -180,7 +181,7 @@ func (r *Registry) Remove(ctx context.Context, name string) error {
 	return err
 }
 
-var errBeingRemoved = errors.New("duplicate name: the pool of that name is being removed, so wait for Remove to return")
+var errBeingRemoved = fmt.Errorf("%w: the pool of that name is being removed, so wait for Remove to return", catalog.ErrTaken)
 
 // removals is what a registry keeps for Remove. The registry's mu guards it.
 type removals struct {

@@ -34,7 +34,7 @@ type runner struct {
 // Its activity has begun. takeMu is enough.
 func (r *runner) applyOptionsLocked() {
 	if r.owner != 0 {
-		r.ownedSince = r.pool.now()
+		r.ownedSince, r.ownedThroughATask = r.pool.now(), r.task.flags&ownedThroughATask != 0
 		r.queuedFor = r.ownedSince - r.task.queuedAt // too long, and so safe, if timing is off
 	}
 	if t := r.task.options(); t != nil {

@@ -69,6 +69,7 @@ func (a poolSeam) Room() (tasks, workers int) {
 }
 
 func (a poolSeam) Catalog() *catalog.Catalog { return &a.p.tracker.drain.catalog }
+func (a poolSeam) IsLeaving() bool           { return a.p.tracker.removing.Load() }
 func (a poolSeam) Stopping() context.Context { return a.p.tracker.draining }
 func (a poolSeam) Log(f seam.Failure)        { a.p.failures.writeUnlimited(a.p.tracker.drain.app.Report, f) }
 func (a poolSeam) OnRemove(leave func()) (func(), bool) {

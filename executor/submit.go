@@ -39,7 +39,10 @@ func badSubmission(ctx context.Context, p *Pool) error {
 
 // prepare records in e what comes from its submitter.
 func (p *Pool) prepare(ctx context.Context, e *entry) {
-	e.values, e.owner, e.queuedAt = valuesOf(ctx), p.tracker.drain.currentOwner(), p.queueStamp()
+	e.values, e.queuedAt = valuesOf(ctx), p.queueStamp()
+	if d := p.tracker.drain; d.hook.Load() != nil {
+		d.setOwner(e)
+	}
 }
 
 // submit takes a prepared task that has no options. Its fast path queues e if there is

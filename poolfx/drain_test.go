@@ -123,7 +123,7 @@ func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
 	t.Parallel()
 	// consumers runs two loops on a, which pass orders to target, between a
 	// database and a later hook.
-	consumers := func(t *testing.T, target string, until func(context.Context, <-chan struct{}) (<-chan struct{}, func())) (time.Duration, error) {
+	consumers := func(t *testing.T, target string, until func(context.Context, <-chan struct{}) (<-chan struct{}, func()), startTakes time.Duration) (time.Duration, error) {
 		var db *database
 		app := startApp(t, poolfx.Module, poolfx.Pool("a", executor.Fixed(2)), poolfx.Pool("b", executor.Fixed(32)),
 			fx.Invoke(func(lc fx.Lifecycle, a poolA, r *executor.Registry) {
@@ -143,7 +143,10 @@ func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
 					}
 				}
 				lc.Append(fx.StartStopHook(
-					func(ctx context.Context) error { return errors.Join(a.Execute(ctx, loop), a.Execute(ctx, loop)) },
+					func(ctx context.Context) error {
+						defer time.Sleep(startTakes)
+						return errors.Join(a.Execute(ctx, loop), a.Execute(ctx, loop))
+					},
 					func() { close(quit) },
 				))
 				lc.Append(fx.StopHook(func() { time.Sleep(5 * time.Millisecond) }))
@@ -160,19 +163,24 @@ func TestConsumerLoopsDoNotWaitOutATimeout(t *testing.T) {
 	untilOnStop := func(_ context.Context, quit <-chan struct{}) (<-chan struct{}, func()) { return quit, func() {} }
 	for name, until := range map[string]func(context.Context, <-chan struct{}) (<-chan struct{}, func()){"UntilDrain": untilDrain, "their own OnStop": untilOnStop} {
 		bubble(t, "ended by "+name+", feeding another pool", func(t *testing.T) {
-			took, err := consumers(t, "b", until)
+			took, err := consumers(t, "b", until, 0)
 			require.NoError(t, err)
 			assert.Less(t, took, 100*time.Millisecond)
 		})
 	}
 	const backlog = 1100 * time.Millisecond
 	bubble(t, "ended by UntilDrain, feeding their own, fully held pool", func(t *testing.T) {
-		took, err := consumers(t, "a", untilDrain)
+		took, err := consumers(t, "a", untilDrain, 0)
 		require.NoError(t, err)
 		assert.Less(t, took, backlog)
 	})
 	bubble(t, "ended by their own OnStop, and so leaving their own pool's tasks to run after a hook", func(t *testing.T) {
-		took, err := consumers(t, "a", untilOnStop)
+		took, err := consumers(t, "a", untilOnStop, 0)
+		require.ErrorContains(t, err, "left behind loops")
+		assert.Less(t, took, backlog)
+	})
+	bubble(t, "whose first orders were queued behind them before their start hook returned", func(t *testing.T) {
+		took, err := consumers(t, "a", untilOnStop, time.Millisecond)
 		require.ErrorContains(t, err, "left behind loops")
 		assert.Less(t, took, backlog)
 	})

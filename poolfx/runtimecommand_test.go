@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"testing"
+	"testing/synctest"
 	"time"
 	"weak"
 
@@ -53,6 +54,22 @@ func TestAnAppHasOneCommandOfEachName(t *testing.T) {
 	assert.Same(t, declared, a.newCommand("pay", command.Config{Timeout: 3 * time.Second}), "an operator's change does not break the code")
 	assert.Equal(t, 5*time.Second, declared.Config().Timeout)
 	require.NoError(t, a.Stop(bg))
+}
+
+func TestACommandWhosePoolIsBeingRemovedIsNotReturnedAgain(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		a := startTenantApp(t)
+		first := a.newCommand("pay", command.Config{})
+		pool, _ := a.pools.Get("pay")
+		a.submit(pool, 1, takingASecond)
+		removed := request(func() error { return a.pools.Remove(bg, "pay") })
+		_, err := command.New(a.pools, "pay", command.Config{})
+		require.ErrorIs(t, err, executor.ErrShutdown)
+		require.NoError(t, <-removed)
+		assert.NotSame(t, first, a.newCommand("pay", command.Config{}))
+		a.requireStopWithin(t, 0)
+	})
 }
 
 func TestACommandIsShownUntilItIsClosed(t *testing.T) {

@@ -147,7 +147,7 @@ func (b *Batcher[T]) putLocked(item T, caller seam.Item) (its *batch[T], err err
 // startBatchLocked submits an empty batch, which needs mu to start.
 func (b *Batcher[T]) startBatchLocked(caller seam.Item) (*batch[T], error) {
 	const mostUpFront = 1024 // a large Size is a limit, and is not allocated for
-	next := &batch[T]{batcher: b, items: make([]T, 0, min(b.cfg.Size, mostUpFront)), over: make(chan struct{})}
+	next := &batch[T]{batcher: b, items: make([]T, 0, min(b.cfg.Size, mostUpFront)), over: make(chan struct{}), ended: make(chan struct{})}
 	var abandon func(context.Context, error) error
 	if b.opts.onAbandon != nil {
 		abandon = next.abandon

@@ -4,7 +4,6 @@ import (
 	"container/list"
 	"context"
 	"slices"
-	"sync/atomic"
 
 	"github.com/threadpool/threadpool/internal/seam"
 )
@@ -24,9 +23,13 @@ type batch[T any] struct {
 	attempts        int
 	failedAnAttempt bool
 
-	saved atomic.Bool // OnAbandon has dealt with it
-	over  chan struct{}
-	err   error // to be read once over is closed
+	over chan struct{}
+	err  error // to be read once over is closed
+
+	// A batch that was dropped is over before its OnAbandon is called. It has ended after both.
+	// The batcher's mu guards these until ended is closed.
+	finished, abandoned, saved bool
+	ended                      chan struct{}
 }
 
 // seal has the batch take no more items, and returns those that it has.
@@ -70,27 +73,39 @@ func (t *batch[T]) Run(ctx context.Context) error {
 }
 
 func (t *batch[T]) abandon(ctx context.Context, reason error) error {
-	items := t.seal()
-	if len(items) == 0 {
-		return nil
+	b, items, saved := t.batcher, t.seal(), false
+	defer func() { // also after a panic
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if t.abandoned, t.saved = true, saved; saved {
+			b.stats.SavedItems += uint64(len(items))
+		}
+		t.endIfAbleLocked()
+	}()
+	var err error
+	if len(items) > 0 {
+		err = b.opts.onAbandon(ctx, items, reason)
 	}
-	err := t.batcher.opts.onAbandon(ctx, items, reason)
-	if err == nil {
-		t.saved.Store(true)
-		t.batcher.updateStats(func(s *Stats) { s.SavedItems += uint64(len(items)) })
-	}
+	saved = err == nil
 	return err
 }
 
 func (t *batch[T]) Finish(err error) {
 	b, items := t.batcher, len(t.seal())
 	b.mu.Lock()
+	defer b.mu.Unlock()
 	if items > 0 {
 		b.stats.countEnd(items, items == b.cfg.Size, t.failedAnAttempt, err)
 	}
-	b.unfinished.Remove(t.place)
 	b.makeRoomLocked()
-	b.mu.Unlock()
-	t.err = err
+	t.err, t.finished = err, true
 	close(t.over)
+	t.endIfAbleLocked()
+}
+
+func (t *batch[T]) endIfAbleLocked() {
+	if b := t.batcher; t.finished && (t.err == nil || t.abandoned || b.opts.onAbandon == nil) {
+		b.unfinished.Remove(t.place)
+		close(t.ended)
+	}
 }

@@ -109,9 +109,10 @@ func (b *Batcher[T]) Pool() *executor.Pool { return b.pool }
 // Config returns the settings, with the defaults filled in.
 func (b *Batcher[T]) Config() Config { return b.cfg }
 
-// Close flushes the items that were accepted, waits for them, and frees the batcher's name. Later
-// items get [executor.ErrShutdown]. It returns the error of the first of those batches that fails
-// and is not saved. If ctx ends first it returns ctx's error, and they are still flushed.
+// Close flushes the items that were accepted, waits for them and for any OnAbandon, and frees the
+// batcher's name. Later items get [executor.ErrShutdown]. It returns the error of the first of those
+// batches that fails and is not saved. If ctx ends first it returns ctx's error: the name is free,
+// and the items are still flushed, though perhaps after those of a new batcher.
 //
 // A batcher that lasts as long as its pool needs no Close.
 func (b *Batcher[T]) Close(ctx context.Context) (err error) {
@@ -120,14 +121,16 @@ func (b *Batcher[T]) Close(ctx context.Context) (err error) {
 		return b.wrap(errNilContext)
 	case b.lane.IsCaller(ctx):
 		return b.wrap(errOwnFlush)
+	case b.lane.InCallback():
+		return b.wrap(errors.New("an OnAbandon or a Dropped hook of its pool cannot wait for it, so Close has done nothing"))
 	}
 	unfinished, leave := b.refuseItems()
 	defer leave()
 	for _, its := range unfinished {
-		if !its.await(ctx) {
+		if !its.task.Await(ctx, its.ended) {
 			return ctx.Err()
 		}
-		if err == nil && its.err != nil && !its.saved.Load() {
+		if err == nil && its.err != nil && !its.saved {
 			err = b.wrap(its.err)
 		}
 	}

@@ -2,6 +2,8 @@ package batch_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"maps"
 	"testing"
 	"testing/synctest"
@@ -40,6 +42,32 @@ func TestClose(t *testing.T) {
 		add(t, saved, 1)
 		require.ErrorIs(t, lost.Close(bg), alwaysFail(nil))
 		require.NoError(t, saved.Close(bg))
+	})
+	for _, saveErr := range []error{nil, assert.AnError} {
+		bubble(t, fmt.Sprint("waits for the OnAbandon of a dropped batch, which returns ", saveErr), func(t *testing.T) {
+			p, start := executortest.New(t, executor.Single()), time.Now()
+			spool := sink{takes: time.Second, fail: func([]int) error { return saveErr }}
+			b := newBatcher(t, p, pairs, new(sink), batch.OnAbandon(spool.save))
+			add(t, b, 1)
+			go p.ShutdownNow()
+			synctest.Wait()
+			assert.Equal(t, saveErr != nil, errors.Is(b.Close(bg), executor.ErrStopped))
+			assert.Equal(t, time.Second, time.Since(start))
+			synctest.Wait()
+		})
+	}
+	bubble(t, "from a Dropped hook or an OnAbandon is an error, not a deadlock", func(t *testing.T) {
+		var b *batch.Batcher[int]
+		var refusals []error
+		tryClose := func() { refusals = append(refusals, b.Close(bg)) }
+		p := executortest.New(t, executor.Single(), executor.WithHooks(executor.Hooks{Dropped: func(context.Context, error) { tryClose() }}))
+		b = newBatcher(t, p, pairs, new(sink), batch.OnAbandon(func(context.Context, []int, error) error { tryClose(); return nil }))
+		add(t, b, 1)
+		p.ShutdownNow()
+		require.Len(t, refusals, 2)
+		for _, err := range refusals {
+			assert.ErrorContains(t, err, "Close has done nothing")
+		}
 	})
 	bubble(t, "its context bounds the wait, and the items are still flushed", func(t *testing.T) {
 		s := sink{takes: time.Minute}

@@ -117,10 +117,18 @@ func (c *Command) list() (*Command, error) {
 	case catalog.ErrTaken:
 		return existing.ifMadeWith(c.madeWith)
 	}
-	return nil, commandError(c.name, fmt.Errorf("its pool %q is being removed: %w", c.madeWith.Pool, executor.ErrShutdown))
+	return nil, c.errPoolLeaving()
 }
 
+func (c *Command) errPoolLeaving() error {
+	return commandError(c.name, fmt.Errorf("its pool %q is being removed: %w", c.madeWith.Pool, executor.ErrShutdown))
+}
+
+// ifMadeWith is New's answer when c has the name already.
 func (c *Command) ifMadeWith(cfg Config) (*Command, error) {
+	if c.pool != nil && c.pool.IsLeaving() {
+		return nil, c.errPoolLeaving()
+	}
 	current := c.Config()
 	for _, row := range settingsTable.Rows {
 		if had, given := row.Get(c.madeWith).Text, row.Get(cfg).Text; had != given && !reflect.DeepEqual(current, cfg) {
@@ -149,14 +157,14 @@ func (c *Command) Close() {
 func defaultPool() executor.Config { return executor.Config{CorePoolSize: 10, KeepAlive: time.Minute} }
 
 func findOrCreate(pools *executor.Registry, name string) (*executor.Pool, error) {
-	// In this order, two commands that race for one name both get the pool.
-	if pool, err := pools.New(name, defaultPool()); err == nil {
-		return pool, nil
+	for { // another goroutine may make or remove the pool between any two steps
+		if pool, ok := pools.Get(name); ok {
+			return pool, nil
+		}
+		if pool, err := pools.New(name, defaultPool()); !errors.Is(err, catalog.ErrTaken) {
+			return pool, err
+		}
 	}
-	if pool, ok := pools.Get(name); ok {
-		return pool, nil
-	}
-	return pools.New(name, defaultPool()) // the same error, unless a pool has just been removed
 }
 
 // Name returns the name that the command was made with.

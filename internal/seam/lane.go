@@ -45,6 +45,10 @@ type Lane interface {
 	// IsCaller reports whether ctx or the calling goroutine is that of one of the lane's
 	// running tasks. It may cost microseconds.
 	IsCaller(ctx context.Context) bool
+
+	// InCallback reports whether the calling goroutine is in an OnAbandon of one of the pool's dropped
+	// tasks, or in the Dropped hooks of one that a stop has dropped. It costs microseconds.
+	InCallback() bool
 }
 
 // These never reach users.

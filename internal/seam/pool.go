@@ -44,6 +44,9 @@ type Pool interface {
 	// Stopping returns a context that ends when the pool begins to stop, by any route.
 	Stopping() context.Context
 
+	// IsLeaving reports whether Registry.Remove has begun.
+	IsLeaving() bool
+
 	// OnRemove has Registry.Remove call leave, under no lock, once the pool has been drained
 	// and before its name is free. It reports false, and keeps nothing, if the removal has
 	// begun. cancel may be called more than once, and from leave.

@@ -54,7 +54,7 @@ func (l Listing[T]) List() (existing T, leave func(), err error) {
 		return existing, nil, err
 	}
 	return existing, func() {
-		unwatch()
 		catalog.Remove(l.Catalog, l.Kind, l.Name, l.Member)
+		unwatch() // last, or a removal of the pool could end while the name is still taken
 	}, nil
 }
