@@ -62,12 +62,6 @@ func crowd(t *testing.T, n int) {
 	t.Cleanup(ended.Wait)
 }
 
-func blockAfter(announce func(), release <-chan struct{}) error {
-	announce()
-	<-release
-	return nil
-}
-
 func TestADumpThatIsCutSaysSo(t *testing.T) {
 	testproc.Slow(t)
 	const goroutines = 7000
