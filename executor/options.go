@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/threadpool/threadpool/internal/mark"
 	"github.com/threadpool/threadpool/internal/tracing"
 )
 
@@ -180,37 +181,39 @@ type pause struct {
 // pauseAfter returns the pause after an attempt has failed with err, and whether there
 // is to be another.
 func (r *Retry) pauseAfter(attempt int, err error) (_ pause, again bool) {
-	defer func() { _ = recover() }() // err's methods are user code; if they panic, the task has failed for good
-	if _, permanent := errors.AsType[*permanentError](err); permanent || attempt >= r.Attempts {
+	if attempt >= r.Attempts || mark.IsPermanent(err) {
 		return pause{}, false
 	}
-	if asked, ok := errors.AsType[*retryAfterError](err); ok {
-		return pause{length: asked.wait, asked: true}, true
+	longest := cmp.Or(r.MaxBackoff, max(30*time.Second, r.Backoff))
+	if wait, asked := mark.AskedWait(err); asked {
+		return pause{length: min(wait, max(mark.LongestWait, longest)), asked: true}, true
 	}
-	wait := cmp.Or(r.MaxBackoff, max(30*time.Second, r.Backoff))
+	wait := longest
 	if first := cmp.Or(r.Backoff, 100*time.Millisecond); first <= wait>>(attempt-1) {
 		wait = first << (attempt - 1)
 	}
 	return pause{length: wait - rand.N(wait/2+1)}, true
 }
 
-// Permanent marks err as one that another attempt would not cure, so the task is not
-// retried. The result has err's message, and [errors.Is] still finds err.
+// Permanent marks err as one that another attempt would not cure, so the task, batch or message
+// is not retried. The result has err's message, and [errors.Is] still finds err.
 // Permanent(nil) is nil.
+//
+// The mark is spent by the task or batch that returns it. A task that gets the error from a
+// future, a group or a batcher, and returns it in turn, is still retried unless it marks it again.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &permanentError{err}
+	return mark.Permanent(err)
 }
-
-type permanentError struct{ error }
-
-func (e *permanentError) Unwrap() error { return e.error }
 
 // RetryAfter marks err so that the next attempt, if there is one, waits for d in
 // place of the backoff, as an HTTP 429 asks. The result has err's message, and
 // [errors.Is] still finds err. RetryAfter(nil, d) is nil.
+//
+// A d of less than a millisecond means the usual backoff. The wait is at most an hour, or
+// MaxBackoff if that is longer.
 //
 // If the task has an OnAbandon, a stop does not shorten d. It treats it as a delay: it
 // waits if there is time, and otherwise abandons the task with [ErrStopped]. A task that
@@ -219,12 +222,5 @@ func RetryAfter(err error, d time.Duration) error {
 	if err == nil {
 		return nil
 	}
-	return &retryAfterError{err, max(d, 0)}
+	return mark.RetryAfter(err, d)
 }
-
-type retryAfterError struct {
-	error
-	wait time.Duration
-}
-
-func (e *retryAfterError) Unwrap() error { return e.error }

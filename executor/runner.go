@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/threadpool/threadpool/internal/mark"
 	"github.com/threadpool/threadpool/internal/seam"
 )
 
@@ -111,6 +112,9 @@ func (r *runner) endCall(ctx context.Context, panicked bool) {
 	if r.err != nil && r.options != nil {
 		r.judgeFailure()
 	}
+	if r.err != nil && r.task.answersACaller() {
+		r.err = mark.Spend(r.err)
+	}
 	switch {
 	case r.err == nil || r.afterwards.retry:
 	case r.task.wantsAbandon():
@@ -122,6 +126,15 @@ func (r *runner) endCall(ctx context.Context, panicked bool) {
 		defer r.endSpan(panicked)
 	}
 	r.afterHooks(ctx)
+}
+
+// answersACaller reports whether the task's error goes to a future or a group.
+func (e *entry) answersACaller() bool {
+	if !e.hasWork() {
+		return false
+	}
+	_, isFuture := e.ticket.work.(futureWork)
+	return isFuture || e.flags&groupItem != 0
 }
 
 // ticketToFinish returns what must be told that the task has completed, or nil.
