@@ -130,6 +130,7 @@ linters:
             - $gostd
             - github.com/threadpool/threadpool/internal/
             - go.opentelemetry.io/otel
+            - github.com/threadpool/threadpool/executor$
             - github.com/threadpool/threadpool/poolfx/internal/installed
             - go.uber.org/fx
         nats:

@@ -29,6 +29,11 @@ type Subject struct {
 type Message struct {
 	Header   map[string][]string
 	Delivery int // counted from 1
+
+	// The span's messaging attributes come from these, and are left out if Subject is empty.
+	Subject, Stream, Consumer string
+	Sequence                  uint64 // in the stream
+	BodySize                  int    // in bytes
 }
 
 // A Context has the span that a Tracer has put in it, or is one that it has cleared.

@@ -12,7 +12,12 @@
 //
 // A span encloses the pool's hooks, and an error sets its status to Error. Work on a pool
 // has the attributes poolfx.pool and, once it starts, poolfx.worker, poolfx.queue_wait in
-// seconds, and poolfx.attempt. A message's attempt is its delivery.
+// seconds, and poolfx.attempt. A message's attempt is its delivery, and it has OpenTelemetry's
+// messaging attributes.
+//
+// An error also sets error.type. That is "panic", or the outcome of a call that a command refused
+// or cut short, or the result of the error's method ErrorType() string, or else its Go type, beneath
+// any wrapping by fmt, errors and poolfx. A panic adds an exception event, with its stack.
 //
 // A command's span also covers calls that are refused or short-circuited, and the fallback.
 // Its outcome and status are the call's, even if the fallback succeeds. A job's time that

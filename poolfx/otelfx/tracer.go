@@ -3,14 +3,10 @@ package otelfx
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 	"go.opentelemetry.io/otel/trace/noop"
@@ -18,8 +14,10 @@ import (
 	"github.com/threadpool/threadpool/internal/tracing"
 )
 
-// scope is the instrumentation scope of the spans.
-const scope = "github.com/threadpool/threadpool/poolfx/otelfx"
+const (
+	module = "github.com/threadpool/threadpool/"
+	scope  = module + "poolfx/otelfx" // the instrumentation scope of the spans
+)
 
 // A tracer implements [tracing.Tracer]. A nil field stands for the global one, which is
 // looked up at each use because the app may set it late.
@@ -34,17 +32,19 @@ func (t *tracer) Start(base, parent context.Context, subject tracing.Subject) (s
 	defer reportPanic()
 
 	var ctx context.Context
+	var attributes []attribute.KeyValue
 	kind := trace.SpanKindInternal
 	if m := subject.Message; m != nil {
 		ctx = t.extract(withoutSpan(base), m.Header)
 		started.Base, kind, s.delivery = ctx, trace.SpanKindConsumer, m.Delivery // its tasks keep its baggage
+		attributes = messagingAttributes(m)
 	} else {
 		ctx = trace.ContextWithSpan(base, trace.SpanFromContext(parent))
 	}
-	opts := []trace.SpanStartOption{trace.WithSpanKind(kind)}
 	if subject.Pool != "" {
-		opts = append(opts, trace.WithAttributes(attribute.String("poolfx.pool", subject.Pool)))
+		attributes = append(attributes, attribute.String("poolfx.pool", subject.Pool))
 	}
+	opts := []trace.SpanStartOption{trace.WithSpanKind(kind), trace.WithAttributes(attributes...)}
 	tracer := t.tracer
 	if tracer == nil {
 		tracer = otel.Tracer(scope)
@@ -89,9 +89,7 @@ func (s *span) End(outcome string, err error) {
 	if s.IsRecording() {
 		s.SetAttributes(attribute.String("poolfx.outcome", outcome))
 		if err != nil {
-			// fmt survives an Error method that panics. Protobuf refuses invalid UTF-8, and
-			// an exporter would lose the whole batch.
-			s.SetStatus(codes.Error, strings.ToValidUTF8(fmt.Sprint(err), "?"))
+			recordError(s.Span, outcome, err)
 		}
 	}
 	s.Span.End()
@@ -104,24 +102,3 @@ func reportPanic() {
 		otel.Handle(fmt.Errorf("otelfx: tracing panicked: %v", v))
 	}
 }
-
-// A header is a message's, as a [propagation.TextMapCarrier]. NATS keeps the letter case of
-// names, and publishers write both traceparent and Traceparent.
-type header map[string][]string
-
-func (h header) Get(name string) string {
-	if values := h[name]; len(values) > 0 {
-		return values[0]
-	}
-	for other, values := range h {
-		if len(values) > 0 && strings.EqualFold(other, name) {
-			return values[0]
-		}
-	}
-	return ""
-}
-
-func (h header) Keys() []string { return slices.Collect(maps.Keys(h)) }
-
-// Set does nothing, since the header is only read.
-func (header) Set(string, string) {}

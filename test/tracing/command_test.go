@@ -66,10 +66,11 @@ func TestACallHasOneSpanAroundItsRunAndItsFallback(t *testing.T) {
 			func(ctx context.Context, _ error) (int, error) { a.mark(ctx, "fallback"); return 0, nil })
 
 		assert.Equal(t, []string{"request", "pay > run", "pay > fallback", "request > pay failure: the bank is down"}, a.tree())
-		want := map[string]any{"poolfx.outcome": "failure"}
+		want := map[string]any{"poolfx.outcome": "failure", "error.type": "*errors.errorString"}
 		if c.Config().Isolation == command.Thread {
 			want = map[string]any{
 				"poolfx.pool": "bank", "poolfx.worker": "bank-0", "poolfx.queue_wait": 0.0, "poolfx.attempt": int64(1), "poolfx.outcome": "failure",
+				"error.type": "*errors.errorString",
 			}
 		}
 		assert.Equal(t, want, attributes(a.spans("pay")[0]))

@@ -42,6 +42,7 @@ func TestTasks(t *testing.T) {
 		spans := a.spans("p")
 		assert.Equal(t, map[string]any{
 			"poolfx.pool": "p", "poolfx.worker": "p-0", "poolfx.queue_wait": 1.5, "poolfx.attempt": int64(1), "poolfx.outcome": "failure",
+			"error.type": "*errors.errorString",
 		}, attributes(spans[1]))
 		assert.Equal(t, int64(2), attributes(spans[2])["poolfx.attempt"])
 		assert.Equal(t, 1500*time.Millisecond, spans[0].EndTime.Sub(spans[0].StartTime))
