@@ -230,7 +230,7 @@ func TestBadJobFailsNew(t *testing.T) {
 		`job "sweep": Cron is "0 0 25 * * *": the hour is "25"`: sweepJob(schedule.Config{Cron: "0 0 25 * * *"}),
 		`job "sweep": Zone is "Mars/Olympus"`:                   sweepJob(schedule.Config{Cron: "@daily", Zone: "Mars/Olympus"}),
 		`job "sweep": there is no pool "missing"`:               sweepJob(schedule.Config{Cron: "@daily", Pool: "missing"}),
-		`job "sweep": OncePerFleet is set but there is no Lock`: sweepJob(schedule.Config{Cron: "@daily", OncePerFleet: true}),
+		`job "sweep": OncePerFleet is set but there is no Lock`: sweepJob(schedule.Config{Cron: "@daily", Zone: "UTC", OncePerFleet: true}),
 		`name="sweep"`:    fx.Options(sweepJob(daily), sweepJob(daily)),
 		"name is empty":   poolfx.Schedule("", daily, (*sweeper).Sweep),
 		"nil function":    poolfx.Schedule[*sweeper]("sweep", daily, nil),

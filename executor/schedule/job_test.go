@@ -204,7 +204,7 @@ func TestRunNow(t *testing.T) {
 	withRig(t, "ignores Paused and the lock, and passes values", func(r *rig) {
 		type key struct{}
 		lock := func(context.Context, string, time.Time) (bool, error) { return false, errDown }
-		j := r.start(schedule.Config{Cron: "@daily", Paused: true, OncePerFleet: true}, func(ctx context.Context) error {
+		j := r.start(schedule.Config{Cron: "@daily", Zone: "UTC", Paused: true, OncePerFleet: true}, func(ctx context.Context) error {
 			assert.Equal(r, "mine", ctx.Value(key{}))
 			return r.taking(s)(ctx)
 		}, schedule.WithLock(lock))

@@ -51,7 +51,7 @@ func TestOncePerFleet(t *testing.T) {
 		assert.EqualValues(r, 3, runs)
 	})
 	withRig(t, "a busy process leaves the time to others", func(r *rig) {
-		lock, cfg := firstAsker(), schedule.Config{Cron: "10 * * * * *", OncePerFleet: true}
+		lock, cfg := firstAsker(), schedule.Config{Cron: "10 * * * * *", Zone: "UTC", OncePerFleet: true}
 		other := r.replica(cfg, r.taking(0), lock)
 		r.occupy(r.pool(executor.Single()), 30*s)
 		cfg.Pool = "p"

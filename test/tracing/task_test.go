@@ -218,7 +218,7 @@ func TestJobs(t *testing.T) {
 			err, answers = answers[0], answers[1:]
 			return false, err
 		}
-		job, err := schedule.New(a.pools, "sweep", schedule.Config{Cron: "0 * * * * *", OncePerFleet: true}, succeed, schedule.WithLock(lock))
+		job, err := schedule.New(a.pools, "sweep", schedule.Config{Cron: "0 * * * * *", Zone: "UTC", OncePerFleet: true}, succeed, schedule.WithLock(lock))
 		require.NoError(t, err)
 		job.Start()
 		time.Sleep(150 * time.Second)
