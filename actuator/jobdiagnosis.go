@@ -31,8 +31,13 @@ func (j *watchedJob) findings(s jobState) findings {
 	}
 	if s.Overdue >= overdueAfter {
 		why := skipReasons[s.SkipReason]
-		if s.Queued {
+		switch {
+		case s.Queued && s.cfg.OncePerFleet:
+			why = "it is waiting for the fleet's lock, or for a worker of the pool " + s.cfg.Pool
+		case s.Queued:
 			why = "it is waiting for a worker of the pool " + s.cfg.Pool
+		case s.Running || why == "":
+			why = skipReasons[schedule.SkippedBusy]
 		}
 		found.add("overdue", fmt.Sprintf("A run was due %v ago, and none has begun since: %s.", s.Overdue.Round(time.Second), why))
 	}

@@ -163,6 +163,16 @@ func TestJobFindings(t *testing.T) {
 		after(4 * time.Minute)
 		assert.Empty(t, r.jobFindings("sweep"))
 	})
+	bubble(t, "a hung run of a fixed delay is overdue too", func(t *testing.T) {
+		r := jobRig(t)
+		r.job("sweep", schedule.Config{FixedDelay: 10 * time.Second}, sleeper(t, 17*time.Minute))
+		after(69 * time.Second)
+		assert.Empty(t, r.jobFindings("sweep"))
+		after(time.Second)
+		assert.Equal(t, []string{"overdue"}, r.jobFindings("sweep"))
+		assert.Equal(t, "A run was due 1m0s ago, and none has begun since: the run before it had not ended.",
+			r.get("/scheduledtasks/sweep").text("diagnosis/0/message"))
+	})
 	bubble(t, "a run that waits for a worker is overdue, unless the job is paused", func(t *testing.T) {
 		r := jobRig(t)
 		p := r.pool("p", executor.Single())

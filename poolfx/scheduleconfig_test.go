@@ -9,13 +9,18 @@ import (
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor/schedule"
+	"github.com/threadpool/threadpool/poolfx"
 )
 
 // configuredJob is an app whose job "sweep" is daily in the code, and has the given keys in the file.
 func configuredJob(t *testing.T, keys string) (*configured, *sweepParams) {
+	return jobInFile(t, schedule.Config{Cron: "@daily", Zone: "UTC"}, sweepKeys(keys))
+}
+
+// jobInFile is an app with the job "sweep" and a configuration file.
+func jobInFile(t *testing.T, code schedule.Config, content string) (*configured, *sweepParams) {
 	job := new(sweepParams)
-	daily := sweepJob(schedule.Config{Cron: "@daily", Zone: "UTC"})
-	return newConfigured(t, sweepKeys(keys), served, newSweeper(0).provide(), daily, fx.Populate(job)), job
+	return newConfigured(t, content, served, newSweeper(0).provide(), sweepJob(code), fx.Populate(job)), job
 }
 
 func sweepKeys(keys string) string { return "poolfx.schedules.sweep: {" + keys + "}\n" }
@@ -104,4 +109,37 @@ func TestJobReload(t *testing.T) {
 		assert.Equal(t, []string{"poolfx.schedules.sweep.pool"}, c.status().NeedsRestart)
 		assert.Equal(t, []string{"app.yaml:1: poolfx.schedules.sweep.zone has no effect: the job has no cron expression"}, c.status().Warnings)
 	})
+}
+
+func TestNeitherAnEditNorAPostRunsAJobEarly(t *testing.T) {
+	t.Parallel()
+	bubble(t, "a daily job", func(t *testing.T) {
+		c, job := configuredJob(t, "fixed-rate: 24h")
+		began := time.Now()
+		c.run().edit(sweepKeys("fixed-rate: 48h"))
+		c.edit(sweepKeys("fixed-rate: 48h, paused: true"))
+		c.edit(sweepKeys("fixed-rate: 48h"))
+		assert.Equal(t, 48*time.Hour, job.Stats().Next.Sub(began))
+		for _, body := range []string{`{"paused": true}`, `{"paused": false}`, `{"fixedDelay": "36h"}`} {
+			c.post("scheduledtasks/sweep", body)
+			time.Sleep(time.Second)
+		}
+		assert.Equal(t, 36*time.Hour, job.Stats().Next.Sub(began))
+		assert.EqualValues(t, 1, job.Stats().Runs)
+	})
+}
+
+func TestJobZones(t *testing.T) {
+	bubble(t, "an offset needs no quotes", func(t *testing.T) {
+		c, job := configuredJob(t, "zone: +02:00")
+		c.run()
+		assert.Equal(t, 22, job.Stats().Next.UTC().Hour())
+		assert.Empty(t, c.status().Warnings)
+
+		c.edit(sweepKeys("zone: Etc/GMT+7"))
+		assert.Regexp(t, `zone Etc/GMT\+7 is UTC-7, .*write UTC\+7`, c.status().Warnings)
+	})
+	_ = time.Local.String() // reads TZ before it changes
+	t.Setenv("TZ", "Europe/Pariss")
+	assert.ErrorContains(t, newApp(poolfx.Module, newSweeper(0).provide(), sweepJob(schedule.Config{Cron: "@daily"})).Err(), `TZ is "Europe/Pariss"`)
 }

@@ -20,8 +20,9 @@ type Config struct {
 	// Cron is an expression of six fields, as in Spring, or of five, as in crontab.
 	Cron string
 
-	// Zone is the IANA name of Cron's time zone, such as "Europe/Paris". Empty means
-	// the local zone. Other kinds of timing do not use it.
+	// Zone is Cron's time zone: an IANA name such as "Europe/Paris", or an offset such as
+	// "UTC+7", "GMT-03:30" or "+02:00", where plus is east. Empty means the local zone, and is
+	// an error if the variable TZ names one that does not load. Other kinds of timing do not use it.
 	Zone string
 
 	// FixedRate is the time from one run's due time to the next. It does not drift.
@@ -30,8 +31,9 @@ type Config struct {
 	// FixedDelay is the time from the end of one run to the start of the next.
 	FixedDelay time.Duration
 
-	// InitialDelay is the time from Start to the first run. A Cron or a fleet-wide rate
-	// first runs at the first of its own times that is not before then.
+	// InitialDelay is the time to the first run from Start or, if the job is paused then, from
+	// when it is resumed. A Cron or a fleet-wide rate first runs at the first of its own times
+	// that is not before then.
 	InitialDelay time.Duration
 
 	// Timeout cancels a run's context after this long, with the cause
@@ -43,12 +45,14 @@ type Config struct {
 	// starts a worker for each run, so that no job delays another.
 	Pool string
 
-	// Paused stops the job's times from coming. They do not count as skipped.
+	// Paused stops the job's times from coming. They do not count as skipped. A time that
+	// still waits for a worker is withdrawn, and a run in progress goes on.
 	Paused bool
 
 	// OncePerFleet runs each due time in at most one of the processes that share a
 	// [Lock]. A FixedRate is then due at its multiples since the Unix epoch, so that
-	// they all have the same times. It cannot be used with FixedDelay.
+	// they all have the same times. For the same reason a Cron needs a Zone, and FixedDelay
+	// cannot be used.
 	OncePerFleet bool
 }
 
@@ -98,19 +102,14 @@ func resolve(_ string, c Config) (Config, setting.Problems) {
 }
 
 func parse(c Config) (_ *settings, found setting.Problems) {
-	s := &settings{Config: c, zone: time.Local}
-	var err error
+	s := &settings{Config: c}
 	if c.Cron != "" {
+		var err error
 		if s.cron, err = cron.Parse(c.Cron); err != nil {
 			found.Add("{Cron} is %.80q: %v", c.Cron, err)
 		}
 	}
-	if c.Zone != "" {
-		if s.zone, err = time.LoadLocation(c.Zone); err != nil {
-			found.Add("{Zone} is %.80q, which is not a known time zone: use an IANA name such as Europe/Paris; "+
-				"if the image has no zone data, import time/tzdata or build with -tags timetzdata", c.Zone)
-		}
-	}
+	s.zone = c.loadZone(&found)
 
 	switch {
 	case c.Cron == "" && c.FixedRate == 0 && c.FixedDelay == 0:

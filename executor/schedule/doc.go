@@ -4,7 +4,7 @@
 //
 // A job never overlaps itself in one process. A time that comes during a run, or finds
 // the pool full, is skipped and counted, whatever the pool's policy. If the process is
-// paused, one run makes up for all the times that it missed. An error or a panic is
+// suspended, one run makes up for all the times that it missed. An error or a panic is
 // logged with the job's name, and the schedule goes on.
 //
 // A job ends when its pool begins to stop. A run in progress is then drained like any

@@ -30,6 +30,7 @@ type Job struct {
 	stopped  bool   // Stop has been called, and the name is free
 	leave    func() // frees the name, and stops watching the pool; nil if New has failed
 	plan     plan
+	past     past
 	timer    *time.Timer // nil until the first time is planned
 	run      *run        // from its offer to the pool until it has ended; nil if the job is idle
 	history  history
@@ -41,8 +42,8 @@ type Job struct {
 // time it must report true at most once, among all processes, however late it is asked.
 //
 // It is asked on the pool's worker, just before the run. Losing is neither a run nor a
-// skip. An error is a skip, and is logged. ctx ends when the job does, or at its Timeout.
-// A time that is won is run even so, since no other process will run it.
+// skip. An error is a skip, and is logged. ctx ends when the job is paused or ends, or at its
+// Timeout. A time that is won is run even so, since no other process will run it.
 type Lock func(ctx context.Context, job string, due time.Time) (won bool, err error)
 
 // An Option sets what a [Config] cannot: behaviour that is fixed for the life of a job.
@@ -156,9 +157,14 @@ func (j *Job) declared() Config {
 func (j *Job) Start() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if !j.started {
-		j.started = true
-		j.replanLocked()
+	if j.started {
+		return
+	}
+	if j.started = true; j.activeLocked() {
+		now := time.Now()
+		j.past.since = now
+		j.plan.begin(j.settings, now)
+		j.setTimerLocked(now)
 	}
 }
 
@@ -184,12 +190,9 @@ func (j *Job) activeLocked() bool { return j.started && !j.settings.Paused && !j
 // halt tidies up after the job has ended. Nothing depends on how soon it is called.
 func (j *Job) halt() {
 	j.mu.Lock()
-	j.replanLocked()
-	r := j.run
+	withdrawn := j.replanLocked()
 	j.mu.Unlock()
-	if r != nil {
-		r.giveUp()
-	}
+	withdrawn.giveUp()
 }
 
 // RunNow submits one run, and does not wait for it. It works before Start and while the
@@ -237,12 +240,23 @@ func (e refusal) Unwrap() error { return e.matches }
 // edit sees them as declared, and must not call Reconfigure. Pool and OncePerFleet are
 // fixed. To change the kind of timing, clear the old one.
 //
-// A started job that is resumed, or given another timing, zone or initial delay, plans its
-// times anew as at Start. A run in progress is not affected.
+// After a new timing or a pause, the next run is the rate or the delay after the last, and
+// at once only if that has passed. A cron job goes on at the next of its times, and a
+// fleet-wide rate at the first that is at least the rate after the last. A run in progress
+// is not affected.
 func (j *Job) Reconfigure(edit func(*Config)) error {
 	if edit == nil {
 		return j.wrap(errors.New("the edit is nil: pass a function that changes the Config"))
 	}
+	withdrawn, err := j.reconfigure(edit)
+	if err != nil {
+		return j.wrap(err)
+	}
+	withdrawn.giveUp() // under no lock, since it calls the pool's Dropped hook
+	return nil
+}
+
+func (j *Job) reconfigure(edit func(*Config)) (withdrawn *run, _ error) {
 	j.reconfiguring.Lock()
 	defer j.reconfiguring.Unlock()
 	old := j.declared()
@@ -251,65 +265,14 @@ func (j *Job) Reconfigure(edit func(*Config)) error {
 	s, problems := parse(cfg)
 	problems = append(problems, settingsTable.StaticChanges(old.withDefaults(), cfg.withDefaults())...)
 	if err := problems.Err(); err != nil {
-		return j.wrap(err)
+		return nil, err
 	}
 
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.setSettingsLocked(s)
 	if cfg.Paused != old.Paused || !cfg.sameTiming(old) {
-		j.replanLocked()
+		withdrawn = j.replanLocked()
 	}
-	return nil
-}
-
-// replanLocked forgets the planned time and, if the job is active, plans its first.
-func (j *Job) replanLocked() {
-	now := time.Now()
-	j.plan, j.history.unservedSince = plan{}, time.Time{}
-	if j.activeLocked() {
-		j.plan.begin(j.settings, now)
-	}
-	j.setTimerLocked(now)
-}
-
-// setTimerLocked makes the timer agree with the plan.
-func (j *Job) setTimerLocked(now time.Time) {
-	switch {
-	case j.plan.next.IsZero():
-		if j.timer != nil {
-			j.timer.Stop()
-		}
-	case j.timer == nil:
-		j.timer = time.AfterFunc(j.plan.sleep(j.settings, now), j.wake)
-	default:
-		j.timer.Reset(j.plan.sleep(j.settings, now))
-	}
-}
-
-// wake is the timer's function. It may be called early, or for a plan that has changed.
-func (j *Job) wake() {
-	if r := j.newDueRun(); r != nil {
-		_ = r.offer(context.Background()) // it counts a refusal as a skip
-	}
-}
-
-// newDueRun returns nil unless a time has come and the job is free to run.
-func (j *Job) newDueRun() *run {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if !j.activeLocked() {
-		return nil
-	}
-	now := time.Now()
-	due, came := j.plan.advance(j.settings, now)
-	j.setTimerLocked(now)
-	if !came {
-		return nil
-	}
-	if j.run != nil {
-		j.recordSkipLocked(due, SkippedBusy)
-		return nil
-	}
-	return j.newRunLocked(due)
+	return withdrawn, nil
 }

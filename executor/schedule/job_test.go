@@ -155,7 +155,7 @@ func TestTimeout(t *testing.T) {
 }
 
 func TestReconfigure(t *testing.T) {
-	withRig(t, "paused times are not skips, and resuming acts as Start", func(r *rig) {
+	withRig(t, "paused times are not skips, and the first resuming acts as Start", func(r *rig) {
 		j := r.start(schedule.Config{FixedRate: 10 * s, InitialDelay: s, Paused: true}, r.taking(0))
 		sleep(25 * s)
 		assert.Zero(r, j.Stats().Next)
@@ -166,7 +166,7 @@ func TestReconfigure(t *testing.T) {
 		r.requireStarts(26, 36)
 		assert.Equal(r, [3]uint64{2, 0, 0}, counts(j))
 	})
-	withRig(t, "only a new timing acts as Start", func(r *rig) {
+	withRig(t, "only a new timing moves the times", func(r *rig) {
 		j := r.start(schedule.Config{FixedRate: 10 * s}, r.taking(0))
 		sleep(3 * s)
 		require.NoError(r, j.Reconfigure(func(c *schedule.Config) { c.Timeout, c.Zone, c.Pool = s, "UTC", "taskScheduler" }))
@@ -175,7 +175,7 @@ func TestReconfigure(t *testing.T) {
 		sleep(6 * s)
 		require.NoError(r, j.Reconfigure(func(c *schedule.Config) { c.FixedRate, c.Cron = 0, "30 * * * * *" }))
 		sleep(20 * s)
-		r.requireStarts(0, 10, 12, 17, 30)
+		r.requireStarts(0, 10, 15, 30)
 	})
 	withRig(t, "it does not start a job", func(r *rig) {
 		j := r.job("sweep", schedule.Config{FixedRate: s}, r.taking(0))

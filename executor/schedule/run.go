@@ -15,7 +15,7 @@ import (
 //	offered ──> on a worker ──> asks the lock ──> calls the task ──> finished
 //
 // It can go from any step straight to the last: if the pool refuses or drops it, if the
-// job has ended, or if the lock is not won.
+// job is paused or has ended, or if the lock is not won.
 type run struct {
 	job     *Job
 	due     time.Time // zero for a run from RunNow
@@ -23,6 +23,8 @@ type run struct {
 
 	// Guarded by the job's mu.
 	ticket     seam.Ticket        // nil until the pool has accepted the run
+	onWorker   bool               // a worker has taken the due time, and it was not withdrawn by then
+	withdrawn  bool               // the job was paused, or ended, before the task was called
 	cancelLock context.CancelFunc // nil until the lock is asked
 	began      time.Time          // when the task was called, or zero
 
@@ -49,24 +51,48 @@ func (r *run) offer(ctx context.Context) error {
 	}
 	j.mu.Lock()
 	r.ticket = ticket
-	ended := j.endedLocked()
+	withdrawn := r.withdrawn
 	j.mu.Unlock()
-	if ended { // halt may have come before there was a ticket
+	if withdrawn { // before there was a ticket
 		r.giveUp()
 	}
 	return nil
 }
 
-// giveUp is for a run whose job has ended. It keeps a due time that has not begun to run
-// from delaying the stop.
+// withdrawLocked marks and returns the run of a due time that has not begun, or nil. Unless
+// a worker has that run, the job is idle at once, and so can be resumed.
+func (j *Job) withdrawLocked() *run {
+	r := j.run
+	if r == nil || !r.scheduled() || !r.began.IsZero() {
+		return nil
+	}
+	if r.withdrawn = true; !r.onWorker {
+		j.run = nil
+	}
+	return r
+}
+
+// unwantedLocked does not wait for halt to notice that the job has ended.
+func (r *run) unwantedLocked() bool { return r.withdrawn || r.job.endedLocked() }
+
+func (r *run) unwanted() bool {
+	r.job.mu.Lock()
+	defer r.job.mu.Unlock()
+	return r.unwantedLocked()
+}
+
+// giveUp takes a withdrawn run out of the pool's queue, or ends its wait for the lock. r may be nil.
 func (r *run) giveUp() {
+	if r == nil {
+		return
+	}
 	r.job.mu.Lock()
 	ticket, cancelLock := r.ticket, r.cancelLock
 	r.job.mu.Unlock()
 	switch {
 	case cancelLock != nil:
 		cancelLock()
-	case ticket != nil && r.scheduled():
+	case ticket != nil:
 		ticket.Withdraw(context.Canceled)
 	}
 }
@@ -98,19 +124,20 @@ func (r *run) Run(ctx context.Context) error {
 func (r *run) claim(ctx context.Context) (won bool, err error) {
 	j := r.job
 	j.mu.Lock()
-	ended := j.endedLocked()
-	if !ended && j.lock != nil {
+	wanted := !r.unwantedLocked()
+	if r.onWorker = wanted; wanted && j.lock != nil {
 		ctx, r.cancelLock = context.WithCancel(ctx)
 		defer r.cancelLock()
 	}
 	j.mu.Unlock()
-	if ended || j.lock == nil {
-		return !ended, nil
+	if !wanted || j.lock == nil {
+		return wanted, nil
 	}
 
 	ask := func() (err error) {
 		won, err = j.lock(ctx, j.name, r.due)
-		if err != nil && j.hasEnded() {
+		r.lost = !won && err == nil
+		if err != nil && r.unwanted() {
 			won, err = false, nil // giveUp cancelled it
 		}
 		return err
@@ -119,14 +146,7 @@ func (r *run) claim(ctx context.Context) (won bool, err error) {
 		r.lockFailed = true
 		j.log(ctx, "job skipped: its lock failed", err, stack)
 	})
-	r.lost = !won && err == nil
 	return won && err == nil, err
-}
-
-func (j *Job) hasEnded() bool {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.endedLocked()
 }
 
 // guard calls user code, and then failed if that returns an error, panics or calls
@@ -171,8 +191,13 @@ func (r *run) Finish(err error) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	switch {
+	case j.run != r: // it was withdrawn
+		return
 	case !r.began.IsZero():
 		j.history.recordRun(r, now)
+		if r.scheduled() && j.lock == nil { // a fleet's time is noted when it comes
+			j.past.due, j.past.ended = r.due, now
+		}
 	case r.lost:
 		j.history.unservedSince, j.history.Failing = time.Time{}, false
 	case r.lockFailed:

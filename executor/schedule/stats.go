@@ -26,7 +26,8 @@ type Stats struct {
 	// Failing says that the latest run failed, and no other process has taken a time since.
 	Failing bool
 
-	// Overdue is how long the oldest due time that no run has served has waited, or 0.
+	// Overdue is how long the oldest due time that no run has served has waited, or 0. With a
+	// fixed delay, a time is due once a run has lasted the delay longer than the last that succeeded.
 	Overdue time.Duration
 
 	LastSuccess time.Time // when the latest run that succeeded ended; zero if none has
@@ -58,6 +59,8 @@ type history struct {
 
 	// unservedSince is the first time that was skipped since a run last began, or zero.
 	unservedSince time.Time
+
+	usualDuration time.Duration // of the latest run that succeeded
 }
 
 func (h *history) recordRun(r *run, ended time.Time) {
@@ -66,7 +69,7 @@ func (h *history) recordRun(r *run, ended time.Time) {
 	if h.Failing {
 		h.Failed++
 	} else {
-		h.LastSuccess = ended
+		h.LastSuccess, h.usualDuration = ended, h.LastDuration
 	}
 }
 
@@ -97,8 +100,12 @@ func (j *Job) Stats() Stats {
 		stats.Next = now.Add(j.settings.FixedDelay)
 	}
 	waitingSince := h.unservedSince
-	if waitingSince.IsZero() && stats.Queued {
+	switch {
+	case !waitingSince.IsZero():
+	case stats.Queued:
 		waitingSince = r.due
+	case stats.Running && j.settings.FixedDelay > 0 && j.plan.next.IsZero():
+		waitingSince = r.began.Add(h.usualDuration).Add(j.settings.FixedDelay)
 	}
 	if !waitingSince.IsZero() {
 		stats.Overdue = max(0, now.Sub(waitingSince))

@@ -40,6 +40,44 @@ func (p *plan) begin(s *settings, now time.Time) {
 	*p = plan{next: now.Add(s.InitialDelay)}
 }
 
+// A past is what a job's times count from. Unlike its plan, it outlasts a pause or a new timing.
+type past struct {
+	since time.Time // when the job's times first began to come
+
+	// The latest of the job's times to have had a run, here or in the fleet, and when that
+	// ended. RunNow sets neither.
+	due, ended time.Time
+}
+
+// nextByWallClock returns the first time later than from of a job that follows that clock.
+// No time comes again, and a rate's is at least that long after the last.
+func (p past) nextByWallClock(s *settings, from time.Time) time.Time {
+	from = from.Round(0)
+	last, gap := p.since, s.InitialDelay
+	if !p.due.IsZero() {
+		last, gap = p.due, max(s.FixedRate, 1)
+	}
+	if last.Sub(from) > longestStepBack { // the clock was wrong then
+		return s.after(from)
+	}
+	return s.after(later(from, last.Add(gap-1)))
+}
+
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
+// afterRun returns the time that follows a run, for a job that follows the monotonic clock.
+func (s *settings) afterRun(began, ended time.Time) time.Time {
+	if s.FixedRate > 0 {
+		return began.Add(s.FixedRate)
+	}
+	return ended.Add(s.FixedDelay)
+}
+
 // advance reports whether a time has come. If several have, it returns the latest. It
 // plans the next, except after a fixed delay's, which depends on when the run ends.
 func (p *plan) advance(s *settings, now time.Time) (due time.Time, came bool) {
@@ -78,10 +116,10 @@ func (s *settings) latest(due, now time.Time) time.Time {
 		}
 		due = next
 		middle := due.Add(limit.Sub(due) / 2)
-		if later := s.after(middle); later.After(limit) {
+		if next = s.after(middle); next.After(limit) {
 			limit = middle
 		} else {
-			due = later
+			due = next
 		}
 	}
 }

@@ -64,3 +64,10 @@ func TestWallClockSetBack(t *testing.T) {
 	assert.Negative(t, advance(150*time.Minute))
 	assert.Equal(t, 3*time.Hour, advance(3*time.Hour), "a corrected clock does not silence the job for a year")
 }
+
+func TestANewTimingAfterTheWallClockWasSetBack(t *testing.T) {
+	_, s, _ := planned(t, Config{Cron: "@hourly"})
+	last := past{since: noon.Add(-time.Minute), due: noon}
+	assert.Equal(t, time.Hour, last.nextByWallClock(s, noon.Add(-30*time.Minute)).Sub(noon), "a time does not run twice")
+	assert.Equal(t, -23*time.Hour, last.nextByWallClock(s, noon.Add(-24*time.Hour)).Sub(noon), "a corrected clock does not silence the job")
+}
