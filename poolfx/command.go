@@ -14,7 +14,7 @@ import (
 // a name that is empty or taken fail fx.New.
 //
 // The command runs on the [Pool] that its pool key names. If none is declared,
-// one is created with Hystrix's defaults, and monitored and drained like any
+// one is created as by [command.New], and monitored and drained like any
 // other. That, and each change of the breaker's state, is logged.
 func Command(name string, cfg command.Config, opts ...command.Option) fx.Option {
 	return fx.Options(declare("poolfx.Command", name, cfg, commandBuilder(name, opts)), provide[*command.Command](name))

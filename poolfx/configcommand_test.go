@@ -63,7 +63,7 @@ func TestPoolsThatCommandsCreateAreConfigurable(t *testing.T) {
 	t.Parallel()
 	c, _ := withPayment(t, "poolfx.executors.Bank: {core-size: 20, queue-capacity: 5}")
 	assert.Equal(t, executor.Config{
-		CorePoolSize: 20, MaxPoolSize: 20, QueueCapacity: 5, KeepAlive: time.Minute, ThreadNameFormat: "Bank-%d",
+		CorePoolSize: 20, MaxPoolSize: 20, QueueCapacity: 5, KeepAlive: time.Minute, AllowCoreTimeout: true, ThreadNameFormat: "Bank-%d",
 	}, c.pool("Bank").Config())
 
 	c, _ = withPayment(t, "poolfx: {executors.Cards.core-size: 3, commands.payment.pool: Cards}")

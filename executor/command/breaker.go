@@ -5,14 +5,16 @@ import (
 	"time"
 )
 
-// A breaker has Hystrix's rules. Command.mu guards it, except for the atomics, which may
-// be read without. Times are on the command's clock.
+// A breaker has Hystrix's states. Command.mu guards it, except for the atomics, which may
+// be used without. Times are on the command's clock.
 //
 // It hears of a call only when that has an outcome. Dating the outcome from the call's
 // start would never count a timeout that is longer than the window.
 type breaker struct {
-	shutUntil atomic.Int64 // calls before this are refused
-	moved     atomic.Bool  // changes is not empty
+	shutUntil  atomic.Int64 // calls before this are refused
+	nextChange atomic.Int64 // when the sleep ends or the probe times out; never if forced open
+	refused    atomic.Int64 // calls, since the state was entered
+	moved      atomic.Bool  // changes is not empty
 
 	cfg     BreakerConfig
 	state   State
@@ -64,6 +66,8 @@ func (b *breaker) enter(to State, now time.Duration) {
 	}
 	b.state = to
 	b.epoch++
+	b.refused.Store(0)
+	b.nextChange.Store(int64(shutUntil))
 	b.shutUntil.Store(int64(shutUntil))
 }
 
@@ -77,8 +81,8 @@ func (b *breaker) takeChanges() []change {
 // shut reports whether a call is sure to be refused. It needs no lock.
 func (b *breaker) shut(now time.Duration) bool { return int64(now) < b.shutUntil.Load() }
 
-// allow reports whether a call may proceed. If so, its outcome must be recorded.
-func (b *breaker) allow(now time.Duration) bool {
+// allow reports whether a call that times out at expires may proceed. If so, its outcome must be recorded.
+func (b *breaker) allow(now, expires time.Duration) bool {
 	switch {
 	case b.state == Closed:
 		return true
@@ -86,26 +90,48 @@ func (b *breaker) allow(now time.Duration) bool {
 		return false
 	}
 	b.enter(HalfOpen, now)
+	b.nextChange.Store(int64(expires))
 	b.shutUntil.Store(int64(never)) // until this probe has an outcome, at its timeout at the latest
 	return true
 }
 
-// record takes the outcome of a call that was allowed in the given epoch.
-func (b *breaker) record(epoch uint64, o outcome, now time.Duration) {
-	counts := o.isError() || o == succeeded
+// record takes the verdict on a call that was allowed in the given epoch.
+func (b *breaker) record(epoch uint64, v verdict, l load, now time.Duration) {
 	switch {
 	case epoch != b.epoch || b.cfg.ForceClosed:
-	case b.state == HalfOpen && !counts: // the probe proved nothing, so the next call is one
-		b.shutUntil.Store(0)
-	case b.state == HalfOpen && o == succeeded:
-		b.enter(Closed, now)
 	case b.state == HalfOpen:
+		b.endProbe(v, l, now)
+	case v != noVerdict:
+		b.count(v, l, now)
+	}
+}
+
+func (b *breaker) count(v verdict, l load, now time.Duration) {
+	recent := &b.window.sum
+	switch {
+	case v != queuedOut:
+	case recent.admittedAreFailing(l):
+		v = noRoom
+	default: // unlike a refusal it has kept its caller waiting, so it counts if nothing succeeds
+		v = cutShort
+	}
+	b.window.add(v, now)
+
+	// A success too may be the call that reaches MinRequests.
+	against := recent.against(l)
+	calls := against + recent.successes
+	if calls >= int64(b.cfg.MinRequests) && against*100 >= calls*int64(b.cfg.ErrorPercent) {
 		b.enter(Open, now)
-	case counts:
-		// A success too may be the call that reaches MinRequests.
-		sum := b.window.add(o.isError(), now)
-		if sum.calls >= int64(b.cfg.MinRequests) && sum.errors*100 >= sum.calls*int64(b.cfg.ErrorPercent) {
-			b.enter(Open, now)
-		}
+	}
+}
+
+func (b *breaker) endProbe(v verdict, l load, now time.Duration) {
+	switch {
+	case v == success:
+		b.enter(Closed, now)
+	case v == noVerdict, v == noRoom && l.hung == 0: // it proved nothing, so the next call is a probe
+		b.shutUntil.Store(0)
+	default:
+		b.enter(Open, now)
 	}
 }

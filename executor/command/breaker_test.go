@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
 )
 
@@ -116,16 +115,6 @@ func TestTimeoutLongerThanTheWindowCounts(t *testing.T) {
 	})
 }
 
-func TestSaturationOpensTheBreaker(t *testing.T) {
-	inModes(t, modes, func(t *testing.T, m mode) {
-		f := m.build(t, command.Config{MaxConcurrent: 1, Breaker: touchy.Breaker})
-		wait := f.begin(bg, deaf(time.Millisecond), nil)
-		require.ErrorIs(t, f.try(healthy), executor.ErrSaturated)
-		require.NoError(t, wait())
-		assert.Equal(t, command.Stats{State: command.Open, Rejected: 1, Succeeded: 1}, f.counts())
-	})
-}
-
 func TestBreakerSleepsProbesAndClosesWithNoFallback(t *testing.T) {
 	inModes(t, modes, func(t *testing.T, m mode) {
 		var j journal
@@ -173,10 +162,6 @@ func TestProbeThatProvesNothingLeavesRoomForTheNext(t *testing.T) {
 		wait := f.begin(ctx, patient, nil)
 		cancel()
 		require.Equal(t, context.Canceled, wait())
-
-		ctx, cancel = context.WithTimeout(bg, time.Millisecond)
-		defer cancel()
-		require.Equal(t, context.DeadlineExceeded, f.begin(ctx, patient, nil)())
 
 		require.ErrorIs(t, f.try(malformed), command.ErrBadRequest)
 		assert.Equal(t, command.HalfOpen, f.Stats().State)
@@ -283,7 +268,7 @@ func TestListenerMayUseTheCommandAndMayPanic(t *testing.T) {
 	})
 }
 
-func TestACallersDeadlineCountsAgainstTheBreakerOnlyNearTheTimeout(t *testing.T) {
+func TestACallersDeadlineCountsAmongSuccessesOnlyNearTheTimeout(t *testing.T) {
 	for deadline, want := range map[time.Duration]command.State{
 		time.Second:            command.Open,
 		900 * time.Millisecond: command.Open,
@@ -291,7 +276,8 @@ func TestACallersDeadlineCountsAgainstTheBreakerOnlyNearTheTimeout(t *testing.T)
 	} {
 		for _, run := range []runFunc{patient, deaf(2 * time.Second)} {
 			inModes(t, modes, func(t *testing.T, m mode) {
-				f := m.build(t, command.Config{Timeout: time.Second, Breaker: command.BreakerConfig{MinRequests: 3}})
+				f := m.build(t, command.Config{Timeout: time.Second, Breaker: command.BreakerConfig{MinRequests: 4}})
+				f.play(t, "s")
 				for range 3 {
 					ctx, cancel := context.WithTimeout(bg, deadline)
 					_, err := f.call(ctx, run, cached)
@@ -299,7 +285,7 @@ func TestACallersDeadlineCountsAgainstTheBreakerOnlyNearTheTimeout(t *testing.T)
 					require.ErrorIs(t, err, context.DeadlineExceeded)
 				}
 				synctest.Wait() // or the last run may end between the two readings
-				assert.Equal(t, command.Stats{State: want, Canceled: 3, InFlight: f.Stats().InFlight}, f.counts(), deadline)
+				assert.Equal(t, command.Stats{State: want, Succeeded: 1, Canceled: 3, InFlight: f.Stats().InFlight}, f.counts(), deadline)
 			})
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"sync/atomic"
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
@@ -26,7 +28,7 @@ const (
 	outcomeKinds
 )
 
-// isError reports whether the outcome counts against the breaker.
+// isError reports whether the outcome may count against the breaker.
 func (o outcome) isError() bool {
 	return o == failed || o == panicked || o == timedOut || o == rejected
 }
@@ -52,10 +54,20 @@ type call struct {
 	epoch   uint64
 	probe   bool // the breaker admits no other call until this one has its outcome
 
+	queued          atomic.Bool // it counts in Command.queued
+	leftQueueInTime atomic.Bool // see startedInTime
+
+	// kept is run's result if that is a resource, and may yet reach the caller. Only the
+	// goroutine that runs the call uses it.
+	kept io.Closer
+
+	// Guarded by Command.mu.
+	index int  // in Command.deadlines
+	hung  bool // it counts in Command.hung
+
 	// Guarded by Command.mu, and constant once outcome is set.
-	prev, next *call
-	outcome    outcome
-	err        error
+	outcome outcome
+	err     error
 }
 
 // A waiter is told once that its call has an outcome. It must not block or call
@@ -74,8 +86,7 @@ func (c *Command) screen(ctx context.Context, now time.Duration) (outcome, error
 		return stopped, commandError(c.name, errClosed)
 	}
 	if c.breaker.shut(now) {
-		c.outcomes[shortCircuited].Add(1)
-		return shortCircuited, c.errOpen
+		return shortCircuited, c.shortCircuit(now)
 	}
 	return pending, nil
 }
@@ -89,28 +100,48 @@ func (c *Command) admit(ctx context.Context, k *call, now time.Duration) bool {
 	k.caller, k.started = ctx, now
 	k.ctx.cmd, k.ctx.expires, k.ctx.timedOut = c, after(now, s.Timeout), s.errTimeout
 
-	if !c.breaker.allow(now) {
-		k.outcome, k.err = shortCircuited, c.errOpen
-		c.outcomes[shortCircuited].Add(1)
+	if !c.breaker.allow(now, k.ctx.expires) {
+		k.outcome, k.err = shortCircuited, c.shortCircuit(now)
 		return false
 	}
 	k.epoch, k.probe = c.breaker.epoch, c.breaker.state == HalfOpen
 	if c.pool == nil && c.inFlight >= s.MaxConcurrent {
-		k.recordLocked(rejected, rejected, s.errFull, now)
+		k.recordLocked(rejected, noRoom, s.errFull, now)
 		return false
 	}
 	c.inFlight++
+	if c.pool != nil {
+		k.queued.Store(true)
+		c.queued.Add(1)
+	}
 	c.deadlines.add(k, now)
 	return true
 }
 
-// recordLocked gives the call the outcome o, and tells the breaker of judged.
-func (k *call) recordLocked(o, judged outcome, err error, now time.Duration) {
+// leaveQueue may be called more than once.
+func (k *call) leaveQueue() {
+	if k.queued.Load() && k.queued.Swap(false) {
+		k.ctx.cmd.queued.Add(-1)
+	}
+}
+
+// freeSlotLocked is for a call whose run has ended, or is sure never to start.
+func (k *call) freeSlotLocked() {
+	c := k.ctx.cmd
+	c.inFlight--
+	if k.hung {
+		c.hung--
+	}
+	k.leaveQueue()
+	c.deadlines.remove(k)
+}
+
+// recordLocked gives the call its outcome, and tells the breaker.
+func (k *call) recordLocked(o outcome, v verdict, err error, now time.Duration) {
 	c := k.ctx.cmd
 	k.outcome, k.err = o, err
-	c.deadlines.remove(k)
 	c.outcomes[o].Add(1)
-	c.breaker.record(k.epoch, judged, now)
+	c.breaker.record(k.epoch, v, c.loadLocked(), now)
 	if o.isTimed() {
 		c.latency.Record(now-k.started, now)
 	}
@@ -131,37 +162,33 @@ func (k *call) decide(o outcome, err error, finished bool) {
 		k.ctx.end(k.ending(o, err))
 	case finished && o == canceled:
 		k.ctx.end(k.ending(o, err))
-	case finished:
+	case finished && k.kept == nil:
 		k.ctx.end(returned)
 	}
-
-	judged := o
-	if o == canceled && err == context.DeadlineExceeded && k.nearlyTimedOut() {
-		judged = timedOut
-	}
+	v := k.verdictOn(o, err)
 
 	c.mu.Lock()
 	if finished {
-		c.inFlight--
+		k.freeSlotLocked()
 	}
 	first := k.outcome == pending
 	if first {
-		k.recordLocked(o, judged, err, now)
+		k.recordLocked(o, v, err, now)
 	}
 	c.mu.Unlock()
 
+	if finished && k.kept != nil {
+		if k.outcome != succeeded { // the outcome came just after run returned
+			go c.discard(k.kept)
+		}
+		k.kept = nil
+	}
 	if first && k.waiter != nil {
 		k.waiter.wake()
 	}
 }
 
-// nearlyTimedOut reports whether the caller's deadline left the call nine tenths of
-// its timeout. Callers often have the same limit as the command and start their
-// clock first, and a hung dependency would then never count against the breaker.
-func (k *call) nearlyTimedOut() bool {
-	deadline, ok := k.caller.Deadline()
-	return ok && deadline.Sub(k.ctx.cmd.born) >= k.ctx.expires-(k.ctx.expires-k.started)/10
-}
+func (k *call) timeout() time.Duration { return k.ctx.expires - k.started }
 
 // cancel ends the call on its caller's behalf. The outcome goes first, or the
 // error that run returns in answer could be taken for a failure.
@@ -215,6 +242,24 @@ func (k *call) judge(err error) (outcome, error) {
 	return failed, err
 }
 
+// settle deals with a resource that run has returned, on run's goroutine and before the call
+// finishes. So a Close that hangs costs this command's slot, and nothing else.
+func (k *call) settle(r resource, err error) {
+	if r.closer == nil {
+		return
+	}
+	c := k.ctx.cmd
+	c.mu.Lock()
+	tooLate := k.outcome != pending || c.now() >= k.ctx.expires
+	c.mu.Unlock()
+	if err != nil || tooLate {
+		c.discard(r.closer)
+		return
+	}
+	k.kept = r.closer
+	k.ctx.keepFor(r, k.ctx.expires)
+}
+
 // runHere calls run on this goroutine, under the semaphore, and finishes the
 // call. It leaves run's result in value.
 func runHere[T any](k *call, run func(context.Context) (T, error), value *T) {
@@ -228,5 +273,7 @@ func runHere[T any](k *call, run func(context.Context) (T, error), value *T) {
 	}()
 	k.ctx.cmd.announce()
 	*value, err = run(&k.ctx)
+	r := resourceOf(*value, err)
 	o, err = k.judge(err)
+	k.settle(r, err)
 }

@@ -31,17 +31,18 @@ type Command struct {
 	pool      seam.Pool      // nil under Semaphore
 	tracer    tracing.Tracer // may be nil
 	born      time.Time
-	errOpen   error
 
 	settings  atomic.Pointer[settings] // written under mu
 	outcomes  [outcomeKinds]atomic.Uint64
 	fallbacks fallbacks
+	queued    atomic.Int64 // how many of the calls in deadlines have not started
 	unstarted atomic.Int64 // goroutines made to conclude queued calls that have yet to get going
 
 	mu         sync.Mutex // no user code runs under it
 	breaker    breaker
 	deadlines  deadlines
-	inFlight   int
+	inFlight   int // calls that hold a slot
+	hung       int // see load
 	latency    histogram.Histogram
 	announcing bool // a goroutine is calling the listeners
 
@@ -57,8 +58,8 @@ type options struct {
 }
 
 // New returns a command. Under [Thread] it runs on the registry's pool named
-// cfg.Pool. If there is none, New adds one with Hystrix's defaults: 10 workers
-// and no queue. Closing the registry waits for the command's queued calls.
+// cfg.Pool. If there is none, New adds one with no queue, and up to 10 workers that leave
+// after an idle minute. Closing the registry waits for the command's queued calls.
 //
 // A registry has one command of each name, which its actuator shows until [Command.Close] or the
 // removal of its pool. If there is one already, New returns that, and ignores opts; it fails if that one was
@@ -83,7 +84,7 @@ func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Co
 	app := pools.Seam().App()
 	c := &Command{
 		name: name, label: "command " + name, madeWith: s.Config, listeners: o.listeners,
-		registry: pools.Seam(), tracer: app.Tracer, born: time.Now(), errOpen: commandError(name, ErrOpen),
+		registry: pools.Seam(), tracer: app.Tracer, born: time.Now(),
 	}
 	if app.BreakerMoved != nil {
 		c.listeners = slices.Insert(c.listeners, 0, func(name string, from, to State) { app.BreakerMoved(name, from, to) })
@@ -153,8 +154,10 @@ func (c *Command) Close() {
 	}
 }
 
-// defaultPool has Hystrix's defaults.
-func defaultPool() executor.Config { return executor.Config{CorePoolSize: 10, KeepAlive: time.Minute} }
+// defaultPool has Hystrix's sizes. Its workers leave when idle, since an app may have a command for each tenant.
+func defaultPool() executor.Config {
+	return executor.Config{CorePoolSize: 10, KeepAlive: time.Minute, AllowCoreTimeout: true}
+}
 
 func findOrCreate(pools *executor.Registry, name string) (*executor.Pool, error) {
 	for { // another goroutine may make or remove the pool between any two steps

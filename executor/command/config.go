@@ -43,12 +43,20 @@ type Config struct {
 
 // BreakerConfig tunes a command's circuit breaker. It opens when the last
 // Window has seen MinRequests calls or more, and ErrorPercent of them or more
-// were errors. That is judged at every outcome.
+// were errors. That is judged at every outcome. Two sorts of call are left out
+// unless the dependency shows other signs of trouble:
+//
+//   - One that its caller's deadline has ended counts only if no call in the Window has
+//     succeeded, or if it had nine tenths of the timeout. One that arrives expired never counts.
+//   - One that found no room counts only if no call has succeeded since, and the calls that
+//     have failed in a row, or that hang, are at least as many as those still running.
+//
+// A call that times out after spending over half of that time in the pool's queue counts in either case.
 //
 // The first call after SleepWindow is the probe. If it succeeds the breaker closes,
-// with an empty window. If it fails or times out the breaker opens again. If it is
-// cancelled or is a bad request, the next call is the probe. Calls that were admitted
-// before a change of state do not count after it.
+// with an empty window. If it fails, runs out of time, its caller's included, or finds
+// no room while calls hang, the breaker opens again. After any other outcome, the next call is
+// the probe. Calls that were admitted before a change of state do not count after it.
 type BreakerConfig struct {
 	_ [0]func() // not comparable, so that it can gain any kind of field
 
@@ -80,6 +88,7 @@ type settings struct {
 
 	// Made once, so that a refusal allocates nothing.
 	errTimeout, errFull, errFallbacksFull error
+	errOpen                               openErrors
 }
 
 func newSettings(name string, declared Config) (*settings, error) {
@@ -89,6 +98,7 @@ func newSettings(name string, declared Config) (*settings, error) {
 	}
 	s := &settings{Config: effective, declared: declared}
 	s.errTimeout = commandError(name, fmt.Errorf("%w after %v", ErrTimeout, s.Timeout))
+	s.errOpen = newOpenErrors(name, s.Breaker.SleepWindow)
 	s.errFull = commandError(name, semaphoreFullError(s.MaxConcurrent))
 	s.errFallbacksFull = fmt.Errorf("command %q skipped its fallback: FallbackMaxConcurrent is %d, and that many are running",
 		name, s.FallbackMaxConcurrent)

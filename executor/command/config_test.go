@@ -25,7 +25,7 @@ func TestZeroConfigHasHystrixsDefaults(t *testing.T) {
 
 	pool, ok := pools.Get("orders")
 	require.True(t, ok)
-	assert.Equal(t, executor.Config{CorePoolSize: 10, MaxPoolSize: 10, KeepAlive: time.Minute, ThreadNameFormat: "orders-%d"}, pool.Config())
+	assert.Equal(t, executor.Config{CorePoolSize: 10, MaxPoolSize: 10, KeepAlive: time.Minute, AllowCoreTimeout: true, ThreadNameFormat: "orders-%d"}, pool.Config())
 }
 
 func TestCommandsWithOneKeyShareAPool(t *testing.T) {

@@ -21,10 +21,11 @@ type callContext struct {
 	expires  time.Duration   // on the command's clock, or never
 	timedOut error           // the cause once it expires
 
-	// end sets ended and then checks inner; arm sets inner and then checks
+	// end sets ended and then checks the other two; whoever sets one of those then checks
 	// ended. So one side sees the other.
-	inner atomic.Pointer[trigger]
-	ended atomic.Pointer[ending]
+	inner   atomic.Pointer[trigger]
+	release atomic.Pointer[func()] // stops what keepFor has started
+	ended   atomic.Pointer[ending]
 }
 
 // An ending is a context's error and its cause, which may be nil.
@@ -40,6 +41,9 @@ func (x *callContext) end(e *ending) {
 	}
 	if in := x.inner.Load(); in != nil {
 		in.fire(e)
+	}
+	if release := x.release.Load(); release != nil {
+		(*release)()
 	}
 }
 
@@ -96,9 +100,12 @@ func (x *callContext) Done() <-chan struct{} {
 	return x.arm().Done()
 }
 
-func (x *callContext) Err() error {
+func (x *callContext) Err() error { return x.errAt(x.cmd.now()) }
+
+// errAt is Err for a caller that has read the command's clock.
+func (x *callContext) errAt(now time.Duration) error {
 	if !x.catchUp() {
-		if x.expires == never || x.cmd.now() < x.expires {
+		if now < x.expires {
 			return nil
 		}
 		x.end(&ending{context.DeadlineExceeded, x.timedOut}) // the timer is late

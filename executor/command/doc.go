@@ -13,17 +13,31 @@
 //	failed          run's                     against   yes
 //	panicked        *executor.PanicError      against   yes
 //	timed out       ErrTimeout                against   yes
-//	rejected        executor.ErrSaturated     against   yes
+//	rejected        executor.ErrSaturated     depends   yes
 //	short-circuited ErrOpen                   neither   yes
 //	bad request     run's, from BadRequest    neither   no
-//	canceled        the caller's ctx.Err()    neither   no
+//	canceled        the caller's ctx.Err()    depends   no
 //	stopped         executor.ErrShutdown or   neither   only in Execute
 //	                executor.ErrStopped
 //
-// A canceled call does count against the breaker if the caller's deadline ended it
-// after nine tenths of the timeout.
+// A rejected call, or one that its caller's deadline has ended, counts against the breaker only
+// if calls are not succeeding: see [BreakerConfig].
 //
 // In an fx application, declare commands with poolfx.Command.
+//
+// # Results that must be closed
+//
+// These rules are for an *http.Response with a body, and for any result that has a Close method,
+// whatever the call's type parameter.
+//
+// The context that run got outlives the call, so that the caller can read the result. It ends at the
+// timeout, with the caller's context, or when a response's body is closed. That of a fallback in
+// [Queue] lasts in the same way, for one timeout after the fallback has returned.
+//
+// The command closes a result that it cannot hand over: one that comes with an error, after the
+// timeout, or after the call was cancelled. So run must not return something that others
+// share, unless inside a type that has no Close. A result that has been handed over, or is
+// in a completed future, is the caller's to close.
 //
 // # On a pool
 //

@@ -10,7 +10,11 @@ import (
 // Errors from a command wrap these; test for them with [errors.Is]. A full pool
 // or semaphore is [executor.ErrSaturated].
 var (
-	// ErrOpen refuses a call because the circuit breaker is open.
+	// ErrOpen refuses a call because the circuit breaker is open. It comes marked with
+	// [executor.RetryAfter], for the rest of the sleep window, so a task that returns it
+	// spends no attempts meanwhile. During a probe the wait is the rest of the probe's timeout, up
+	// to a sleep window, and under ForceOpen it is a sleep window. When many calls are refused their
+	// waits are staggered over half a sleep window more, so that they do not all come back at once.
 	ErrOpen = errors.New("circuit breaker is open")
 
 	// ErrTimeout says that a call outlasted [Config.Timeout]. It is also the
@@ -36,6 +40,9 @@ func commandError(name string, err error) error { return fmt.Errorf("command %q:
 // run returns it, even wrapped, the fallback is skipped and the breaker counts
 // the call neither way. The result has err's message, and matches both err and
 // [ErrBadRequest]. BadRequest(nil) is nil.
+//
+// It does not say whether to try again. [executor.Permanent] and [executor.RetryAfter] do, and
+// combine with it in either order. A command passes run's marks on to its caller.
 func BadRequest(err error) error {
 	if err == nil {
 		return nil

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
@@ -61,6 +64,32 @@ func ExampleQueue() {
 	// Output:
 	// 3 <nil>
 	// 6 <nil>
+}
+
+func ExampleExecute_response() {
+	ctx := context.Background()
+	invoices, drain := newExample("GetInvoice", command.Config{})
+	defer drain()
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "invoice 7") }))
+	defer server.Close()
+
+	read := func(request *http.Request) ([]byte, error) {
+		response, err := command.Execute(ctx, invoices, func(ctx context.Context) (*http.Response, error) {
+			return http.DefaultClient.Do(request.WithContext(ctx))
+		}, nil)
+		if err != nil {
+			return nil, err
+		}
+		defer response.Body.Close()
+		return io.ReadAll(response.Body)
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, server.URL, nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	invoice, err := read(request)
+	fmt.Println(string(invoice), err)
+	// Output: invoice 7 <nil>
 }
 
 func ExampleBadRequest() {

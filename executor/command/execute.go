@@ -11,7 +11,7 @@ import (
 // never waits for room: a full pool or semaphore is an error.
 //
 // run's context has ctx's values. It ends with ctx, at the timeout, and when run
-// returns, so run must finish with it: read a response's body there. Under
+// returns, unless the result must be closed: see the package's documentation. Under
 // [Thread], Execute returns at the timeout even if run carries on; that run
 // keeps its worker, and its result is dropped.
 //
@@ -70,7 +70,7 @@ func executeHere[T any](ctx context.Context, c *Command, run func(context.Contex
 		runHere(k, run, &value)
 	}
 	c.announce()
-	return resultOf(k, &value), k.outcome, k.err
+	return takeResult(k, &value), k.outcome, k.err
 }
 
 // An awaited task has a caller that is blocked in Execute.
@@ -94,13 +94,14 @@ func executeOnPool[T any](ctx context.Context, c *Command, run func(context.Cont
 		a.withdraw()
 		c.announce()
 	}
-	return resultOf(&a.call, &a.value), a.outcome, a.err
+	return takeResult(&a.call, &a.value), a.outcome, a.err
 }
 
-// resultOf reads value only if the call succeeded: otherwise run may yet write it.
-func resultOf[T any](k *call, value *T) (result T) {
+// takeResult reads value only if the call succeeded: otherwise run may yet write it. It
+// clears value, since the call's context may outlive the result.
+func takeResult[T any](k *call, value *T) (result T) {
 	if k.outcome == succeeded {
-		result = *value
+		result, *value = *value, result
 	}
 	return result
 }

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+
+	"github.com/threadpool/threadpool/internal/mark"
 )
 
 // fallbacks limits and counts a command's fallbacks. It takes no lock: instant
@@ -48,7 +50,13 @@ func fallBack[T any](ctx context.Context, c *Command, fallback func(context.Cont
 			c.fallbacks.failed.Add(1)
 		}
 	}()
-	switch result, failure := fallback(ctx, reason); {
+	result, failure := fallback(ctx, reason)
+	if failure != nil {
+		if r := resourceOf(result, failure); r.closer != nil {
+			c.discard(r.closer)
+		}
+	}
+	switch {
 	case failure == nil:
 		*value, *err = result, nil
 	case errors.Is(failure, reason): // it declined, and passed the reason on
@@ -59,6 +67,8 @@ func fallBack[T any](ctx context.Context, c *Command, fallback func(context.Cont
 	returned = true
 }
 
+// bothFailed leaves it to reason to say whether and when to try again: the next attempt may
+// succeed even if the fallback never will.
 func (c *Command) bothFailed(reason, failure error) error {
-	return fmt.Errorf("%w; the fallback of command %q failed too: %w", reason, c.name, failure)
+	return fmt.Errorf("%w; the fallback of command %q failed too: %w", reason, c.name, mark.Spend(failure))
 }

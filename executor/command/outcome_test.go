@@ -46,7 +46,7 @@ func TestEachOutcomeHasItsErrorCounterAndFallback(t *testing.T) {
 			run: func(context.Context) (string, error) { return "", fmt.Errorf("order: %w", command.BadRequest(errDown)) },
 			err: errDown, stats: command.Stats{BadRequests: 1},
 		},
-		"caller's deadline":         {run: patient, patience: time.Millisecond, err: context.DeadlineExceeded, stats: command.Stats{Canceled: 1}},
+		"caller's deadline":         {run: patient, patience: time.Millisecond, err: context.DeadlineExceeded, stats: command.Stats{State: open, Canceled: 1}},
 		"caller's deadline, a tie":  {run: patient, patience: time.Second, err: context.DeadlineExceeded, stats: command.Stats{State: open, Canceled: 1}},
 		"caller's deadline, passed": {run: healthy, patience: -1, err: context.DeadlineExceeded, stats: command.Stats{Canceled: 1}},
 	}

@@ -263,3 +263,17 @@ func TestPoolThatClosesAloneRefusesCommandsAsOutsideWork(t *testing.T) {
 		assert.ErrorIs(t, f.try(mustNotRun(t)), executor.ErrShutdown)
 	})
 }
+
+func TestWorkersOfACommandsOwnPoolLeaveAfterTheKeepAlive(t *testing.T) {
+	inModes(t, threadModes, func(t *testing.T, m mode) {
+		f := m.build(t, command.Config{})
+		pool, _ := f.pools.Get("orders")
+		for range 2 {
+			f.traffic(10, 0, time.Hour, taking(time.Millisecond))
+			assert.Equal(t, 10, pool.Stats().PoolSize)
+			time.Sleep(time.Minute + time.Second)
+			assert.Zero(t, pool.Stats().PoolSize)
+		}
+		assert.Equal(t, command.Stats{Succeeded: 20}, f.counts())
+	})
+}

@@ -17,6 +17,8 @@ import (
 // The call still ends with ctx: pass [context.WithoutCancel] for one that must
 // outlive its caller. Cancelling the future does the same as cancelling ctx.
 //
+// A result that must be closed is the caller's once the future has it, so read the future.
+//
 // A call that is refused or cut off because the pools are stopping gets
 // [executor.ErrShutdown] or [executor.ErrStopped] and no fallback, which the
 // drain would not wait for.
@@ -34,7 +36,7 @@ func Queue[T any](ctx context.Context, c *Command, run func(context.Context) (T,
 	}
 	q.run, q.fallback, q.waiter = run, fallback, q
 	q.caller, q.ctx.cmd, q.ctx.caller = ctx, c, ctx
-	q.late.cmd, q.late.caller, q.late.expires = c, ctx, never
+	q.late.cmd, q.late.caller, q.late.expires, q.late.timedOut = c, ctx, never, c.settings.Load().errTimeout
 
 	q.awaiting.Store(2)
 	if !q.start(ctx, c) {
@@ -133,7 +135,7 @@ func (q *queued[T]) wake() {
 func (q *queued[T]) proceed() {
 	c := q.ctx.cmd
 	if !q.wantsFallback() && !q.mayBeQueued() && !c.breaker.moved.Load() {
-		q.complete(resultOf(&q.call, &q.value), q.err)
+		q.complete(takeResult(&q.call, &q.value), q.err)
 		return
 	}
 	c.unstarted.Add(1)
@@ -148,7 +150,7 @@ func (q *queued[T]) wantsFallback() bool {
 // conclude does what follows the outcome and may run user code.
 func (q *queued[T]) conclude() {
 	c := q.ctx.cmd
-	value, err := resultOf(&q.call, &q.value), q.err
+	value, err := takeResult(&q.call, &q.value), q.err
 	defer func() { q.complete(value, err) }() // also after runtime.Goexit
 	if q.hold != nil {
 		q.hold.Bind()
@@ -159,8 +161,22 @@ func (q *queued[T]) conclude() {
 	c.announce()
 	if q.wantsFallback() {
 		q.late.parent = q.hold.Context()
-		defer q.late.end(returned)
+		defer q.settleFallback(&value, &err) // also after runtime.Goexit
 		fallBack(&q.late, c, q.fallback, &value, &err)
+	}
+}
+
+// settleFallback ends the fallback's context, unless the result is a resource that its caller still wants.
+func (q *queued[T]) settleFallback(value *T, err *error) {
+	c, r := q.ctx.cmd, resourceOf(*value, *err)
+	switch gone := q.late.Err(); {
+	case r.closer == nil:
+		q.late.end(returned)
+	case gone != nil:
+		*value, *err = *new(T), gone
+		c.discard(r.closer)
+	default:
+		q.late.keepFor(r, after(c.now(), c.settings.Load().Timeout))
 	}
 }
 

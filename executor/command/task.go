@@ -52,11 +52,15 @@ func (t *task[T]) withdraw() {
 func (t *task[T]) Run(ctx context.Context) error {
 	t.left.Store(true)
 	t.ctx.parent, t.result = ctx, panicked
-	err := t.ctx.Err() // a call that ended in the queue is not worth starting
+	now := t.ctx.cmd.now()
+	t.leftQueueInTime.Store(now-t.started <= t.timeout()/2)
+	t.leaveQueue()
+	err := t.ctx.errAt(now) // a call that ended in the queue is not worth starting
 	if err == nil {
 		t.value, err = t.run(&t.ctx)
 	}
 	t.result, t.failure = t.judge(err)
+	t.settle(resourceOf(t.value, err), err)
 	return err
 }
 

@@ -12,28 +12,26 @@ type window struct {
 	sum          tally
 }
 
-type tally struct{ calls, errors int64 }
-
 func newWindow(length, now time.Duration) window {
 	return window{start: now, width: max(length/windowBuckets, 1)}
 }
 
-// add counts a call, and returns the window's sum. now may be a little behind that of an
-// earlier call, since the clock is read outside the lock.
-func (w *window) add(isError bool, now time.Duration) tally {
+// add counts a call. now may be a little behind that of an earlier call, since the clock is
+// read outside the lock.
+func (w *window) add(v verdict, now time.Duration) {
 	current := int64((now - w.start) / w.width)
 	for w.newest = max(w.newest, current-windowBuckets); w.newest < current; {
 		w.newest++
 		old := &w.buckets[w.newest%windowBuckets]
-		w.sum = tally{w.sum.calls - old.calls, w.sum.errors - old.errors}
+		w.sum.subtract(*old)
 		*old = tally{}
 	}
-	bucket := &w.buckets[w.newest%windowBuckets]
-	bucket.calls++
-	w.sum.calls++
-	if isError {
-		bucket.errors++
-		w.sum.errors++
+	if v == success && w.sum.sinceSuccess != (streak{}) {
+		w.sum.sinceSuccess = streak{}
+		for i := range w.buckets {
+			w.buckets[i].sinceSuccess = streak{}
+		}
 	}
-	return w.sum
+	w.buckets[w.newest%windowBuckets].add(v)
+	w.sum.add(v)
 }
