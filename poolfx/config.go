@@ -37,9 +37,14 @@ import (
 // it is valid. Otherwise the last good settings stay, and the log and the
 // actuator say why. docs/configuration.md lists the keys.
 //
-// An empty file is valid only at start. Stop never waits for a read, as of a hung mount,
-// but fx.New does. An edit of a key that needs a restart, or of await-termination once
-// stopping has begun, is reported by name, and the rest of the edit is applied.
+// An edit is also refused if it seems to drop settings by accident: the file is empty or ends
+// within a line that it had, a setting has moved outside poolfx, or nothing is left under poolfx
+// and that is not written as {}. A document that has settings and one of Spring's conditions,
+// spring.config.activate.* or spring.profiles, is always a mistake.
+//
+// Stop never waits for a read, as of a hung mount, but fx.New does. An edit of a key that
+// needs a restart, or of await-termination once stopping has begun, is reported by name, and
+// the rest of the edit is applied.
 //
 // An edit that conflicts with a value that was posted to the actuator waits until one of
 // them is corrected. If that POST arrives in the instant that the edit is applied, the
@@ -51,6 +56,8 @@ import (
 // A variable's value may have placeholders too. A default may be empty, or have placeholders
 // of its own. What a placeholder gives is not expanded again, and ${...} in it is a mistake.
 // In the token, only a name in capitals may have a default, or is shown in an error.
+// A value that comes out empty is a mistake if the code gives the setting one. So is a token,
+// or any variable's value, that has quotes around it.
 //
 // # Warnings
 //
@@ -66,11 +73,12 @@ import (
 //   - Any key of a pool that is never built: nothing injects it, or its command uses a semaphore.
 //   - A command's max-concurrent under thread isolation, and its pool under semaphore isolation.
 //   - A breaker's numbers and windows with force-closed, and force-closed with force-open.
-//   - The zone of a job that has no cron.
+//   - The zone of a job that has no cron, and one such as Etc/GMT+7, which is UTC-7.
+//   - A fixed-rate or fixed-delay of 0 from a source that gives the job no other timing.
 //   - An await-termination above 80% of fx.StopTimeout.
 //   - A token that looks like a placeholder which nothing filled in, such as $TOKEN or {{token}}.
-//   - A document with settings under poolfx and spring.config.activate.on-profile,
-//     on-cloud-platform or spring.profiles.
+//   - A key outside poolfx that looks like a setting which is not under it: one that has lost its
+//     indent, or is in the layout of Spring, Hystrix or resilience4j.
 //   - A file that sets nothing under poolfx.
 func ConfigFile(path string) fx.Option {
 	if path == "" {

@@ -92,7 +92,7 @@ func TestTheActuatorIsConfiguredAndShowsOrigins(t *testing.T) {
 		c.edit(orderPool("core-size: 2.7"))
 		assert.Contains(t, c.status().Problem, "it must be a whole number")
 
-		c.edit("polfx: {}")
+		c.edit("poolfx: {}")
 		assert.Contains(t, c.get("executors"), `"warnings":["app.yaml: the `)
 		c.edit(orderPool("core-size: 4"))
 		assert.Empty(t, c.status().Warnings)

@@ -123,7 +123,7 @@ func TestReloadOfCommands(t *testing.T) {
 
 		c.edit("poolfx.commands.payment.breaker.force-open: true")
 		assert.ErrorIs(t, call(), command.ErrOpen)
-		c.edit("poolfx:")
+		c.edit("poolfx: {}")
 		assert.NoError(t, call())
 		assert.Equal(t, 10, c.pool("Bank").Config().MaxPoolSize)
 	})

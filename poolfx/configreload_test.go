@@ -232,7 +232,7 @@ func TestAReloadAndTheActuatorCombineKeyByKey(t *testing.T) {
 	})
 }
 
-func TestAFileThatSetsNothingGetsAWarning(t *testing.T) {
+func TestAFileThatSetsNothingGetsAWarningAtStartAndIsRefusedAsAnEdit(t *testing.T) {
 	t.Parallel()
 	good := orderPool("core-size: 4")
 	for name, content := range map[string]string{
@@ -248,7 +248,8 @@ func TestAFileThatSetsNothingGetsAWarning(t *testing.T) {
 			c.edit(orderPool("core-size: 5"))
 			assert.Zero(t, warnings(c))
 			c.edit(content)
-			assert.Equal(t, 1, warnings(c), "after an edit")
+			assert.Contains(t, c.ledger.File().Problem, "poolfx")
+			assert.Equal(t, 5, c.orders().CorePoolSize)
 		})
 	}
 }

@@ -14,9 +14,10 @@
 //     variables, and the parsed value is an override. unknown.go explains an entry
 //     that matches none, and secret.go keeps the token out of every message.
 //  3. section.go applies the overrides to each member's settings, and checks the
-//     result as a whole. warning.go tells of those that do nothing.
-//  4. poll.go repeats those steps when the file changes, and reload.go
-//     reconfigures the members whose overrides differ.
+//     result as a whole. warning.go tells of those that do nothing, and outside.go
+//     of settings that are not under poolfx.
+//  4. poll.go repeats those steps when the file changes, slip.go refuses an edit that
+//     drops settings by accident, and reload.go reconfigures the members whose overrides differ.
 package config
 
 import (
@@ -48,6 +49,7 @@ type Configuration struct {
 
 	path        string // of the file, or ""
 	variables   []entry
+	springs     []entry // Spring's variables, which set nothing
 	environment environment
 	ledger      *setting.Ledger
 	log         *zap.Logger
@@ -61,14 +63,13 @@ type Configuration struct {
 
 // A version is what one reading of the file and the environment add up to.
 type version struct {
-	overrides  overrides
-	shadowed   overrides                  // the file's values that a variable overrides
-	pools      map[string]executor.Config // the declared ones, and those that other members need
-	secrets    secrets
-	warnings   []note  // about the file as a whole
-	setsValues bool    // the file sets something
-	emptyFile  bool    // the file has nothing but comments
-	foreign    []place // variables that look like no setting, and were ignored
+	overrides overrides
+	shadowed  overrides                  // the file's values that a variable overrides
+	pools     map[string]executor.Config // the declared ones, and those that other members need
+	secrets   secrets
+	file      parsedFile
+	warnings  []note  // about the file, beyond those of the tables
+	foreign   []place // variables that look like no setting, and were ignored
 }
 
 // Load reads the sources, and gives each section its overrides. Nothing outside
@@ -79,7 +80,8 @@ func Load(from Sources, ledger *setting.Ledger, log *zap.Logger, pools *Section[
 		declaredPools: pools.Members,
 		others:        others,
 		path:          from.File,
-		variables:     variables(from.Environ),
+		variables:     variables(from.Environ, root),
+		springs:       variables(from.Environ, "spring"),
 		environment:   newEnvironment(from.Environ),
 		ledger:        ledger,
 		log:           log,
@@ -104,7 +106,7 @@ func Load(from Sources, ledger *setting.Ledger, log *zap.Logger, pools *Section[
 	for _, variable := range v.foreign {
 		log.Warn("ignoring an environment variable that names no setting", zap.String("variable", variable.shown()))
 	}
-	if v.setsValues {
+	if setsValues(v.file.entries) {
 		log.Info("configuration loaded", zap.String("file", from.File))
 	}
 	c.status.AppliedAt = time.Now()
@@ -147,15 +149,13 @@ func (c *Configuration) interpret(file reading) (version, error) {
 		r.secrets = append(r.secrets, s.findSecrets(in)...)
 	}
 	v := version{
-		overrides:  make(overrides),
-		shadowed:   make(overrides),
-		pools:      maps.Clone(c.declaredPools),
-		secrets:    r.secrets,
-		warnings:   parsed.profiles,
-		setsValues: setsValues(parsed.entries),
-		emptyFile:  parsed.empty,
+		overrides: make(overrides),
+		shadowed:  make(overrides),
+		pools:     maps.Clone(c.declaredPools),
+		secrets:   r.secrets,
+		file:      parsed,
 	}
-	if c.path != "" && !v.setsValues {
+	if c.path != "" && !setsValues(parsed.entries) {
 		v.warnings = append(v.warnings, note{place{file: c.path}, noValues})
 	}
 
@@ -168,10 +168,10 @@ func (c *Configuration) interpret(file reading) (version, error) {
 
 	reportUnknownSections(parsed.entries, schemas, r)
 	v.foreign = reportUnknownSections(c.variables, schemas, r)
-	if !r.empty() { // they explain why a key is set twice
-		for _, profile := range parsed.profiles {
-			r.add(profile.at, "%s", profile.message)
-		}
+	outside := slices.Clone(parsed.outside)
+	for _, e := range c.springs {
+		outside = append(outside, e.path)
 	}
+	v.warnings = append(v.warnings, outsideWarnings(outside, schemas, v.overrides)...)
 	return v, r.err()
 }

@@ -29,6 +29,9 @@ func (p place) String() string {
 	return p.file
 }
 
+// sameSource reports whether both places are in the file, both in the environment, or both in the code.
+func (p place) sameSource(other place) bool { return p.origin().Source == other.origin().Source }
+
 // origin is zero, which means the code, for the zero place.
 func (p place) origin() setting.Origin {
 	switch {
@@ -43,32 +46,44 @@ func (p place) origin() setting.Origin {
 // A word is one step of a path: a part of a dotted key, or of a variable's name.
 type word struct {
 	text, folded string
+	separator    string // what comes after it
 	at           place
 	stray        bool // it may be a piece of the token: see secret.go
 }
 
 type path []word
 
-func split(s, separator string, at place) (p path) {
-	for text := range strings.SplitSeq(s, separator) {
-		p = append(p, word{text: text, folded: fold(text), at: at})
+// split returns the words of a key in the file.
+func split(key string, at place) (p path) {
+	for text := range strings.SplitSeq(key, ".") {
+		p = append(p, word{text: text, folded: fold(text), separator: ".", at: at})
 	}
 	return p
+}
+
+func isRoot(key string) bool {
+	first, _, _ := strings.Cut(key, ".")
+	return fold(first) == root
 }
 
 // inFile reports whether p comes from the file, rather than from a variable.
 func (p path) inFile() bool { return len(p) > 0 && p[0].at.variable == "" }
 
 func (p path) String() string {
-	separator := "_"
-	if p.inFile() {
-		separator = "."
-	}
-	texts := make([]string, len(p))
+	var text strings.Builder
 	for i, w := range p {
-		texts[i] = w.text
+		if i > 0 {
+			text.WriteString(p[i-1].separator)
+		}
+		text.WriteString(w.text)
 	}
-	return strings.Join(texts, separator)
+	return text.String()
+}
+
+// spells reports whether p is a name exactly as the code has it. That counts only before a dot:
+// a variable with underscores has no choice of spelling.
+func (p path) spells(name string) bool {
+	return len(p) > 0 && p[len(p)-1].separator == "." && p.String() == name
 }
 
 func (p path) folded() string {
@@ -100,7 +115,8 @@ type entry struct {
 	path   path // starts with root
 	value  string
 	shape  shape
-	merges int // how many YAML merge keys brought it here; the fewest wins
+	braces bool // it is blank because it is {}
+	merges int  // how many YAML merge keys brought it here; the fewest wins
 }
 
 // A shape is the sort of thing that an entry has for a value.

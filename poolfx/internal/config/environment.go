@@ -10,15 +10,20 @@ import (
 // with poolfx, such as poolfx-actuator.
 var serviceLink = regexp.MustCompile(`_(SERVICE_HOST|SERVICE_PORT(_.+)?|PORT_\d+_(TCP|UDP|SCTP)(_PROTO|_PORT|_ADDR)?)$`)
 
-// variables returns the POOLFX_ variables among environ, in order of name.
-func variables(environ []string) (entries []entry) {
+// variableWord matches a word of a variable's name, and the separators after it.
+var variableWord = regexp.MustCompile(`([^_.-]+)([_.-]*)`)
+
+// variables returns those among environ that have the given first word, in order of name.
+func variables(environ []string, first string) (entries []entry) {
 	for _, pair := range slices.Sorted(slices.Values(environ)) {
 		name, value, _ := strings.Cut(pair, "=")
-		if !strings.HasPrefix(strings.ToLower(name), root+"_") {
+		if end := strings.IndexAny(name, "_.-"); end < 0 || fold(name[:end]) != first {
 			continue
 		}
-		e := entry{path: split(name, "_", place{variable: name}), value: value}
-		e.path = slices.DeleteFunc(e.path, func(w word) bool { return w.text == "" }) // POOLFX__SHUTDOWN__...
+		e := entry{value: value}
+		for _, match := range variableWord.FindAllStringSubmatch(name, -1) {
+			e.path = append(e.path, word{text: match[1], folded: fold(match[1]), separator: match[2], at: place{variable: name}})
+		}
 		if strings.TrimSpace(value) == "" {
 			e.shape = blank
 		}

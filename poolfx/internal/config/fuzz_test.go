@@ -57,6 +57,7 @@ func FuzzJSONMeansWhatItDoesAsYAML(f *testing.F) {
 		if asYAML := parseFile("f", content+" # not JSON", &ofYAML); ofYAML.empty() {
 			asJSON := parseFile("f", content, &ofJSON)
 			require.Empty(t, ofJSON.mistakes)
+			asYAML.text = content
 			require.Equal(t, asYAML, asJSON)
 		}
 	})

@@ -33,6 +33,13 @@ func hasPlaceholder(text string) bool {
 	return strings.Contains(rest, "}")
 }
 
+const keptQuotes = "has quotes around it, which would become part of the setting: remove them, since an env file or a manifest may keep them"
+
+func isQuoted(text string) bool {
+	text = strings.TrimSpace(text)
+	return len(text) >= 2 && strings.ContainsAny(text[:1], "\"'`") && text[len(text)-1] == text[0]
+}
+
 // expand replaces each ${NAME} and ${NAME:default} in a value. A default may have
 // placeholders of its own, and a variable may not. In a secret, what looks like a
 // placeholder may be a part of it, so an error shows only a name in capitals.
@@ -101,6 +108,9 @@ func (x *expansion) placeholder(depth int, used bool) error {
 	value := x.env[name]
 	if used && hasPlaceholder(value) {
 		return fmt.Errorf("the variable %s holds a ${...} of its own, which is not expanded", x.shown(name))
+	}
+	if used && isQuoted(value) {
+		return fmt.Errorf("the variable %s %s", x.shown(name), keptQuotes)
 	}
 	if used {
 		x.out.WriteString(value)

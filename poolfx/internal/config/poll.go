@@ -2,7 +2,6 @@ package config
 
 import (
 	"context"
-	"errors"
 
 	"go.uber.org/zap"
 )
@@ -22,8 +21,8 @@ func (c *Configuration) Poll(ctx context.Context) {
 	c.lastJudged = now
 
 	v, invalid := c.interpret(now)
-	if v.emptyFile && now.problem == "" {
-		invalid = errors.New(c.path + `: the file is empty: to return to the code's values, write "poolfx: {}"`)
+	if invalid == nil {
+		invalid = c.refuseSlips(v)
 	}
 	if invalid == nil {
 		if invalid = c.apply(v); invalid != nil {

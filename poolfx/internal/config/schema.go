@@ -1,6 +1,7 @@
 package config
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,7 +27,8 @@ type override struct {
 	value  string // in its canonical spelling
 	set    bool
 	at     place
-	merges int // as in its entry
+	merges int  // as in its entry
+	filled bool // it was written with a placeholder
 }
 
 type overrides map[address]override
@@ -75,14 +77,14 @@ func newSchema(section, noun string, members []string, keys []*setting.Key, hint
 	return s
 }
 
-// membersNamed returns the members that p could mean. The file can tell
-// order-pool from orderPool by spelling it exactly, and the environment cannot.
+// membersNamed returns the members that p could mean. A dotted path can tell
+// order-pool from orderPool by spelling it exactly.
 func (s *schema) membersNamed(p path) []string {
 	if s.noun == "" && len(p) == 0 {
 		return []string{""}
 	}
 	names := s.members[p.folded()]
-	if len(names) > 1 && p.inFile() && slices.Contains(names, p.String()) {
+	if len(names) > 1 && slices.ContainsFunc(names, p.spells) {
 		return []string{p.String()}
 	}
 	return names
@@ -90,21 +92,26 @@ func (s *schema) membersNamed(p path) []string {
 
 // match returns the settings that p could mean. Both a member's name and a key
 // may have several words, so it tries each place to split p.
-func (s *schema) match(p path) (found []address) {
+func (s *schema) match(p path) []address {
+	var found, atDash []address
 	for i := range p {
 		key := s.keys[p[i:].folded()]
 		if key == nil {
 			continue
 		}
 		for _, member := range s.membersNamed(p[:i]) {
-			a := address{s.section, member, key}
-			if p.inFile() && member == p[:i].String() {
+			switch a := (address{s.section, member, key}); {
+			case p[:i].spells(member):
 				return []address{a}
-			}
-			if !slices.Contains(found, a) {
+			case i > 0 && p[i-1].separator == "-":
+				atDash = append(atDash, a)
+			case !slices.Contains(found, a):
 				found = append(found, a)
 			}
 		}
+	}
+	if len(found) == 0 { // in a variable, a dash is more likely to be within a name than to end it
+		return slices.Compact(atDash)
 	}
 	return found
 }
@@ -175,7 +182,7 @@ func (o overrides) add(a address, e entry, env environment, r *report) bool {
 	}
 
 	value, err := canonical(a.key, e, env)
-	o[a] = override{value: value, set: true, at: e.at(), merges: e.merges}
+	o[a] = override{value: value, set: true, at: e.at(), merges: e.merges, filled: hasPlaceholder(e.value)}
 	switch takesList := a.key.Type == setting.TypeList; {
 	case e.shape == blank:
 		r.add(e.at(), "%s has no value: give it one, or remove it to use the code's", subject)
@@ -198,6 +205,9 @@ func canonical(key *setting.Key, e entry, env environment) (string, error) {
 	text, err := env.expand(e.value, key.Secret)
 	if err != nil {
 		return "", err
+	}
+	if (key.Secret || !e.path.inFile()) && isQuoted(text) {
+		return "", errors.New("the value " + keptQuotes)
 	}
 	for alias, convert := range key.Convert {
 		if strings.HasSuffix(e.path.folded(), fold(alias)) {

@@ -109,6 +109,7 @@ func (s *Section[C]) resolve(in sourceEntries, v *version, r *report) *schema {
 		c := s.overridden(member, v.overrides)
 		// With a value missing, the rules would blame the values that are left.
 		if !in.unreadable && !faultyInFile[member] && !faultyInVariables[member] {
+			s.checkEmptyValues(member, v, r)
 			s.validate(member, c, v.overrides, "", r) // the constructor reports a fault of the code alone
 		}
 		if s.Pool != nil {
@@ -119,6 +120,28 @@ func (s *Section[C]) resolve(in sourceEntries, v *version, r *report) *schema {
 		}
 	}
 	return schema
+}
+
+// checkEmptyValues reports the overrides that look like settings, and give nothing: a placeholder
+// that erases the code's value, and an alternative that leaves another in force.
+func (s *Section[C]) checkEmptyValues(member string, v *version, r *report) {
+	chosen, _ := s.Table.Choice(s.overridden(member, v.overrides))
+	for _, row := range s.Table.Rows {
+		a := s.address(member, row.Key)
+		switch o := v.overrides[a]; {
+		case !o.set:
+		case !s.Table.IsAlternative(row.Key):
+			if o.filled && o.value == "" && row.Get(s.Members[member]).Text != "" {
+				r.add(o.at, "%v is empty once its placeholders are filled in, which would erase the code's value: "+
+					"set the variable, give it a default, or remove the key", a)
+			}
+		case chosen.Key == nil || v.overrides[s.address(member, chosen.Key)].at.sameSource(o.at):
+		case o.value == "":
+			r.add(o.at, "%v is empty, so the %s would keep its %s: give it a value, or remove the key", a, s.Table.Noun, chosen.Name)
+		default:
+			v.warnings = append(v.warnings, note{o.at, fmt.Sprintf("%v is %s, which chooses nothing: the %s keeps its %s", a, o.value, s.Table.Noun, chosen.Name)})
+		}
+	}
 }
 
 // validate reports each rule that c breaks, after the given prefix, at the

@@ -183,7 +183,11 @@ func reportUnknownSections(source []entry, schemas []*schema, r *report) (foreig
 		case indexed && byName[list] != nil:
 			r.add(section.at, "%s: a key takes no index: write %s", r.quotePath(e.path[:2]), byName[list].layout())
 		default:
-			r.add(section.at, "unknown key %s%s", r.quotePath(e.path[:2]), suggest(section.folded, sections, len(sections)))
+			advice := suggest(section.folded, sections, len(sections))
+			if right := adviceFor(e.path[1:], byName, nil); right != "" { // another library's layout
+				advice = "; " + right
+			}
+			r.add(section.at, "unknown key %s%s", r.quotePath(e.path[:2]), advice)
 		}
 	}
 	return foreign

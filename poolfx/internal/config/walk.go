@@ -26,14 +26,15 @@ var commentedRoot = regexp.MustCompile(`(?s)^/[/*].*"` + root + `"$`)
 
 // A parsedFile is what the walk finds in all the documents of a file.
 type parsedFile struct {
-	entries  []entry // the values under the key poolfx
-	empty    bool    // it has nothing but comments
-	profiles []note  // see profile.go
+	text    string
+	entries []entry // the values under the key poolfx
+	outside []path  // of the application's own values: see outside.go
+	empty   bool    // it has nothing but comments
 }
 
 func parseFile(file, text string, r *report) parsedFile {
 	tops, ok := parse(file, text, r)
-	w := walker{file: file, report: r, parsedFile: parsedFile{empty: ok}}
+	w := walker{file: file, report: r, parsedFile: parsedFile{text: text, empty: ok}}
 	for _, top := range tops {
 		if isNull(top) {
 			continue
@@ -43,8 +44,9 @@ func parseFile(file, text string, r *report) parsedFile {
 			before := len(w.entries)
 			w.mapping(nil, top, 0, 0, map[string]bool{})
 			if setsValues(w.entries[before:]) {
-				w.findProfile("", top)
+				w.refuseConditions("", top, map[*yaml.Node]bool{})
 			}
+			w.noteOutside(nil, top)
 		} else {
 			r.add(w.at(top), `the file must be YAML or JSON with keys at the top: write "key: value", not "key=value"`)
 		}
@@ -113,11 +115,11 @@ func (w *walker) mapping(p path, n *yaml.Node, merges, depth int, taken map[stri
 		case taken[k.Value]:
 		case k.Style == 0 && strings.HasSuffix(k.Value, root+`"`) && commentedRoot.MatchString(k.Value):
 			w.report.add(w.at(k), "a comment starts with #: this one has become part of the key %s", root)
-		case len(p) == 0 && fold(strings.SplitN(k.Value, ".", 2)[0]) != root: // the application's own
+		case len(p) == 0 && !isRoot(k.Value): // the application's own
 		case k.Kind != yaml.ScalarNode:
 			w.report.add(w.at(k), "a key must be text; if this is {{ a template }}, it was not rendered")
 		default:
-			key := split(k.Value, ".", w.at(pair[0]))
+			key := split(k.Value, w.at(pair[0]))
 			for i := range key {
 				key[i].stray = stray || len(p) > 0 && p[len(p)-1].stray
 			}
@@ -133,11 +135,7 @@ func (w *walker) mapping(p path, n *yaml.Node, merges, depth int, taken map[stri
 		taken[k] = true
 	}
 	for _, v := range merged {
-		bases := v.Content
-		if v.Kind != yaml.SequenceNode {
-			bases = []*yaml.Node{v}
-		}
-		for _, base := range bases {
+		for _, base := range mergedIn(v) {
 			switch {
 			case !w.visit(base):
 				return
@@ -148,6 +146,14 @@ func (w *walker) mapping(p path, n *yaml.Node, merges, depth int, taken map[stri
 			}
 		}
 	}
+}
+
+// mergedIn returns what the value of a "<<" names, which is one node or a list of them.
+func mergedIn(v *yaml.Node) []*yaml.Node {
+	if v.Kind == yaml.SequenceNode {
+		return v.Content
+	}
+	return []*yaml.Node{v}
 }
 
 // value adds the entries at or below the path p, whose node is n.
@@ -172,7 +178,7 @@ func (w *walker) value(p path, n *yaml.Node, merges, depth int) {
 		w.mapping(p, n, merges, depth+1, map[string]bool{})
 		return
 	case n.Kind == yaml.MappingNode, isNull(n):
-		e.shape = blank
+		e.shape, e.braces = blank, n.Kind == yaml.MappingNode
 	case n.Kind == yaml.SequenceNode:
 		e.value, e.shape = w.items(n)
 	}

@@ -14,8 +14,7 @@ import (
 // says. The rules are in each kind's table. This file finds their places, and tells
 // the user.
 
-// noValues is the only sign of a lost indent or a misspelt poolfx, which make every
-// key the application's own.
+// noValues is for a file whose keys are all the application's own.
 const noValues = "the configuration file has nothing under the key poolfx, so it overrides nothing"
 
 // warnings returns the section's warnings about the applied version.
