@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A queued task is ready if it lacks only a worker, and otherwise deferred. These are the
@@ -60,10 +61,13 @@ const longLine = 100
 // hotKey never names the key, since its message goes to the log and to any reader.
 func (r *reading) hotKey() string {
 	line, limit := r.now.longestLine, r.cfg.KeyQueueCapacity
+	inQueue, capacity := r.now.inQueue(), r.cfg.QueueCapacity
 	var consequence string
 	switch {
+	case limit == 0 && capacity > 0 && 2*line >= inQueue && nearly(line, max(1, seam.KeyShare*(capacity-inQueue))):
+		consequence = fmt.Sprintf(", which is its share of the queue of %d", capacity)
 	case r.filledBy(line):
-		consequence = fmt.Sprintf(", and fill the queue of %d. Set keyQueueCapacity below that to keep room for other keys", r.cfg.QueueCapacity)
+		consequence = fmt.Sprintf(", and fill the queue of %d. Set keyQueueCapacity below that to keep room for other keys", capacity)
 	case limit > 0 && nearly(line, limit):
 		consequence = fmt.Sprintf(", and keyQueueCapacity is %d", limit)
 	case !r.longLineHasLasted():

@@ -136,8 +136,14 @@ func TestOneKey(t *testing.T) {
 	const key = "ann@example.com"
 	keyed := executor.TaskOptions{Key: key}
 
-	bubble(t, "that fills a pool is found, and named only where stacks are", func(t *testing.T) {
+	bubble(t, "that has had its share of the queue is found", func(t *testing.T) {
 		r, p := deferringRig(t, executor.Config{CorePoolSize: 8, QueueCapacity: 100})
+		feedWith(t, p, 100, 20*time.Second, keyed, sleeper(t, 100*time.Millisecond))
+		assert.Regexp(t, `^(79|80) tasks wait behind one key, which is its share of the queue of 100\.`, r.diagnosis("hooks")["hot-key"])
+	})
+
+	bubble(t, "that fills a pool is found, and named only where stacks are", func(t *testing.T) {
+		r, p := deferringRig(t, executor.Config{CorePoolSize: 8, QueueCapacity: 100, KeyQueueCapacity: 100})
 		feedWith(t, p, 100, 20*time.Second, keyed, sleeper(t, 100*time.Millisecond))
 		assert.Equal(t, []string{"hot-key", "rejecting"}, r.kinds())
 		assert.Regexp(t, `^(99|100) tasks wait behind one key, and fill the queue of 100\. Set keyQueueCapacity`, r.diagnosis("hooks")["hot-key"])
@@ -232,7 +238,7 @@ func TestRetries(t *testing.T) {
 	})
 
 	bubble(t, "that hold up their keys fill a pool with them", func(t *testing.T) {
-		r, p := deferringRig(t, executor.Config{CorePoolSize: 4, QueueCapacity: 40})
+		r, p := deferringRig(t, executor.Config{CorePoolSize: 4, QueueCapacity: 40, KeyQueueCapacity: 40})
 		for i := range 4 {
 			submitWith(t, p, 10, executor.TaskOptions{Key: fmt.Sprint(i), Retry: retrySoon.Retry}, refuse)
 		}

@@ -10,6 +10,7 @@ const (
 	poolFull                 // limit + QueueCapacity tasks are in flight
 	tooManyDeferred          // the task cannot start yet, and QueueCapacity others cannot either
 	keyFull                  // KeyQueueCapacity tasks wait behind the first on its key
+	keyHasItsShare           // with no KeyQueueCapacity, its key's line is too long for the room that is left
 	obstacles
 )
 
@@ -63,7 +64,10 @@ func (p *Pool) placeForLocked(t *optionTask) (place placement, line *keyLine, wh
 		place = p.placeForRunnableLocked()
 	case p.cfg.QueueCapacity != Unbounded && p.deferred.bounded() >= p.cfg.QueueCapacity:
 		return nowhere, nil, tooManyDeferred
-	case p.notFullLocked():
+	case !p.notFullLocked():
+	case behind && limit == 0 && line.roomNeeded() > p.deferredRoomLocked():
+		return nowhere, nil, keyHasItsShare
+	default:
 		place = inQueue
 	}
 	if place == nowhere {
@@ -158,6 +162,15 @@ func (p *Pool) queueRoomLocked() int {
 		room-- // reserved for it
 	}
 	return room
+}
+
+// deferredRoomLocked counts the tasks that the pool could accept if none of them could start. takeMu is enough.
+func (p *Pool) deferredRoomLocked() int {
+	if p.cfg.QueueCapacity == Unbounded {
+		return math.MaxInt
+	}
+	lacking := max(0, min(p.limit, math.MaxInt32)-len(p.workers))
+	return min(p.cfg.QueueCapacity-p.deferred.bounded(), p.queueRoomLocked()+lacking)
 }
 
 // notFullLocked reports whether fewer than limit + QueueCapacity tasks are in flight.

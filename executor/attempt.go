@@ -3,56 +3,9 @@ package executor
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
-	"github.com/threadpool/threadpool/internal/linked"
 	"github.com/threadpool/threadpool/internal/tracing"
 )
-
-// A timeLimit is the timeout of one attempt. Only the runner's own goroutine uses it.
-type timeLimit struct {
-	after     time.Duration // 0 for none
-	isDefault bool          // it is Config.TaskTimeout, which loops are exempt from
-	ctx       *linked.Context
-	timer     *time.Timer
-}
-
-// chooseTimeLimitLocked is for the task that r is about to run. takeMu is enough.
-func (r *runner) chooseTimeLimitLocked() {
-	switch t := r.options; {
-	case t != nil && t.extras != nil && t.extras.timeout != 0:
-		r.limit = timeLimit{after: max(t.extras.timeout, 0)}
-	case r.task.flags&noDefaultTimeout == 0 && r.owner == 0:
-		r.limit = timeLimit{after: r.pool.cfg.TaskTimeout, isDefault: true}
-	}
-}
-
-// startTimeLimit returns a context that also ends at the timeout. It does not end when
-// the task returns, since the task's result may still use it.
-func (r *runner) startTimeLimit(parent context.Context) context.Context {
-	ctx, isDefault, serial := linked.To(parent), r.limit.isDefault, r.serial
-	r.limit.ctx = ctx
-	r.limit.timer = time.AfterFunc(r.limit.after, func() {
-		r.pool.takeMu.Lock()
-		applies := r.running && r.serial == serial && (!isDefault || !r.longLived)
-		r.pool.takeMu.Unlock()
-		if applies {
-			ctx.Cancel(ErrTimeout)
-		}
-	})
-	return &derivedContext{ctx.Context, parent}
-}
-
-// stopTimeLimit makes r.err match ErrTimeout if the attempt had timed out.
-func (r *runner) stopTimeLimit() {
-	limit := r.limit
-	r.limit = timeLimit{}
-	limit.timer.Stop()
-	limit.ctx.Unlink()
-	if r.err != nil && r.err != ErrTimeout && context.Cause(limit.ctx) == ErrTimeout {
-		r.err = &bothErrors{ErrTimeout, r.err}
-	}
-}
 
 // A nextStep is what becomes of a task with options after an attempt. The runner decides it outside
 // the locks, because that calls user code, and endAttemptLocked acts on it.

@@ -1,7 +1,9 @@
 package executor
 
 import (
+	"cmp"
 	"container/list"
+	"math"
 	"runtime"
 	"sync"
 )
@@ -23,6 +25,9 @@ type blockedSubmitters struct {
 	aside       int                   // how many wait in the lines below
 	forKey      map[string]*list.List // for a task to leave that key
 	forDeferred list.List             // for fewer tasks to be deferred
+	roomWanted  int                   // the least room that would let in one whose key has had its share, or 0
+
+	callbacks int // how many of them are the pool's own: see deferredTasks.room
 
 	others broadcast // those that wait for room in a batcher, or outside the pool during a stop
 
@@ -48,6 +53,7 @@ type blockedSubmitter struct {
 	options                 *optionTask   // its task's, or nil
 	place                   *list.Element // in line, or nil
 	keyPlace, deferredPlace *list.Element // in the lines aside, or nil
+	isCallback              bool          // it is counted in callbacks
 }
 
 // wakeAt has the submitter at a place, which may be nil, retry.
@@ -69,9 +75,28 @@ func (b *blockedSubmitters) nextToWake() *blockedSubmitter {
 
 // wakeFirst has that submitter retry.
 func (b *blockedSubmitters) wakeFirst() {
-	if b.waking == nil && b.line.Len() > 0 {
-		b.waking = b.line.Front().Value.(*blockedSubmitter)
-		signal(b.waking.wake)
+	if first := b.nextToWake(); first != nil {
+		b.waking = first
+		signal(first.wake)
+	}
+}
+
+// wakeBlockedLocked is for a worker whose task has ended, and so has made room. takeMu is enough.
+func (p *Pool) wakeBlockedLocked() {
+	if p.blocked.count() > 0 {
+		p.blocked.wakeFirst()
+		p.wakeForSharesLocked()
+	}
+}
+
+// wakeForSharesLocked wakes the first submitter for each key, if the keys' shares have grown enough for one of
+// them. takeMu is enough.
+func (p *Pool) wakeForSharesLocked() {
+	if b := &p.blocked; b.roomWanted > 0 && p.deferredRoomLocked() >= b.roomWanted {
+		b.roomWanted = 0
+		for key := range b.forKey {
+			b.wakeForKey(key)
+		}
 	}
 }
 
@@ -111,7 +136,7 @@ func (p *Pool) block(a *admission, e *entry) error {
 		key = t.key
 	}
 
-	var ownWorker, checked bool
+	var ownWorker, ownCallback, checked bool
 	for {
 		err := ctx.Err()
 		e.queuedAt = p.queueStamp()
@@ -120,13 +145,14 @@ func (p *Pool) block(a *admission, e *entry) error {
 		if b.waking == w {
 			b.waking = nil
 		}
+		b.setCallback(w, ownCallback)
 		if open && err == nil && a.waiter.staysOutsideLocked() {
 			b.stopWaiting(w, key)
 			a.waiter.awaitTurnAndUnlock(ctx)
 			continue
 		}
 		why := poolFull
-		if open && err == nil && (w.place == nil || w.place == b.line.Front()) {
+		if open && err == nil && (w.place == nil || w.place == b.line.Front() || ownCallback) {
 			why = p.admitLocked(e)
 		}
 		switch {
@@ -158,7 +184,7 @@ func (p *Pool) block(a *admission, e *entry) error {
 			p.unlock()
 			return err
 		}
-		b.waitFor(w, why, key, p.deferred.keys.find(key) == nil)
+		b.waitFor(w, why, key, p.deferred.keys.find(key))
 		p.unlock()
 
 		// A worker must not wait for its own pool, which may be waiting for it.
@@ -168,7 +194,8 @@ func (p *Pool) block(a *admission, e *entry) error {
 		if !checked {
 			runtime.Gosched()
 			if checked = len(w.wake) == 0; checked {
-				if ownWorker = p.calledByWorker(); ownWorker {
+				waiting, own := p.tracker.drain.callersOf(ctx)
+				if ownWorker, ownCallback = own.isWorkerOf(p), waiting.includeCallbackOf(p); ownWorker || ownCallback {
 					continue
 				}
 			}
@@ -180,8 +207,17 @@ func (p *Pool) block(a *admission, e *entry) error {
 	}
 }
 
-// waitFor puts w in the lines for its obstacle, and takes it out of the others.
-func (b *blockedSubmitters) waitFor(w *blockedSubmitter, why obstacle, key string, keyIsFree bool) {
+func (b *blockedSubmitters) setCallback(w *blockedSubmitter, is bool) {
+	if w.isCallback {
+		b.callbacks--
+	}
+	if w.isCallback = is; is {
+		b.callbacks++
+	}
+}
+
+// waitFor puts w in the lines for its obstacle, and takes it out of the others. line is its key's, or nil.
+func (b *blockedSubmitters) waitFor(w *blockedSubmitter, why obstacle, key string, line *keyLine) {
 	if why == poolFull {
 		if b.leaveAside(w, key); w.place == nil {
 			w.place = b.line.PushBack(w)
@@ -201,10 +237,13 @@ func (b *blockedSubmitters) waitFor(w *blockedSubmitter, why obstacle, key strin
 	switch {
 	case why == keyFull:
 		b.leaveForDeferred(w)
+	case why == keyHasItsShare:
+		b.leaveForDeferred(w)
+		b.roomWanted = min(cmp.Or(b.roomWanted, math.MaxInt), line.roomNeeded())
 	case w.deferredPlace == nil:
 		w.deferredPlace = b.forDeferred.PushBack(w)
 	}
-	if key != "" && keyIsFree { // w waits only because its task has a delay, and the next one's may not
+	if key != "" && line == nil { // w waits only because its task has a delay, and the next one's may not
 		wakeAt(w.keyPlace.Next())
 	}
 }
@@ -213,6 +252,7 @@ func (b *blockedSubmitters) waitFor(w *blockedSubmitter, why obstacle, key strin
 func (b *blockedSubmitters) stopWaiting(w *blockedSubmitter, key string) {
 	b.leaveLine(w)
 	b.leaveAside(w, key)
+	b.setCallback(w, false)
 }
 
 func (b *blockedSubmitters) leaveLine(w *blockedSubmitter) {

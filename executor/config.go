@@ -46,13 +46,13 @@ type Config struct {
 	// long. 0 means no limit. Commands, batches, jobs and feeds' messages never expire.
 	MaxQueueWait time.Duration
 
-	// TaskTimeout cancels a task's context after this long, with the cause [ErrTimeout].
+	// TaskTimeout is the [TaskOptions].Timeout of the tasks that have none of their own.
 	// 0 means no limit. Commands and jobs are exempt, and so are loops: tasks that call
 	// [UntilDrain], or that belong to an fx hook.
 	TaskTimeout time.Duration
 
 	// KeyQueueCapacity is how many tasks may wait behind the first of one key. 0 means
-	// that only QueueCapacity limits them.
+	// four times as many as the queue still has room for, so that a stuck key leaves room for others.
 	KeyQueueCapacity int
 
 	// ThreadNameFormat names the workers. It has one %d, counted from 0.
@@ -139,6 +139,8 @@ func newSettings(pool string, declared Config) (settings, error) {
 	s.refusals[poolFull] = refusal("%s %d, queue capacity %d%s", size, s.MaxPoolSize, s.QueueCapacity, hint)
 	s.refusals[tooManyDeferred] = refusal("the task would wait for its key or its delay, and queue capacity %d allows no more such tasks", s.QueueCapacity)
 	s.refusals[keyFull] = refusal("key queue capacity %d: that many tasks already wait for the task's key", s.KeyQueueCapacity)
+	s.refusals[keyHasItsShare] = refusal("the task's key has had its share of queue capacity %d, and the rest is kept for other keys: "+
+		"KeyQueueCapacity sets another limit", s.QueueCapacity)
 	return s, nil
 }
 

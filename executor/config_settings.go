@@ -108,9 +108,6 @@ func warn(pool string, declared Config) (found setting.Problems) {
 	if c.MaxQueueWait > 0 && c.QueueCapacity == 0 {
 		found.Add("{MaxQueueWait} has no effect: {QueueCapacity} is 0, so no task waits to start")
 	}
-	if c.KeyQueueCapacity > 0 && c.QueueCapacity != Unbounded && c.KeyQueueCapacity >= c.QueueCapacity {
-		found.Add("{KeyQueueCapacity} has no effect: {QueueCapacity} is %d, and lets no more tasks than that wait for their keys", c.QueueCapacity)
-	}
 	if c.StuckAfter > 0 && c.DisableTiming {
 		found.Add("{StuckAfter} has no effect: {DisableTiming} is set, so no task is reported as stuck")
 	}

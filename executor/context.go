@@ -2,9 +2,11 @@ package executor
 
 import (
 	"context"
+	"runtime/pprof"
 	"time"
 	"unsafe"
 
+	"github.com/threadpool/threadpool/internal/ctxchain"
 	"github.com/threadpool/threadpool/internal/linked"
 	"github.com/threadpool/threadpool/internal/seam"
 )
@@ -53,8 +55,9 @@ func UntilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
 		return context.WithCancel(ctx)
 	}
 	leaveSpan(c)
-	t, loop := a.tracker, &loopContext{derivedContext: derivedContext{parent: ctx}}
-	loop.Context, loop.cancel = context.WithCancelCause(ctx)
+	liftDefaultTimeout(ctx, c)
+	t, loop := a.tracker, new(loopContext)
+	ctx, loop.cancel = context.WithCancelCause(ctx)
 	t.mu.Lock()
 	if c.isCurrentLocked() {
 		a.endsWithDrainLocked()
@@ -65,7 +68,7 @@ func UntilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
 	if t.draining.Err() != nil {
 		loop.cancel(ErrShutdown)
 	}
-	return &loop.derivedContext, func() {
+	return ctx, func() {
 		t.mu.Lock()
 		delete(t.loops, loop)
 		t.mu.Unlock()
@@ -164,24 +167,40 @@ func (c *taskContext) Value(key any) any {
 	// The scope goes first, to answer the context package's own cancel key.
 	// Otherwise each derived context would start a goroutine, and
 	// context.Cause would give the submitter's cause.
-	if v := c.activity.scope.Value(key); v != nil || c.values == nil {
+	switch v := c.activity.scope.Value(key); {
+	case c.values == nil || v == any(c.activity.tracker.hardStop):
 		return v
+	case v != nil: // all else that a scope has is its worker's profile labels
+		return withLabelsOf(c.activity.scope, c.values).Value(key)
 	}
-	return c.values.Value(key)
+	return ctxchain.KeptValue(c.values, key)
 }
 
-// A derivedContext changes when its parent ends, but adds no values.
-type derivedContext struct {
-	context.Context
-	parent context.Context
+// withLabelsOf adds the profile labels of worker to those of ctx.
+func withLabelsOf(worker, ctx context.Context) context.Context {
+	var labels []string
+	pprof.ForLabels(worker, func(key, value string) bool {
+		labels = append(labels, key, value)
+		return true
+	})
+	return pprof.WithLabels(ctx, pprof.Labels(labels...))
 }
 
-// valuesOf returns the context that holds a submitter's values, or nil if it
-// has none. It sheds our own wrappers, so that a task that resubmits itself
-// does not grow a chain of them.
+// labelGoroutine gives a worker's goroutine the profile labels of its task's submitter too, if that has any.
+func (c *taskContext) labelGoroutine() {
+	if c.values != nil {
+		pprof.ForLabels(c.values, func(string, string) bool {
+			pprof.SetGoroutineLabels(c)
+			return false
+		})
+	}
+}
+
+// valuesOf returns the context that holds a submitter's values, or nil if it has none. It sheds the
+// wrappers that add none, so that a task that resubmits itself does not grow a chain of them.
 func valuesOf(ctx context.Context) context.Context {
 	for ctx != context.Background() {
-		switch c := ctx.(type) {
+		switch c := ctxchain.SkipCancellation(ctx).(type) {
 		case *taskContext:
 			if s, traced := c.values.(*taskSpan); traced {
 				return s.values()
@@ -191,27 +210,32 @@ func valuesOf(ctx context.Context) context.Context {
 			return nil
 		case *futureContext:
 			ctx = c.parent
-		case *derivedContext:
-			ctx = c.parent
 		case seam.Wrapper:
 			ctx = c.ValuesFrom()
 		default:
-			if ctx == context.TODO() {
+			if c == context.Background() || c == context.TODO() {
 				return nil
 			}
-			return ctx
+			return c
 		}
 	}
 	return nil
 }
 
-// detach returns a context with the given values, which may be nil, that never ends.
+// detach returns a context with a submitter's values, which may be nil, that never ends.
 func detach(values context.Context) context.Context {
 	if values == nil {
 		return context.Background()
 	}
-	return context.WithoutCancel(values)
+	return context.WithoutCancel(keptValues{values})
 }
+
+type keptValues struct{ context.Context }
+
+func (c keptValues) Value(key any) any { return ctxchain.KeptValue(c.Context, key) }
+
+// ValuesFrom implements [seam.Wrapper].
+func (c keptValues) ValuesFrom() context.Context { return c.Context }
 
 // A bareContext has only the pool's cancellation. It is for a task whose submitter had no
 // values.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -81,25 +82,46 @@ func (d depthProbe) Value(key any) any {
 
 func TestResubmittingGrowsNoChainOfContexts(t *testing.T) {
 	t.Parallel()
-	eachWayToSubmit(t, func(t *testing.T, run func(context.Context, *executor.Pool, executor.Task) error) {
-		p := executortest.New(t, executor.Single())
-		var depth int
-		var depths []int
-		var again executor.Task
-		again = func(ctx context.Context) error {
+	type step func(ctx context.Context, p *executor.Pool, resubmit executor.Task) error
+	for name, through := range map[string]step{
+		"UntilDrain": func(ctx context.Context, _ *executor.Pool, resubmit executor.Task) error {
 			ctx, cancel := executor.UntilDrain(ctx)
 			defer cancel()
-			ctx.Value(ctxKey{})
-			if depths = append(depths, depth); len(depths) == 100 {
-				return nil
-			}
-			return run(ctx, p, again)
-		}
-		require.NoError(t, run(depthProbe{bg, &depth}, p, again))
-		synctest.Wait()
-		assert.Positive(t, depths[0])
-		assert.Equal(t, depths[0], depths[99])
-	})
+			return resubmit(ctx)
+		},
+		"the standard wrappers": func(ctx context.Context, _ *executor.Pool, resubmit executor.Task) error {
+			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+			defer cancel()
+			return resubmit(ctx)
+		},
+		"a group": func(ctx context.Context, p *executor.Pool, resubmit executor.Task) error {
+			return executor.ForEach(ctx, p, slices.Values(upTo(1)), func(ctx context.Context, _ int) error { return resubmit(ctx) })
+		},
+		"InvokeAny": func(ctx context.Context, p *executor.Pool, resubmit executor.Task) error {
+			_, err := executor.InvokeAny(ctx, p, func(ctx context.Context) (int, error) { return 0, resubmit(ctx) })
+			return err
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachWayToSubmit(t, func(t *testing.T, run func(context.Context, *executor.Pool, executor.Task) error) {
+				p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 9, TaskTimeout: time.Hour})
+				var depth int
+				var depths []int
+				var again executor.Task
+				again = func(ctx context.Context) error {
+					ctx.Value(ctxKey{})
+					if depths = append(depths, depth); len(depths) == 100 {
+						return nil
+					}
+					return through(ctx, p, func(ctx context.Context) error { return run(ctx, p, again) })
+				}
+				require.NoError(t, run(depthProbe{bg, &depth}, p, again))
+				synctest.Wait()
+				assert.Positive(t, depths[0])
+				assert.Equal(t, depths[0], depths[99])
+			})
+		})
+	}
 }
 
 func TestTaskInfo(t *testing.T) {
@@ -155,6 +177,28 @@ func TestWorkerNamesShowInProfilesEvenAfterATaskErasesThem(t *testing.T) {
 		var profile bytes.Buffer
 		require.NoError(t, pprof.Lookup("goroutine").WriteTo(&profile, 1))
 		assert.Contains(t, profile.String(), `{"pool":"test", "thread":"profiled-0"}`)
+	})
+}
+
+func TestATaskHasItsSubmittersProfileLabelsAndItsWorkers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 1, ThreadNameFormat: "labelled-%d"})
+		profile := func() string {
+			var out bytes.Buffer
+			require.NoError(t, pprof.Lookup("goroutine").WriteTo(&out, 1))
+			return out.String()
+		}
+		labels, s := map[string]string{}, newStage(t)
+		require.NoError(t, p.Execute(pprof.WithLabels(bg, pprof.Labels("tenant", "acme", "pool", "another")), func(ctx context.Context) error {
+			pprof.ForLabels(ctx, func(key, value string) bool { labels[key] = value; return true })
+			return s.task(0)(ctx)
+		}))
+		synctest.Wait()
+		assert.Equal(t, map[string]string{"pool": "test", "thread": "labelled-0", "tenant": "acme"}, labels)
+		assert.Contains(t, profile(), `{"pool":"test", "tenant":"acme", "thread":"labelled-0"}`)
+		s.finish(0)
+		synctest.Wait()
+		assert.Contains(t, profile(), `{"pool":"test", "thread":"labelled-0"}`)
 	})
 }
 

@@ -23,6 +23,7 @@
 //     line, and a batch is a task that sleeps while it fills (deferred_keys.go, lane.go).
 //   - the timer: one for the pool. It wakes tasks, and expires those that have waited too long (deferred_timer.go).
 //   - drops: the one way out for a task that will not run, plain ones included (deferred_drop.go).
+//   - eviction: which task DiscardOldest drops (deferred_evict.go).
 //   - saves: the calls of OnAbandon, in each key's order (deferred_save.go).
 //   - a stop, which has no time for every sleep (deferred_stop.go).
 //
@@ -47,9 +48,8 @@ type deferredTasks struct {
 	expiring  int  // expired tasks whose OnAbandon has yet to return; they still take room
 	madeReady bool // one has joined the queue since the pool was last settled
 
-	keys       keyTable
-	evictable  taskHeap // the waiting tasks that have never run; empty unless the policy is DiscardOldest
-	firstPlain bookmark // DiscardOldest's, past the tasks with options at the head of the FIFO
+	keys      keyTable
+	evictable evictable
 
 	filling map[*optionTask]struct{}    // the batches that are asleep, and have never run
 	helpers map[helpTopic]chan struct{} // see nextChangeLocked
@@ -61,7 +61,8 @@ type deferredTasks struct {
 }
 
 func (d *deferredTasks) init(p *Pool) {
-	d.pool, d.evictable.kind, d.saves.ready.kind = p, byEviction, byRank
+	d.pool, d.saves.ready.kind = p, byRank
+	d.evictable.tasks.kind, d.evictable.setAside.kind = byEviction, byEviction
 	d.timer = taskTimer{tasks: taskHeap{kind: byTime}, scanDue: never, due: never}
 }
 
@@ -74,8 +75,14 @@ func (d *deferredTasks) stopFilling(t *optionTask) {
 // bounded counts the deferred tasks that QueueCapacity limits.
 func (d *deferredTasks) bounded() int { return d.count - d.batches }
 
-// room counts the places in the queue that tasks outside it take.
-func (d *deferredTasks) room() int { return d.bounded() + d.expiring }
+// room counts the places in the queue that tasks outside it take. Expired tasks take some, so that submitters
+// cannot get far ahead of slow callbacks. But not while such a callback waits for room, which would be for itself.
+func (d *deferredTasks) room() int {
+	if d.pool.blocked.callbacks > 0 {
+		return d.bounded()
+	}
+	return d.bounded() + d.expiring + max(0, d.drops.expiredWaiting-mostPendingSaves)
+}
 
 // acceptLocked accepts t without checking for room. line is that of t's key, or nil if the key has no task.
 func (d *deferredTasks) acceptLocked(t *optionTask, line *keyLine, place placement) {
@@ -220,6 +227,7 @@ func (d *deferredTasks) releaseLocked(t *optionTask, now time.Duration) {
 	d.timer.tasks.remove(t)
 	d.evictable.remove(t)
 	if t.line != nil {
+		d.evictable.reconsider(t.prev)
 		if next := d.keys.leave(t); next != nil && d.pool.state < Stop {
 			d.readyIfAbleLocked(next, now)
 		}

@@ -11,7 +11,8 @@ import (
 //
 //	dropped ──> announced: the Dropped hooks and its future ──> saved, if it has an OnAbandon ──> finished
 //
-// Whoever drops a task announces it, except a stop, which may be in no position to run user code.
+// Whoever drops a task announces it, except a stop, which may be in no position to run user code, and a timer
+// that finds too many others still announcing.
 // Saves have goroutines of their own (deferred_save.go), because an OnAbandon may wait for something that is
 // dropped later, such as the batch that it adds to.
 
@@ -22,6 +23,10 @@ type drops struct {
 
 	byStop     []entry // for announceStopDrops
 	announcing bool    // that is running
+
+	expirers       int            // goroutines in announceExpired
+	expired        []announcement // that wait for one of those
+	expiredWaiting int            // the tasks in them
 }
 
 // An announcement is a group of dropped tasks that have yet to be told. The pool does not terminate until that is done.
@@ -29,6 +34,8 @@ type announcement struct {
 	pool   *Pool
 	reason error
 	tasks  []entry // in the order accepted
+
+	completed bool // their futures are, or soon will be, so only the hooks are left
 }
 
 // dropWaitingLocked takes a queued or deferred task out of the pool, and counts it as dropped. The caller
@@ -97,6 +104,43 @@ func (d *deferredTasks) announceStopDrops() {
 	a.runHooks()
 }
 
+// expireAndUnlock is dropAndUnlock for the timer, each firing of which has a new goroutine. No more of those run
+// hooks than the pool may have workers. Any other leaves its hooks to them, and only completes the futures.
+func (d *deferredTasks) expireAndUnlock(tasks []entry) {
+	p, s, a := d.pool, &d.drops, d.beginDropLocked(ErrExpired, tasks)
+	if s.expirers < p.cfg.MaxPoolSize {
+		s.expirers++
+		p.unlock()
+		d.announceExpired(a)
+		return
+	}
+	s.expired = append(s.expired, announcement{pool: p, reason: ErrExpired, tasks: tasks, completed: true})
+	s.expiredWaiting += len(tasks)
+	p.workInProgress++
+	p.unlock()
+	defer p.endWork()
+	for _, e := range tasks {
+		a.complete(&e)
+	}
+}
+
+func (d *deferredTasks) announceExpired(a announcement) {
+	defer func() { // also if a hook calls runtime.Goexit
+		p, s := d.pool, &d.drops
+		p.lock()
+		defer p.unlock()
+		if len(s.expired) == 0 {
+			s.expirers, s.expired = s.expirers-1, nil
+			return
+		}
+		next := s.expired[0]
+		s.expired[0], s.expired = announcement{}, s.expired[1:]
+		s.expiredWaiting -= len(next.tasks)
+		go d.announceExpired(next)
+	}()
+	a.announce()
+}
+
 func (d *deferredTasks) countDropLocked(e *entry, reason error) {
 	kind := lossByDrop(e, reason)
 	d.drops.unannounced++
@@ -156,28 +200,27 @@ func (a *announcement) runHooks() {
 	}
 }
 
-// callDroppedHooks tells the hooks of one task. What they submit during a stop is that task's follow-up
-// work. As outside work it would wait, and hold up the saves of all the tasks that were dropped with it.
+// callDroppedHooks tells the hooks of one task. They run as an activity, so that they cannot wait for their own
+// pool, and so that what they submit during a stop is that task's follow-up work.
+// As outside work it would wait, and hold up the saves of all the tasks that were dropped with it.
 func (d *deferredTasks) callDroppedHooks(e *entry, reason error) {
 	p := d.pool
 	if !slices.ContainsFunc(p.opts.hooks, func(h Hooks) bool { return h.Dropped != nil }) {
 		return
 	}
-	if p.tracker.stopping.Load() || reason == ErrStopped {
-		a, goroutines := &activity{isCallback: true}, &p.tracker.drain.goroutines
-		unowned := *e // hooks are no loop
-		unowned.owner = 0
+	a, goroutines := &activity{isCallback: true}, &p.tracker.drain.goroutines
+	unowned := *e // hooks are no loop
+	unowned.owner = 0
+	p.lock()
+	p.tracker.addLocked(a, "a Dropped hook", &unowned)
+	p.unlock()
+	goroutines.bind(a)
+	defer func() {
+		goroutines.unbind(a)
 		p.lock()
-		p.tracker.addLocked(a, "a Dropped hook", &unowned)
-		p.unlock()
-		goroutines.bind(a)
-		defer func() {
-			goroutines.unbind(a)
-			p.lock()
-			defer p.unlock()
-			p.tracker.removeLocked(a)
-		}()
-	}
+		defer p.unlock()
+		p.tracker.removeLocked(a)
+	}()
 	for _, h := range p.opts.hooks {
 		if h.Dropped != nil {
 			p.callHook("Dropped", "", func() { h.Dropped(detach(e.values), reasonFor(e, reason)) })
@@ -187,6 +230,7 @@ func (d *deferredTasks) callDroppedHooks(e *entry, reason error) {
 
 func (a *announcement) complete(e *entry) {
 	switch {
+	case a.completed:
 	case e.hasWork():
 		e.ticket.work.Finish(reasonFor(e, a.reason))
 	case a.reason == ErrExpired && e.options().pendingSave() == nil:
@@ -232,113 +276,3 @@ func reasonFor(e *entry, reason error) error {
 
 // hasWork reports whether the task is one that wants to know how it ended.
 func (e *entry) hasWork() bool { return e.ticket != nil && e.ticket.work != nil }
-
-// replaceOldestAndUnlock is DiscardOldest. Of the tasks that have never run and whose going would remove the
-// obstacle, it drops the oldest of the lowest priority and accepts e. If there is none, or e's priority is
-// lower still, it drops e.
-func (d *deferredTasks) replaceOldestAndUnlock(e *entry, why obstacle) {
-	victim := d.findVictimLocked(e, why)
-	if victim == nil || e.priority() < victim.priority() || d.saves.pending >= mostPendingSaves {
-		d.discardAndUnlock(e)
-		return
-	}
-	evicted := d.dropWaitingLocked(victim)
-	d.pool.ended.evicted++
-	if t := e.options(); t != nil {
-		d.acceptLocked(t, d.keys.find(t.key), inQueue)
-	} else {
-		d.pool.acceptPlainLocked(e)
-	}
-	d.dropAndUnlock(ErrDiscarded, evicted)
-}
-
-// discardAndUnlock drops a task that was not accepted.
-func (d *deferredTasks) discardAndUnlock(e *entry) {
-	d.pool.rejected++
-	e.flags |= notReported
-	d.dropAndUnlock(ErrDiscarded, *e)
-}
-
-func (e *entry) priority() int {
-	if t := e.options(); t != nil {
-		return t.priority
-	}
-	return 0
-}
-
-func isPlain(e *entry) bool { return e.options() == nil }
-
-// findVictimLocked returns the task that replaceOldestAndUnlock would drop, or nil.
-func (d *deferredTasks) findVictimLocked(newcomer *entry, why obstacle) (victim *entry) {
-	p := d.pool
-	aboutToStart := d.aboutToStartLocked()
-	consider := func(e *entry) (eligible bool) {
-		if t := e.options(); t != nil && (t.attempts > 0 || t.isBatch) || aboutToStart[e] {
-			return false
-		}
-		if victim == nil || e.priority() < victim.priority() || e.priority() == victim.priority() && p.numberLocked(e) < p.numberLocked(victim) {
-			victim = e
-		}
-		return true
-	}
-
-	if why == keyFull {
-		line := d.keys.find(newcomer.options().key)
-		for t := line.first; t != nil; t = t.next {
-			if consider(t.waitingEntry()) && t.priority <= line.lowest {
-				break
-			}
-		}
-		if victim != nil {
-			line.lowest = victim.priority()
-		}
-		return victim
-	}
-	for t := range d.evictable.inOrder() {
-		if (why == poolFull || t.freesDeferredPlace(newcomer.options())) && consider(t.waitingEntry()) {
-			break
-		}
-	}
-	if why == poolFull {
-		// That leaves the plain tasks, of which the first eligible one is the oldest.
-		for e := range p.queue.matching(&d.firstPlain, isPlain) {
-			if consider(e) {
-				break
-			}
-		}
-	}
-	return victim
-}
-
-// aboutToStartLocked returns the queued tasks that a free worker is coming for. They count as
-// active, so they are not evicted.
-func (d *deferredTasks) aboutToStartLocked() (tasks map[*entry]bool) {
-	if free := d.pool.freeWorkersLocked(); free > 0 {
-		for e := range d.pool.inStartOrderLocked() {
-			if put(&tasks, e, true); len(tasks) == free {
-				break
-			}
-		}
-	}
-	return tasks
-}
-
-// freesDeferredPlace reports whether dropping t would let in a newcomer that finds too
-// many tasks deferred.
-func (t *optionTask) freesDeferredPlace(newcomer *optionTask) bool {
-	switch {
-	case t.state == deferred:
-		return true
-	case t.next != nil:
-		return !t.next.asleep // the next on its key would become ready, and so stop being deferred
-	}
-	return t.key != "" && t.key == newcomer.key && newcomer.eligibleAt == 0 // the newcomer could start, and so need no place
-}
-
-// indexForEvictionLocked makes a waiting task a candidate, if it can be one.
-func (d *deferredTasks) indexForEvictionLocked(t *optionTask) {
-	d.evictable.remove(t)
-	if d.pool.cfg.Rejection == DiscardOldest && t.attempts == 0 && !t.isBatch {
-		d.evictable.add(heapSlot{int64(t.priority), d.pool.numberLocked(t.waitingEntry()), t})
-	}
-}

@@ -17,7 +17,8 @@ type keyLine struct {
 	nextTurn    *optionTask // the first that does not have the turn
 	length      int
 	width       int // how many have the turn at once
-	lowest      int // no task that waits behind the first has a lower priority
+
+	evictable taskHeap // those that do not have the turn; empty unless the policy is DiscardOldest
 
 	saveOrder *list.List // of *optionTask, or nil: see save
 
@@ -26,6 +27,9 @@ type keyLine struct {
 	firstDropped     uint64
 	backoffShortened bool // a stop has had to fit the backoffs of one of its tasks
 }
+
+// roomNeeded is how much room the pool must have for the line to take another task.
+func (l *keyLine) roomNeeded() int { return (l.length-1)/seam.KeyShare + 1 }
 
 // firstReady returns the first of the line's tasks that is in the queue, or nil.
 func (l *keyLine) firstReady() *optionTask {
@@ -64,7 +68,7 @@ func (k *keyTable) find(key string) *keyLine {
 func (k *keyTable) join(t *optionTask, line *keyLine) {
 	if line == nil {
 		line = k.newLine()
-		*line = keyLine{width: 1, lowest: t.priority}
+		*line = keyLine{width: 1, evictable: taskHeap{kind: byRank}}
 		put(&k.byKey, t.key, line)
 		k.peak = max(k.peak, len(k.byKey))
 	}
@@ -73,7 +77,7 @@ func (k *keyTable) join(t *optionTask, line *keyLine) {
 	} else {
 		line.first = t
 	}
-	line.last, line.lowest = t, min(line.lowest, t.priority)
+	line.last = t
 	line.length++
 	t.joinSaveOrder()
 	if t.hasTurn = line.length <= line.width; !t.hasTurn && line.nextTurn == nil {
@@ -94,8 +98,9 @@ func (k *keyTable) join(t *optionTask, line *keyLine) {
 // leave takes t out of its line, and returns the task that gets its turn, or nil.
 func (k *keyTable) leave(t *optionTask) (next *optionTask) {
 	line := t.line
-	if t.hasTurn {
+	if line.evictable.remove(t); t.hasTurn {
 		if next = line.nextTurn; next != nil {
+			line.evictable.remove(next)
 			next.hasTurn, line.nextTurn = true, next.next
 		}
 	} else if line.nextTurn == t {

@@ -163,7 +163,7 @@ func (d *deferredTasks) endSaveLocked(t *optionTask, err error) {
 func (d *deferredTasks) callOnAbandon(a *activity, e *entry, reason error) (dealtWith bool) {
 	task := new(a.contextWith(e.values, e.options()))
 	d.pool.callHook("OnAbandon", a.name, func() {
-		err := e.options().extras.onAbandon(&derivedContext{context.WithoutCancel(task), task}, reason)
+		err := e.options().extras.onAbandon(context.WithoutCancel(task), reason)
 		if dealtWith = err == nil; !dealtWith {
 			d.pool.log(seam.Failure{Message: "OnAbandon failed", Worker: a.name, Err: &bothErrors{err, reason}})
 		}

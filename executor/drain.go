@@ -50,7 +50,6 @@ package executor
 import (
 	"context"
 	"iter"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -105,15 +104,4 @@ func (all members) beginStop(w *watch, prepare func(*tracker)) {
 	for _, t := range all {
 		t.endLoops()
 	}
-}
-
-// refuseOwnTask returns an error if the calling goroutine is running a task of
-// one of the members, which would then wait for itself.
-func (d *drain) refuseOwnTask(all members) error {
-	for a := d.goroutines.current(); a != nil; a = a.outer {
-		if slices.Contains(all, a.tracker) {
-			return poolError(a.tracker.name, errOwnTask)
-		}
-	}
-	return nil
 }

@@ -52,6 +52,8 @@ type currentWork struct {
 	options *optionTask    // the task's, if it has any
 	bare    *bareContext   // the task's context, if it is of that kind
 	watcher linked.Watcher // to be told of a hard stop; may be nil
+
+	groupCallers *callers // nil unless it is a task of a group; only its own goroutine uses this
 }
 
 // beginLocked records that e has started.
@@ -177,8 +179,9 @@ func (t *goroutineTable) unbind(a *activity) {
 
 // current returns the innermost activity on the calling goroutine, or nil. It
 // costs microseconds.
-func (t *goroutineTable) current() *activity {
-	id := goid.Current()
+func (t *goroutineTable) current() *activity { return t.at(goid.Current()) }
+
+func (t *goroutineTable) at(id uint64) *activity {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.innermost[id]

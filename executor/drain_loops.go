@@ -150,7 +150,6 @@ func (a *activity) endsWithDrainLocked() {
 
 // A loopContext is one that UntilDrain returned.
 type loopContext struct {
-	derivedContext
 	cancel context.CancelCauseFunc
 }
 

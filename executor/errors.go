@@ -158,6 +158,24 @@ type bothErrors struct{ reason, err error }
 func (e *bothErrors) Error() string   { return e.reason.Error() + ": " + e.err.Error() }
 func (e *bothErrors) Unwrap() []error { return []error{e.reason, e.err} }
 
+// withReason returns an error with err's text that also matches reason. err may be nil.
+func withReason(err, reason error) error {
+	switch {
+	case err == nil:
+		return reason
+	case errors.Is(err, reason):
+		return err
+	}
+	return &explainedError{err, reason}
+}
+
+type explainedError struct {
+	error
+	reason error
+}
+
+func (e *explainedError) Unwrap() []error { return []error{e.error, e.reason} }
+
 var errOwnKey = errors.New("the task is behind the caller on the caller's own key, so it cannot start until the caller has returned: it will still run")
 
 // A failureLog logs the failures of one pool, at a limited rate.

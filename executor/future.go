@@ -31,7 +31,9 @@ func submitCall[T any](ctx context.Context, p *Pool, c *call[T], flags entryFlag
 		c.errorRead().Store(true) // its group answers for it
 	}
 	e := entry{ticket: &c.ticket, flags: flags}
-	p.prepare(ctx, &e)
+	if err := p.prepare(ctx, &e); err != nil {
+		return nil, err
+	}
 	if err := p.submit(ctx, &e, true); err != nil {
 		return nil, err
 	}
@@ -48,8 +50,9 @@ func (f *Future[T]) promise() *promise.Promise[T] { return (*promise.Promise[T])
 // A task that calls Get, without a deadline, on a future that is still in its
 // own pool's queue runs that future's task itself, and returns only when that has
 // ended. It does the same for the tasks ahead of that one on its key. If the
-// caller is itself one of those, Get returns an error, and the task still runs. A
-// future from command.Queue is never run in this way.
+// caller is itself one of those, or works for one in a group, Get returns an error, and the
+// task still runs. A task's own timeout does not count as a deadline here. A future from
+// command.Queue is never run in this way.
 func (f *Future[T]) Get(ctx context.Context) (T, error) {
 	return f.promise().Get(ctx)
 }
@@ -71,12 +74,14 @@ type call[T any] struct {
 	ctx    futureContext
 	fn     func(context.Context) (T, error)
 	value  T
-	ended  func(T, error) // may be nil; must not block
+	within *invocation[T] // nil unless it is from InvokeAll or InvokeAny
 }
 
 // Run implements [seam.Work].
 func (c *call[T]) Run(ctx context.Context) (err error) {
-	c.ctx.parent = ctx
+	if c.ctx.parent = ctx; c.within != nil {
+		c.ticket.runsFor(&c.within.callers)
+	}
 	c.value, err = c.fn(&c.ctx)
 	return err
 }
@@ -86,8 +91,8 @@ func (c *call[T]) Finish(err error) {
 	c.fn = nil
 	c.ctx.finish()
 	c.future.promise().Complete(c.value, err)
-	if c.ended != nil {
-		c.ended(c.value, err)
+	if c.within != nil && c.within.ended != nil {
+		c.within.ended(c.value, err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/threadpool/threadpool/internal/linked"
 	"github.com/threadpool/threadpool/internal/seam"
 )
 
@@ -38,7 +39,8 @@ func Map[T, R any](ctx context.Context, p *Pool, items []T, fn func(context.Cont
 //
 // Unlike other tasks, these end with their caller: their context has ctx's deadline, and
 // is cancelled by the time that ForEach returns. The first error, panic or dropped task,
-// or the end of ctx, cancels the rest and is returned. It is not logged.
+// or the end of ctx, cancels the rest and is returned. It is not logged. If an item has more
+// to say when ctx ends, the result is that item's error, and matches ctx's too.
 //
 // ForEach keeps [Stats].Limit tasks in flight, and a few more if the pool has a queue. It
 // reads items on the calling goroutine, at most one ahead of those, so a sequence of any
@@ -76,9 +78,11 @@ type group struct {
 	cancel  context.CancelCauseFunc
 	unwatch func() bool // the pool's hard stop
 	unwake  func() bool // ends the signal that ctx's end sends on wake
+	callers callers
 
 	failOnce sync.Once
 	err      error
+	lateErr  atomic.Pointer[error] // the first of an item's own that came after the caller's context had ended
 
 	inFlight atomic.Int64
 	wakeAt   atomic.Int64 // the caller wants to know when inFlight is down to this
@@ -89,11 +93,14 @@ type group struct {
 	tasks    []*groupTask  // those in flight, and some that have finished
 	most     int64         // in flight at once
 	place    *list.Element // in Pool.heldBack, or nil
-	isWorker func() bool
+	isWorker bool
 }
 
 func newGroup(ctx context.Context, p *Pool) *group {
-	g := &group{pool: p, caller: ctx, wake: make(chan struct{}, 1), isWorker: sync.OnceValue(p.calledByWorker)}
+	g := &group{pool: p, caller: ctx, wake: make(chan struct{}, 1)}
+	var own *activity
+	g.callers, own = p.tracker.drain.callersOf(ctx)
+	g.isWorker = own.isWorkerOf(p)
 	g.ctx, g.cancel = context.WithCancelCause(ctx)
 	g.unwake = context.AfterFunc(g.ctx, func() { signal(g.wake) }) // a select for each wait costs more
 	g.unwatch = func() bool { return false }
@@ -121,8 +128,11 @@ func (g *group) submit(t *groupTask, work seam.Work) bool {
 	g.inFlight.Add(1)
 	g.remember(t)
 	e := entry{ticket: &t.ticket, flags: groupItem | neverWaits}
-	g.pool.prepare(g.caller, &e)
-	if err := g.pool.submit(g.ctx, &e, true); err != nil {
+	err := g.pool.prepare(g.caller, &e)
+	if err == nil {
+		err = g.pool.submit(g.ctx, &e, true)
+	}
+	if err != nil {
 		t.Finish(err)
 	}
 	return g.ctx.Err() == nil
@@ -190,7 +200,7 @@ func (g *group) awaitAll() {
 
 // helpOrSleep runs an item that needs the calling worker, or else waits for a signal.
 func (g *group) helpOrSleep() {
-	if !g.isWorker() || !slices.ContainsFunc(g.tasks, (*groupTask).runUnlessStarted) {
+	if !g.isWorker || !slices.ContainsFunc(g.tasks, (*groupTask).runUnlessStarted) {
 		<-g.wake
 	}
 }
@@ -213,6 +223,9 @@ func (g *group) end() error {
 	for g.wakeAt.Store(0); g.inFlight.Load() > 0; {
 		<-g.wake
 	}
+	if late := g.lateErr.Load(); late != nil && g.err == g.caller.Err() {
+		return withReason(*late, g.err)
+	}
 	return g.err
 }
 
@@ -231,6 +244,9 @@ func (t *groupTask) Finish(err error) {
 	g := t.group
 	if err != nil {
 		if gone := g.caller.Err(); gone != nil {
+			if err != gone && err != context.Canceled {
+				g.lateErr.CompareAndSwap(nil, new(err))
+			}
 			err = gone // the caller's context ended first, and is the real cause
 		}
 		g.fail(err)
@@ -253,50 +269,45 @@ func (t *itemTask[T]) Run(task context.Context) error {
 	if err := g.ctx.Err(); err != nil {
 		return err // a worker got here before the task was withdrawn
 	}
-	if task.Done() == g.pool.tracker.hardStop.Done() {
-		t.itemCtx = itemContext{task, g}
-		return t.fn(&t.itemCtx, t.item)
+	t.runsFor(&g.callers)
+	t.itemCtx = itemContext{task: task, group: g, ends: g.ctx}
+	if task.Done() != g.pool.tracker.hardStop.Done() { // a timeout or a hook may end this task's context too
+		either := linked.NewTrigger()
+		t.itemCtx.ends = either.Context
+		defer either.Fire(&linked.Ending{Err: context.Canceled})
+		defer context.AfterFunc(task, func() { either.Fire(linked.EndingOf(task)) })()
+		defer context.AfterFunc(g.ctx, func() { either.Fire(linked.EndingOf(g.ctx)) })()
 	}
-
-	// A timeout or a hook may end this task's context too, so it needs one of its own.
-	ctx, cancel := context.WithCancelCause(task)
-	defer cancel(nil)
-	if deadline, ok := g.ctx.Deadline(); ok {
-		var release context.CancelFunc
-		ctx, release = context.WithDeadline(ctx, deadline)
-		defer release()
-		defer func() {
-			if time.Until(deadline) <= 0 { // ctx's timer may beat the group's, and no more tasks may start
-				g.fail(context.DeadlineExceeded)
-			}
-		}()
-	}
-	defer context.AfterFunc(g.ctx, func() {
-		if g.ctx.Err() != context.DeadlineExceeded { // ctx has that deadline itself
-			cancel(context.Cause(g.ctx))
-		}
-	})()
-	return t.fn(ctx, t.item)
+	return t.fn(&t.itemCtx, t.item)
 }
 
-// An itemContext has the values of a task's context and the cancellation of its group,
-// which includes the pool's. It allocates nothing.
+// An itemContext has the values of a task's context, and ends with that or with its group.
 type itemContext struct {
 	task  context.Context
 	group *group
+	ends  context.Context // usually the group's, which includes the pool's hard stop
 }
 
-func (c *itemContext) Deadline() (time.Time, bool) { return c.group.ctx.Deadline() }
-func (c *itemContext) Done() <-chan struct{}       { return c.group.ctx.Done() }
-func (c *itemContext) Err() error                  { return c.group.ctx.Err() }
-func (c *itemContext) String() string              { return "executor group in " + c.group.pool.name }
+func (c *itemContext) Done() <-chan struct{} { return c.ends.Done() }
+func (c *itemContext) Err() error            { return c.ends.Err() }
+func (c *itemContext) String() string        { return "executor group in " + c.group.pool.name }
+
+func (c *itemContext) Deadline() (time.Time, bool) {
+	ofTask, _ := c.task.Deadline()
+	ofGroup, _ := c.group.ctx.Deadline()
+	deadline := earlier(ofTask, ofGroup)
+	return deadline, !deadline.IsZero()
+}
 
 // ValuesFrom implements [seam.Wrapper].
 func (c *itemContext) ValuesFrom() context.Context { return c.task }
 
 func (c *itemContext) Value(key any) any {
+	if c.group.pool.tracker.hardStop.Value(key) != nil { // the context package is asking what cancels this one
+		return c.ends.Value(key)
+	}
 	v := c.task.Value(key)
-	if v == any(c.group.pool.tracker.hardStop) { // the context package is asking what cancels this one
+	if _, asksOfDeadline := key.(timeoutAt); asksOfDeadline && v == nil {
 		return c.group.ctx.Value(key)
 	}
 	return v

@@ -19,11 +19,12 @@ func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 	calls, futures := make([]*call[T], 0, len(tasks)), make([]*Future[T], 0, len(tasks))
 	defer func() { cancelAll(futures) }()
 
+	within := newInvocation[T](ctx, p, nil)
 	for _, task := range tasks {
 		if err := ctx.Err(); err != nil {
 			return futures, err
 		}
-		c := &call[T]{fn: task}
+		c := &call[T]{fn: task, within: within}
 		var err error
 		c.endingWith(ctx, func() { _, err = submitCall(ctx, p, c, neverWaits) })
 		if err != nil {
@@ -40,6 +41,17 @@ func InvokeAll[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 	return futures, nil
 }
 
+// An invocation is one call of InvokeAll or InvokeAny.
+type invocation[T any] struct {
+	callers callers
+	ended   func(T, error) // for each task; may be nil; must not block
+}
+
+func newInvocation[T any](ctx context.Context, p *Pool, ended func(T, error)) *invocation[T] {
+	waiting, _ := p.tracker.drain.callersOf(ctx)
+	return &invocation[T]{waiting, ended}
+}
+
 // endingWith calls step, in which this goroutine may run the task itself, and
 // cancels the task if ctx ends meanwhile.
 func (c *call[T]) endingWith(ctx context.Context, step func()) {
@@ -49,7 +61,8 @@ func (c *call[T]) endingWith(ctx context.Context, step func()) {
 
 // InvokeAny submits the tasks, returns the result of the first to succeed, and
 // cancels the rest. If all fail it returns the last failure. If ctx ends or a
-// submission fails first, it cancels them all and returns that error.
+// submission fails first, it cancels them all and returns that error, with the text of
+// the last failure if ctx has ended after one.
 func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Context) (T, error)) (T, error) {
 	var zero T
 	if err := checkBatch(ctx, p, tasks); err != nil {
@@ -68,12 +81,12 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		err   error
 	}
 	results := make(chan result, len(tasks))
-	ended := func(value T, err error) {
+	within := newInvocation(ctx, p, func(value T, err error) {
 		results <- result{value, err}
 		if err == nil {
 			win()
 		}
-	}
+	})
 
 	var futures []*Future[T]
 	defer func() { cancelAll(futures) }()
@@ -81,7 +94,7 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 		if race.Err() != nil {
 			break
 		}
-		c := &call[T]{fn: task, ended: ended}
+		c := &call[T]{fn: task, within: within}
 		defer context.AfterFunc(race, c.ctx.abort)()
 		f, err := submitCall(race, p, c, neverWaits)
 		if err == nil {
@@ -103,11 +116,11 @@ func InvokeAny[T any](ctx context.Context, p *Pool, tasks ...func(context.Contex
 			}
 			last = r.err
 		case <-ctx.Done():
-			return zero, ctx.Err()
+			return zero, withReason(last, ctx.Err())
 		}
 	}
 	if err := ctx.Err(); err != nil {
-		return zero, err
+		return zero, withReason(last, err)
 	}
 	return zero, last
 }

@@ -3,6 +3,8 @@ package executor_test
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
@@ -289,5 +291,37 @@ func TestStressNestedGroupsFinish(t *testing.T) {
 		callers.Wait()
 		assert.EqualValues(t, 81, leaves.Load())
 		requireCounts(t, p, counts{Accepted: 117, Completed: 117})
+	})
+}
+
+func TestAGroupThatRunsOutOfTimeReturnsWhatItsItemSaid(t *testing.T) {
+	t.Parallel()
+	for want, fail := range map[string]func(context.Context) error{
+		"shard 7: context deadline exceeded": func(ctx context.Context) error { return fmt.Errorf("shard 7: %w", ctx.Err()) },
+		"shard 7: bad connection":            func(context.Context) error { return errors.New("shard 7: bad connection") },
+	} {
+		for _, timeout := range []time.Duration{0, time.Hour} {
+			bubble(t, want, func(t *testing.T) {
+				p := executortest.New(t, executor.Config{CorePoolSize: 8, TaskTimeout: timeout})
+				ctx, cancel := context.WithTimeout(bg, time.Second)
+				defer cancel()
+				_, err := executor.Map(ctx, p, upTo(8), func(ctx context.Context, i int) (int, error) {
+					if <-ctx.Done(); i < 7 {
+						return 0, ctx.Err()
+					}
+					time.Sleep(time.Millisecond)
+					return 0, fail(ctx)
+				})
+				require.EqualError(t, err, want)
+				require.ErrorIs(t, err, context.DeadlineExceeded)
+			})
+		}
+	}
+	bubble(t, "InvokeAny", func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(bg, time.Second)
+		defer cancel()
+		_, err := executor.InvokeAny(ctx, executortest.New(t, executor.Fixed(2)), after(0, 0, assert.AnError), after(time.Hour, 1, nil))
+		require.ErrorIs(t, err, assert.AnError)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
 	})
 }

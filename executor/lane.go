@@ -157,7 +157,11 @@ func (l *lane) IsCaller(ctx context.Context) bool {
 	byContext := own != nil && a.tracker == &p.tracker && own.isCurrentLocked() && ours(a.options)
 	anyStarted := l.line.first != nil && (l.line.width > 1 || l.line.first.state == running)
 	p.takeMu.Unlock()
-	return byContext || anyStarted && p.callerRuns(ours)
+	if byContext || !anyStarted {
+		return byContext
+	}
+	waiting, _ := p.tracker.drain.callersOf(ctx)
+	return waiting.hold(helpTopic{line: &l.line})
 }
 
 func (l *lane) InCallback() bool {

@@ -91,7 +91,12 @@ func (m *optionModel) isRunnable(k *modelTask) bool { return k.phase == waiting 
 
 // The limits, for a newcomer.
 func (m *optionModel) keyFull(o executor.TaskOptions) bool {
-	return m.cfg.KeyQueueCapacity > 0 && len(m.line(o.Key)) > m.cfg.KeyQueueCapacity
+	waiting := len(m.line(o.Key)) - 1
+	if m.cfg.KeyQueueCapacity > 0 {
+		return waiting >= m.cfg.KeyQueueCapacity
+	}
+	room := min(m.cfg.QueueCapacity-m.count(m.isDeferred), m.cfg.MaxPoolSize+m.cfg.QueueCapacity-len(m.inOrder))
+	return room > 0 && waiting >= 4*room
 }
 
 func (m *optionModel) deferredFull(o executor.TaskOptions) bool {
@@ -384,6 +389,9 @@ func isClosed(c <-chan struct{}) bool {
 
 func drawOptionConfig(t *rapid.T) executor.Config {
 	cfg := configs.Draw(t, "config")
+	if cfg.QueueCapacity > 0 { // enough for a key to have had its share while there is room
+		cfg.QueueCapacity += rapid.IntRange(0, 3).Draw(t, "moreRoom")
+	}
 	cfg.KeyQueueCapacity = rapid.IntRange(0, 2).Draw(t, "keyQueue")
 	cfg.MaxQueueWait = rapid.SampledFrom([]time.Duration{0, 2 * time.Second}).Draw(t, "maxQueueWait")
 	cfg.DisableTiming = rapid.Bool().Draw(t, "untimed")

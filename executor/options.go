@@ -92,10 +92,11 @@ type TaskOptions struct {
 	// [Config.MaxQueueWait], and a negative value means no limit.
 	MaxWait time.Duration
 
-	// Timeout cancels the context of each attempt after this long, with the cause
-	// [ErrTimeout]. It sets no deadline. An error that the attempt then returns also
-	// matches ErrTimeout. 0 means [Config.TaskTimeout], and a negative value means
-	// no limit.
+	// Timeout gives the context of each attempt a deadline. It then ends with
+	// [context.DeadlineExceeded] and the cause [ErrTimeout], and an error that the attempt
+	// returns also matches ErrTimeout. If the attempt returns in time the deadline is lifted, since its
+	// result may still use the context. 0 means [Config.TaskTimeout], and a negative value
+	// means no limit.
 	Timeout time.Duration
 
 	// Retry runs the task again if it fails.

@@ -192,6 +192,7 @@ func (p *Pool) settleLocked() {
 			p.blocked.wakeFirst()
 		}
 	}
+	p.wakeForSharesLocked()
 	p.credit = p.newCreditLocked()
 	p.tracker.publishLocked()
 }

@@ -111,7 +111,7 @@ func (r *Registry) Pools() []*Pool {
 func (r *Registry) Close(ctx context.Context) error { return r.close(ctx, context.Background(), false) }
 
 func (r *Registry) close(ctx, grace context.Context, sinceStop bool) error {
-	if err := r.drain.refuseOwnTask(r.members()); err != nil {
+	if err := r.drain.refuseOwnTask(ctx, r.members()); err != nil {
 		return err
 	}
 	r.beginStop()
@@ -168,7 +168,7 @@ func (r *Registry) Remove(ctx context.Context, name string) error {
 		return nil
 	}
 	self := members{&p.tracker}
-	if err := r.drain.refuseOwnTask(self); err != nil {
+	if err := r.drain.refuseOwnTask(ctx, self); err != nil {
 		return err
 	}
 	p.tracker.removing.Store(true)

@@ -238,7 +238,11 @@ func (p *Pool) runInlineAndUnlock(e *entry, accepted bool) {
 
 	goroutines := &p.tracker.drain.goroutines
 	goroutines.bind(&r.activity)
-	if outer := r.outer; outer != nil { // it runs inside another task, and goes by that one's name
+	outer := r.outer
+	for outer != nil && outer.isCallback {
+		outer = outer.outer
+	}
+	if outer != nil { // it runs inside another task, and goes by that one's name
 		p.takeMu.Lock()
 		r.name = outer.name
 		if outer.tracker == r.tracker {

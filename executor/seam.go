@@ -29,7 +29,10 @@ func (a poolSeam) Offer(ctx context.Context, work seam.Work, timeout time.Durati
 		return a.offerWithOptions(ctx, work, timeout, neverWaits)
 	}
 	t := &ticket{pool: a.p, work: work}
-	e := entry{ticket: t, values: valuesOf(ctx), queuedAt: a.p.queueStamp(), flags: neverExpires | neverWaits}
+	e := entry{ticket: t, flags: neverExpires | neverWaits}
+	if err := a.p.takeValues(ctx, &e); err != nil {
+		return nil, err
+	}
 	if timeout < 0 {
 		e.flags |= noDefaultTimeout
 	}

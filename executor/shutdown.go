@@ -40,7 +40,7 @@ func (s State) String() string {
 // error. Called from one of the pool's own tasks, Close only returns an error.
 func (p *Pool) Close(ctx context.Context) error {
 	self := members{&p.tracker}
-	if err := p.tracker.drain.refuseOwnTask(self); err != nil {
+	if err := p.tracker.drain.refuseOwnTask(ctx, self); err != nil {
 		return err
 	}
 	return self.close(ctx, context.Background(), false)
@@ -101,7 +101,7 @@ func (p *Pool) stopNow() announcement {
 // ctx ends first, it returns ctx's error and the tasks carry on. Called from
 // one of the pool's own tasks, it returns an error.
 func (p *Pool) AwaitTermination(ctx context.Context) error {
-	if err := p.tracker.drain.refuseOwnTask(members{&p.tracker}); err != nil {
+	if err := p.tracker.drain.refuseOwnTask(ctx, members{&p.tracker}); err != nil {
 		return err
 	}
 	return awaitSignal(ctx, p.terminated)

@@ -3,11 +3,14 @@ package executor
 import (
 	"context"
 	"runtime"
+
+	"github.com/threadpool/threadpool/internal/ctxchain"
 )
 
 // Execute submits a task and does not wait for it, unless the pool is full and
 // its [Policy] says so. The task gets ctx's values but not its deadline or
-// cancellation: ctx bounds only the wait under [Block].
+// cancellation: ctx bounds only the wait under [Block]. A context that gin, fasthttp
+// or fiber will reuse for another request is refused, and chi's route context is left out.
 //
 // A nil error means that the task will run, or that the Dropped hook will say
 // why not.
@@ -21,7 +24,9 @@ func (p *Pool) Execute(ctx context.Context, task Task) error {
 		return badSubmission(ctx, p)
 	}
 	e := entry{task: task}
-	p.prepare(ctx, &e)
+	if err := p.prepare(ctx, &e); err != nil {
+		return err
+	}
 	return p.submit(ctx, &e, true)
 }
 
@@ -37,12 +42,25 @@ func badSubmission(ctx context.Context, p *Pool) error {
 	}
 }
 
-// prepare records in e what comes from its submitter.
-func (p *Pool) prepare(ctx context.Context, e *entry) {
-	e.values, e.queuedAt = valuesOf(ctx), p.queueStamp()
+// prepare records in a plain task what comes from its submitter.
+func (p *Pool) prepare(ctx context.Context, e *entry) error {
+	if err := p.takeValues(ctx, e); err != nil {
+		return err
+	}
 	if d := p.tracker.drain; d.hook.Load() != nil {
 		d.setOwner(e)
 	}
+	return nil
+}
+
+// takeValues gives e its submitter's values, unless they will be another request's by the time that it runs.
+func (p *Pool) takeValues(ctx context.Context, e *entry) error {
+	if e.values, e.queuedAt = valuesOf(ctx), p.queueStamp(); e.values != nil {
+		if err := ctxchain.RefuseReused(e.values); err != nil {
+			return poolError(p.name, err)
+		}
+	}
+	return nil
 }
 
 // submit takes a prepared task that has no options. Its fast path queues e if there is
@@ -159,6 +177,8 @@ func (p *Pool) ExecuteWith(ctx context.Context, opts TaskOptions, task Task) err
 }
 
 func (p *Pool) submitWithOptions(ctx context.Context, t *optionTask, usePolicy bool) error {
-	t.entry.values, t.entry.queuedAt = valuesOf(ctx), p.queueStamp()
+	if err := p.takeValues(ctx, &t.entry); err != nil {
+		return err
+	}
 	return p.submitSlowly(ctx, &t.entry, usePolicy)
 }

@@ -355,48 +355,6 @@ func TestExpiry(t *testing.T) {
 	})
 }
 
-func TestTimeouts(t *testing.T) {
-	t.Parallel()
-	limited := executor.Config{CorePoolSize: 1, QueueCapacity: 9, TaskTimeout: time.Second}
-	bubble(t, "cancel each attempt with no deadline, and its error is retried", func(t *testing.T) {
-		p := executortest.New(t, limited)
-		var took []time.Duration
-		_, err := submitWith(t, p, opts{Timeout: 2 * time.Second, Retry: executor.Retry{Attempts: 2}}, func(ctx context.Context) error {
-			start := time.Now()
-			_, hasDeadline := ctx.Deadline()
-			assert.False(t, hasDeadline)
-			assert.Equal(t, executor.ErrTimeout, untilCancelled(ctx))
-			took = append(took, time.Since(start))
-			return assert.AnError
-		}).Get(bg)
-		require.ErrorIs(t, err, executor.ErrTimeout)
-		require.ErrorIs(t, err, assert.AnError)
-		assert.Equal(t, []time.Duration{2 * time.Second, 2 * time.Second}, took)
-	})
-	bubble(t, "of the pool reach plain tasks, but not a late success, a kept context or the next task", func(t *testing.T) {
-		p := executortest.New(t, limited)
-		var kept context.Context
-		require.NoError(t, p.Execute(bg, func(ctx context.Context) error { kept = ctx; return nil }))
-		_, err := executor.Submit(bg, p, after(time.Hour, 1, nil))
-		require.NoError(t, err)
-		_, err = submit(t, p, func(context.Context) error { time.Sleep(time.Minute); return nil }).Get(bg)
-		require.NoError(t, err)
-		requireCounts(t, p, counts{Accepted: 3, Completed: 3, Failed: 1})
-		require.NoError(t, kept.Err())
-	})
-	bubble(t, "of the pool spare loops, and tasks that opt out", func(t *testing.T) {
-		p := executortest.New(t, limited)
-		outlast := func(ctx context.Context) error { time.Sleep(time.Minute); return ctx.Err() }
-		loop := submit(t, p, func(ctx context.Context) error {
-			ctx, cancel := executor.UntilDrain(ctx)
-			defer cancel()
-			return outlast(ctx)
-		})
-		_, err := submitWith(t, p, opts{Timeout: -1}, outlast).Get(bg)
-		require.NoError(t, errors.Join(err, errOf(t, loop)))
-	})
-}
-
 func TestRetries(t *testing.T) {
 	t.Parallel()
 	bubble(t, "back off, and are one task with hooks around each attempt", func(t *testing.T) {

@@ -54,12 +54,12 @@ func (t *ticket) Withdraw(reason error) bool {
 }
 
 // runIfWorker is for a caller that is about to wait for the task. If the caller
-// is one of the pool's own workers, and has no deadline, it could wait for ever.
+// is one of the pool's own workers, and has set no deadline, it could wait for ever.
 // So it runs the task itself, unless another worker is free to. There is an error only
 // if even that could not help.
 func (t *ticket) runIfWorker(ctx context.Context) error {
-	switch _, bounded := ctx.Deadline(); {
-	case bounded || ctx.Err() != nil:
+	switch {
+	case hasOwnDeadline(ctx) || ctx.Err() != nil:
 	case t.options != nil:
 		return t.options.helpIfWorker(ctx)
 	default:
@@ -160,20 +160,23 @@ func (d *deferredTasks) wakeHelpersLocked(t *optionTask) {
 }
 
 // helpIfWorker returns once t is done or ctx has ended, or at once if the caller is not
-// one of the pool's workers. It returns an error if t cannot start until the caller's own
-// task has ended.
+// one of the pool's workers. It returns an error if t cannot start until one of the call's
+// callers has ended.
 func (t *optionTask) helpIfWorker(ctx context.Context) error {
 	p := t.pool
 	p.takeMu.Lock()
 	needless := t.state == done || p.busy == 0 || t.line == nil && !t.hasTurn // the last: it has not been accepted
 	p.takeMu.Unlock()
-	if needless || !p.calledByWorker() {
+	if needless {
 		return nil
 	}
-	if p.callerRuns(func(own *optionTask) bool { return own.helpTopic() == t.helpTopic() }) {
+	waiting, own := p.tracker.drain.callersOf(ctx)
+	if waiting.hold(t.helpTopic()) {
 		return poolError(p.name, errOwnKey)
 	}
-	t.help(ctx)
+	if own.isWorkerOf(p) {
+		t.help(ctx)
+	}
 	return nil
 }
 
@@ -214,15 +217,4 @@ func (p *Pool) helpAndUnlock(t *optionTask) {
 	}
 	e := p.deferred.takeOutLocked(t)
 	p.runInlineAndUnlock(&e, true)
-}
-
-// callerRuns reports whether the calling goroutine is inside a task with options that
-// matches. It costs microseconds.
-func (p *Pool) callerRuns(match func(*optionTask) bool) bool {
-	for a := p.tracker.drain.goroutines.current(); a != nil; a = a.outer {
-		if a.options != nil && match(a.options) {
-			return true
-		}
-	}
-	return false
 }

@@ -78,7 +78,9 @@ func (w *worker) runTasks() {
 		if w.bare != nil {
 			w.call(w.bare)
 		} else {
-			w.call(w.newContext())
+			ctx := w.newContext()
+			ctx.labelGoroutine()
+			w.call(ctx)
 		}
 		pprof.SetGoroutineLabels(w.scope) // pprof.Do in the task may have erased them
 	}
@@ -107,7 +109,7 @@ func (w *worker) next() bool {
 	}
 	w.endLocked()
 	p.busy--
-	p.blocked.wakeFirst()
+	p.wakeBlockedLocked()
 	found := w.claimLocked(now)
 	if hadOptions {
 		p.unlock()

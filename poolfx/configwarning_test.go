@@ -37,7 +37,6 @@ func TestASettingThatDoesNotDoWhatItSaysGetsAWarning(t *testing.T) {
 		orderPool("grow-first: true"):                              `:4: .*grow-first has no effect`,
 		orderPool("adaptive: true"):                                `:4: .*adaptive has no effect: .*both are 2`,
 		orderPool("max-queue-wait: 1s", "queue-capacity: 0"):       `:4: .*max-queue-wait has no effect: queue-capacity is 0`,
-		orderPool("key-queue-capacity: 10"):                        `:4: .*key-queue-capacity has no effect: queue-capacity is 10`,
 		"poolfx.executors.Bank.task-timeout: 1s":                   `:1: .*Bank.task-timeout has no effect on a command`,
 		"poolfx.executors.Bank.rejection: caller-runs":             `:1: .*Bank.rejection has no effect on a command`,
 		"poolfx.executors.applicationTaskExecutor.core-size: 2":    `:1: .*core-size has no effect: nothing in the app uses this pool`,

@@ -70,6 +70,11 @@ type LimitMove struct {
 	Why      string // completes a sentence such as "The limit rose from 8 to 16"
 }
 
+// KeyShare is how many tasks may wait behind the first of a key for each place that the pool has left, unless
+// KeyQueueCapacity is set. So one stuck key takes at most four fifths of the queue, a second four fifths of the rest,
+// and so on.
+const KeyShare = 4
+
 // A KeyLoad says how many tasks wait behind the first of a key. Keys are users' data.
 type KeyLoad struct {
 	Key     string
