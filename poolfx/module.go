@@ -20,8 +20,8 @@ import (
 //
 // It provides the [Intake] for the hooks of servers and consumers. It also provides
 // a pool named "applicationTaskExecutor", built only if it is injected: 8 workers
-// named task-%d that leave after a minute without work, and an unbounded queue.
-// Declare a [Pool] of that name for other settings.
+// named task-%d that leave after a minute without work, and a queue of 10,000,
+// beyond which submitters wait. Declare a [Pool] of that name for other settings.
 //
 // Environment variables that start with POOLFX_ override what code declares;
 // see [ConfigFile].

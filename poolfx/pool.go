@@ -105,11 +105,13 @@ func poolSection(pools declaredPools) *config.Section[executor.Config] {
 
 const defaultPoolName = "applicationTaskExecutor"
 
-// defaultPoolConfig has Spring Boot's defaults.
+// defaultPoolConfig has Spring Boot's defaults, but for its unbounded queue, which hung workers would turn into
+// all of the process's memory.
 func defaultPoolConfig() executor.Config {
 	return executor.Config{
 		CorePoolSize:     8,
-		QueueCapacity:    executor.Unbounded,
+		QueueCapacity:    10_000,
+		Rejection:        executor.Block,
 		KeepAlive:        time.Minute,
 		AllowCoreTimeout: true,
 		ThreadNameFormat: "task-%d",

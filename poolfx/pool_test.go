@@ -36,7 +36,7 @@ func TestTheDefaultPool(t *testing.T) {
 	var p defaultPool
 	require.NoError(t, newApp(poolfx.Module, fx.Populate(&p)).Err())
 	assert.Equal(t, executor.Config{
-		CorePoolSize: 8, MaxPoolSize: 8, QueueCapacity: executor.Unbounded,
+		CorePoolSize: 8, MaxPoolSize: 8, QueueCapacity: 10_000, Rejection: executor.Block,
 		KeepAlive: time.Minute, AllowCoreTimeout: true, ThreadNameFormat: "task-%d",
 	}, p.Config())
 
