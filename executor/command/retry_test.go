@@ -141,3 +141,27 @@ func TestRunsMarksReachTheTaskThatMadeTheCall(t *testing.T) {
 		})
 	}
 }
+
+func TestHungCommandOpensItsBreakerThoughItsTasksTimeOutFirst(t *testing.T) {
+	const limit = 300 * time.Millisecond
+	for name, tc := range map[string]struct{ ofTask, ofPool time.Duration }{"Timeout": {ofTask: limit}, "TaskTimeout": {ofPool: limit}} {
+		t.Run(name, func(t *testing.T) {
+			inModesAndHangs(t, func(t *testing.T, m mode, hang runFunc) {
+				f := m.build(t, command.Config{MaxConcurrent: 100})
+				tasks, err := f.pools.New("tasks", executor.Config{CorePoolSize: 100, TaskTimeout: tc.ofPool})
+				require.NoError(t, err)
+				var last *executor.Future[string]
+				for range 35 {
+					last, err = executor.SubmitWith(bg, tasks, executor.TaskOptions{Timeout: tc.ofTask},
+						func(ctx context.Context) (string, error) { return f.call(ctx, hang, cached) })
+					require.NoError(t, err)
+					time.Sleep(100 * time.Millisecond)
+				}
+				require.Equal(t, command.Open, f.Stats().State)
+				value, err := last.Get(bg)
+				require.NoError(t, err)
+				assert.Equal(t, "cached", value)
+			})
+		})
+	}
+}
