@@ -54,6 +54,8 @@ type deferredTasks struct {
 	filling map[*optionTask]struct{}    // the batches that are asleep, and have never run
 	helpers map[helpTopic]chan struct{} // see nextChangeLocked
 
+	batchWaits batchWaits
+
 	pool  *Pool
 	timer taskTimer
 	drops drops

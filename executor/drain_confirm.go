@@ -39,6 +39,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 var (
@@ -190,8 +192,8 @@ func (w *waiter) wait(ctx context.Context) error {
 	case gaveUp:
 		<-w.released.Done()
 		return &notDoneError{w.pool.name, context.Cause(w.released), !w.withdrawn}
-	case !s.complete:
-		return ctx.Err()
+	case !s.complete: // only a batcher's Do has a context that can end
+		return seam.ErrLeftEarly
 	case s.err != nil:
 		return &notDoneError{w.pool.name, s.err, s.started}
 	}

@@ -2,9 +2,11 @@ package executor
 
 import (
 	"context"
+	"runtime"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/seam"
+	"github.com/threadpool/threadpool/internal/tracing"
 )
 
 // A lane runs one batcher's batches. Each is a task that is delayed while it fills, on a
@@ -25,43 +27,54 @@ func newLane(p *Pool, terms seam.LaneTerms) (*lane, error) {
 	return l, l.retry.check()
 }
 
-func (l *lane) IsStopping() bool {
+func (l *lane) Tracer() tracing.Tracer { return l.pool.opts.tracer }
+
+// isStopping reports whether callers need an item. It takes no lock.
+func (l *lane) isStopping() bool {
 	return l.pool.tracker.stopping.Load() || l.pool.tracker.draining.Err() != nil
 }
 
 // An item is what a caller adds to a batch during a stop. It implements [seam.Item].
 type item struct {
 	admission
-	lane        *lane
-	entry       entry // not a task: the admission records on it what it would on a task's
-	readsResult bool
-	withdraw    func() bool
+	lane     *lane
+	entry    entry // not a task: the admission records on it what it would on a task's
+	claim    *seam.Claim
+	withdraw func() bool
 }
 
-func (l *lane) NewItem(ctx context.Context, readsResult bool, withdraw func() bool) seam.Item {
-	it := &item{lane: l, readsResult: readsResult, withdraw: withdraw}
+func (l *lane) NewItem(ctx context.Context, claim *seam.Claim, withdraw func() bool) seam.Item {
+	it := &item{lane: l, claim: claim, withdraw: withdraw}
 	it.admission = admission{tracker: &l.pool.tracker, pool: l.pool, ctx: ctx, item: it}
 	return it
 }
 
 // patience returns what bounds the waits that a stop adds.
 func (it *item) patience() context.Context {
-	if it.readsResult {
+	if it.claim.ReadsResult {
 		return it.ctx
 	}
 	return context.Background()
 }
 
-func (it *item) AwaitTurn() error {
-	for ctx := it.patience(); ; it.waiter.awaitTurnAndUnlock(ctx) {
+func (it *item) AwaitTurn(stepAside func()) error {
+	ctx := it.patience()
+	for aside := false; ; aside = true {
 		err := it.lock(&it.entry)
-		if err == nil && it.waiter.staysOutsideLocked() {
-			if err = ctx.Err(); err == nil {
-				continue
-			}
+		outside := err == nil && it.waiter.staysOutsideLocked()
+		if outside {
+			err = ctx.Err()
 		}
-		it.pool.unlock()
-		return err
+		switch {
+		case !outside || err != nil:
+			it.pool.unlock()
+			return err
+		case aside:
+			it.waiter.awaitTurnAndUnlock(ctx)
+		default:
+			it.pool.unlock()
+			stepAside()
+		}
 	}
 }
 
@@ -95,7 +108,7 @@ func (l *lane) lockToAdd(it *item, batches int) error {
 	return err
 }
 
-func (l *lane) Add(caller seam.Item, work seam.Work, delay time.Duration, onAbandon func(context.Context, error) error) (seam.Batch, error) {
+func (l *lane) Add(caller seam.Item, work seam.BatchWork, delay time.Duration, onAbandon func(context.Context, error) error) (seam.Batch, error) {
 	p, t := l.pool, &optionTask{isBatch: true}
 	t.init(p, &TaskOptions{Delay: delay, MaxWait: -1, Retry: l.retry, OnAbandon: onAbandon}, work)
 	t.extras.label, t.entry.queuedAt = l.label, p.queueStamp()
@@ -115,16 +128,17 @@ func (l *lane) Add(caller seam.Item, work seam.Work, delay time.Duration, onAban
 
 // joinReceiptsLocked has the item's receipt, if it is in one, wait for its batch.
 func (it *item) joinReceiptsLocked(batch *optionTask) {
+	it.claim.Unacknowledged = it.entry.flags&unacknowledged != 0
 	if it.joined == nil {
 		return
 	}
 	if batch.receipt == nil {
 		new(receipt).add(&batch.ticket)
 	}
-	it.joined.receipt.include(batch.receipt, it.readsResult)
+	it.joined.receipt.include(batch.receipt, it.claim)
 }
 
-func (l *lane) AwaitRoom(ctx context.Context, caller seam.Item, room <-chan struct{}) error {
+func (l *lane) AwaitRoom(ctx context.Context, caller seam.Item, room <-chan struct{}, stepAside func()) error {
 	p, helps := l.pool, ctx.Err() == nil && l.pool.calledByWorker()
 	it, _ := caller.(*item)
 	if err := l.lockFor(it); err != nil {
@@ -134,7 +148,7 @@ func (l *lane) AwaitRoom(ctx context.Context, caller seam.Item, room <-chan stru
 	var changed <-chan struct{}
 	if helps && l.line.length > 0 {
 		if next := l.line.firstReady(); next != nil {
-			p.helpAndUnlock(next)
+			l.helpAndUnlock(next, stepAside)
 			return ctx.Err()
 		}
 		changed = p.deferred.nextChangeLocked(helpTopic{line: &l.line})
@@ -148,6 +162,23 @@ func (l *lane) AwaitRoom(ctx context.Context, caller seam.Item, room <-chan stru
 	case <-ctx.Done():
 	}
 	return ctx.Err()
+}
+
+// helpAndUnlock is Pool.helpAndUnlock for a worker that waits for room. stepAside takes the batcher's
+// lock, which comes before the pool's.
+func (l *lane) helpAndUnlock(t *optionTask, stepAside func()) {
+	p := l.pool
+	stranded := p.backlogLocked() > 0
+	if p.unlock(); !stranded { // a free worker is coming for it
+		runtime.Gosched()
+		return
+	}
+	stepAside()
+	if p.lock(); t.state != ready {
+		p.unlock()
+		return
+	}
+	p.helpAndUnlock(t)
 }
 
 func (l *lane) IsCaller(ctx context.Context) bool {
@@ -177,7 +208,7 @@ type laneBatch struct {
 
 func (b laneBatch) Join(caller seam.Item) (bool, error) {
 	it, _ := caller.(*item)
-	if it == nil && !b.lane.IsStopping() {
+	if it == nil && !b.lane.isStopping() {
 		return true, nil // the batch is acknowledged, as the item is
 	}
 	p, t := b.t.pool, b.t
@@ -206,11 +237,13 @@ func (b laneBatch) EndDelay() {
 	}
 }
 
-func (b laneBatch) Await(ctx context.Context, over <-chan struct{}) bool {
-	own := b.t.pool.tracker.drain.goroutines.current()
-	defer own.awaitBatch()()
-	if own.isWorkerOf(b.t.pool) {
-		b.t.help(ctx)
+func (b laneBatch) Cancel() {
+	p, t := b.t.pool, b.t
+	p.lock()
+	defer p.unlock()
+	if at := t.waitingEntryLocked(); at != nil {
+		t.cancelled.Store(true)
+		a := p.deferred.beginDropLocked(context.Canceled, []entry{p.deferred.dropWaitingLocked(at)})
+		go a.announce()
 	}
-	return awaitSignal(ctx, over) == nil
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A receipt is complete once a task and its follow-up work have ended, and then says whether
@@ -20,9 +22,8 @@ type receipt struct {
 	movedAt  time.Time // when a task or an OnAbandon last started or ended
 	changed  broadcast // when a task has been submitted or has ended
 
-	// The receipts that include this one, each with whether it gets the batch's own error
-	// anyway, as from a future.
-	includedIn map[*receipt]bool
+	// The receipts that include this one, each with the claims on the items that it has in the batch.
+	includedIn map[*receipt][]*seam.Claim
 }
 
 // A failure is the error of a task that was neither done nor saved.
@@ -61,14 +62,13 @@ func (r *receipt) add(t *ticket) {
 }
 
 // include is add for a batch that has not started.
-func (r *receipt) include(batch *receipt, readsResult bool) {
+func (r *receipt) include(batch *receipt, item *seam.Claim) {
 	r.mu.Lock()
 	put(&r.batches, batch, struct{}{})
 	r.mu.Unlock()
 	batch.mu.Lock()
 	defer batch.mu.Unlock()
-	readsEarlier, included := batch.includedIn[r]
-	put(&batch.includedIn, r, readsResult && (readsEarlier || !included))
+	put(&batch.includedIn, r, append(batch.includedIn[r], item))
 }
 
 // begin records that an attempt of one of its tasks has started, or else an OnAbandon.
@@ -96,7 +96,7 @@ func (r *receipt) end(t *ticket, f failure) {
 
 // endPart calls remove under the lock, and tells those that include the receipt if that completes it.
 func (r *receipt) endPart(f failure, remove func()) {
-	var outer map[*receipt]bool
+	var outer map[*receipt][]*seam.Claim
 	r.mu.Lock()
 	if remove(); f.counts() {
 		r.failures = append(r.failures, f)
@@ -108,18 +108,33 @@ func (r *receipt) endPart(f failure, remove func()) {
 	r.changed.wakeAll()
 	r.mu.Unlock()
 
-	for including, readsResult := range outer { // a complete receipt no longer changes, so this needs no lock on r
-		including.endPart(failure{err: r.firstError(!readsResult)}, func() {
+	for including, items := range outer { // a complete receipt no longer changes, so this needs no lock on r
+		including.endPart(failure{err: r.errorFor(items)}, func() {
 			delete(including.batches, r)
 			including.started = including.started || r.started
 		})
 	}
 }
 
-func (r *receipt) firstError(withBatch bool) error {
+func (r *receipt) firstError() error {
+	if i := slices.IndexFunc(r.failures, failure.counts); i >= 0 {
+		return r.failures[i].err
+	}
+	return nil
+}
+
+// errorFor is firstError for some of a batch's items. Each has a result of its own, but they all answer
+// for the batch's follow-up work.
+func (r *receipt) errorFor(items []*seam.Claim) error {
 	for _, f := range r.failures {
-		if f.counts() && (withBatch || !f.ofBatch) {
-			return f.err
+		for _, item := range items {
+			switch own := item.Result(f.err); {
+			case !f.counts() || item.IsWithdrawn():
+			case !f.ofBatch:
+				return f.err
+			case own != nil && !item.ReadsResult:
+				return own
+			}
 		}
 	}
 	return nil
@@ -138,7 +153,7 @@ type receiptStatus struct {
 func (r *receipt) status() receiptStatus {
 	r.mu.Lock()
 	s := receiptStatus{
-		complete: len(r.tasks)+len(r.batches) == 0, err: r.firstError(true), tasks: slices.Collect(maps.Keys(r.tasks)),
+		complete: len(r.tasks)+len(r.batches) == 0, err: r.firstError(), tasks: slices.Collect(maps.Keys(r.tasks)),
 		started: r.started, movedAt: r.movedAt, changed: r.changed.next(),
 	}
 	batches := slices.Collect(maps.Keys(r.batches))

@@ -6,7 +6,9 @@ import (
 	"fmt"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/mark"
 	"github.com/threadpool/threadpool/internal/seam"
+	"github.com/threadpool/threadpool/internal/tracing"
 )
 
 var (
@@ -16,132 +18,184 @@ var (
 )
 
 // Add accepts an item, and does not wait for its batch. It waits only while the batcher is
-// at its capacity, and returns ctx's error if that ends first. After an error the item is
-// not flushed, unless the error matches [executor.ErrUnconfirmed].
+// at its capacity, behind those who came earlier, and returns ctx's error if that ends first. After an
+// error the item is not flushed, unless the error matches [executor.ErrUnconfirmed].
 //
 // During a stop it is like [executor.Pool.Execute]: it returns [executor.ErrShutdown] where that
-// would, and where that would wait until its task is done, Add waits for the item's batch.
+// would, and where that would wait until its task is done, Add waits for the item's result.
 //
 // One of the pool's own workers flushes the batches that it would wait for.
 func (b *Batcher[T]) Add(ctx context.Context, item T) error {
 	if ctx == nil {
 		return b.wrap(errNilContext)
 	}
-	_, err := b.add(ctx, item, false)
-	return err
+	return b.add(ctx, &arrival[T]{item: item})
 }
 
-// Do is [Batcher.Add], but also waits for the item's batch and returns its error. If ctx ends
-// after the item was accepted, Do returns ctx's error and the item is still flushed.
+// Do is [Batcher.Add], but also waits for the item's batch. It returns nil if the item was flushed,
+// and otherwise the error of the flush that failed it. With a pointer to a request as T, flush can
+// leave each caller's answer in it.
 //
-// With a pointer to a request as T, flush can leave each caller's answer in it.
+// If ctx ends before the item's flush has begun, the item is withdrawn, and Do returns ctx's error.
+// Any later and the error also matches [executor.ErrUnconfirmed]: the item may yet be written, and
+// flush may still be using it. So does the error of a flush that was cancelled or timed out.
+//
+// When every worker of a pool is waiting in Do, their batches are flushed without waiting for
+// [Config.Wait].
 func (b *Batcher[T]) Do(ctx context.Context, item T) error {
-	if ctx == nil {
+	switch {
+	case ctx == nil:
 		return b.wrap(errNilContext)
-	}
-	if b.lane.IsCaller(ctx) {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case b.lane.IsCaller(ctx):
 		return b.wrap(errOwnFlush)
 	}
-	its, err := b.add(ctx, item, true)
-	if err != nil {
+	c := &claim[T]{Claim: seam.Claim{ReadsResult: true}}
+	switch err := b.add(ctx, &arrival[T]{item: item, claim: c}); {
+	case err == seam.ErrLeftEarly:
+		if !b.withdraw(c) { // even if it is written, what its flush has submitted may not be done
+			return b.unconfirmed(ctx.Err())
+		}
+		return ctx.Err()
+	case err != nil:
 		return err
-	}
-	if !its.await(ctx) {
+	case c.batch.task.Await(ctx, c.batch.over, c.haste):
+		return b.answer(c, c.Result(c.batch.err))
+	case b.withdraw(c):
 		return ctx.Err()
 	}
-	return its.err
+	return b.answer(c, c.Result(b.unconfirmed(ctx.Err())))
 }
 
-// A lateItem is one that is added during a stop, and so may have to be withdrawn.
-type lateItem[T any] struct {
-	seam.Item
-	batch *batch[T] // nil until it is in one; the batcher's mu guards this and index
-	index int
-}
-
-// add returns the batch that the item went into.
-func (b *Batcher[T]) add(ctx context.Context, item T, readsResult bool) (_ *batch[T], err error) {
-	if its, err := b.putWhenThereIsRoom(ctx, item, readsResult, nil); err != seam.ErrStopBegan {
-		return its, err
+// answer turns an item's result into the error that Do returns.
+func (b *Batcher[T]) answer(c *claim[T], err error) error {
+	if err != nil && c.batch.begun.Load() && wasCutShort(err) {
+		err = b.unconfirmed(err)
 	}
-	late := new(lateItem[T])
-	late.Item = b.lane.NewItem(ctx, readsResult, func() bool { return b.withdraw(late) })
-	err = errClosed // stays if a flush that runs here calls runtime.Goexit
-	defer func() { err = late.Confirm(err) }()
-	return b.putWhenThereIsRoom(ctx, item, readsResult, late)
+	return mark.Spend(err)
 }
 
-// putWhenThereIsRoom has a late of nil until the pool has begun to stop.
-func (b *Batcher[T]) putWhenThereIsRoom(ctx context.Context, item T, readsResult bool, late *lateItem[T]) (*batch[T], error) {
-	var caller seam.Item
-	for waited := false; ; waited = true {
-		if late != nil {
-			caller = late.Item
-			if err := caller.AwaitTurn(); err != nil {
-				return nil, err
+// wasCutShort reports whether err leaves it open what a flush has done, and does not say so.
+func wasCutShort(err error) bool {
+	return !errors.Is(err, executor.ErrUnconfirmed) && (errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) ||
+		errors.Is(err, executor.ErrTimeout) || errors.Is(err, executor.ErrStopped))
+}
+
+func (b *Batcher[T]) unconfirmed(err error) error {
+	return b.wrap(fmt.Errorf("%w (%w)", err, executor.ErrUnconfirmed))
+}
+
+// An arrival is an item on its way into a batch.
+type arrival[T any] struct {
+	item  T
+	link  tracing.Link // to its caller's span
+	claim *claim[T]    // nil unless someone may wait for the item
+	late  seam.Item    // nil until the pool has begun to stop
+}
+
+func (b *Batcher[T]) add(ctx context.Context, a *arrival[T]) error {
+	if b.tracer != nil {
+		a.link = b.tracer.LinkTo(ctx)
+	}
+	b.mu.Lock()
+	if !b.closed && b.hasRoomLocked(nil) {
+		if err := b.putLocked(a); err != seam.ErrStopBegan {
+			b.mu.Unlock()
+			return err
+		}
+	}
+	b.mu.Unlock()
+	return b.addInTurn(ctx, a)
+}
+
+// addInTurn is add for a caller that may have to wait: for room, or because of a stop.
+func (b *Batcher[T]) addInTurn(ctx context.Context, a *arrival[T]) (err error) {
+	t := &turn{wake: make(chan struct{}, 1)}
+	err = errClosed // stays if a flush that runs here calls runtime.Goexit
+	defer func() {
+		if b.endTurn(t); a.late != nil {
+			err = mark.Spend(a.late.Confirm(err))
+		}
+	}()
+	if err := b.putInTurn(ctx, a, t); err != seam.ErrStopBegan {
+		return err
+	}
+	if a.claim == nil {
+		a.claim = new(claim[T])
+	}
+	c := a.claim
+	a.late = b.lane.NewItem(ctx, &c.Claim, func() bool { return b.withdraw(c) })
+	return b.putInTurn(ctx, a, t)
+}
+
+func (b *Batcher[T]) putInTurn(ctx context.Context, a *arrival[T], t *turn) error {
+	stepAside := func() { b.stepAside(t) }
+	for {
+		if a.late != nil {
+			if err := a.late.AwaitTurn(stepAside); err != nil {
+				return err
 			}
 		}
 		b.mu.Lock()
 		if b.closed {
 			b.mu.Unlock()
-			return nil, b.wrap(errClosed)
+			return b.wrap(errClosed)
 		}
-		patience := ctx
-		if b.stats.Pending < b.cfg.Capacity {
-			its, err := b.putLocked(item, caller)
-			if err == nil && late != nil {
-				late.batch, late.index = its, len(its.items)-1
-			}
-			if err != seam.ErrLaneBusy {
+		line, patience := &b.forRoom, ctx
+		if b.hasRoomLocked(t) {
+			if err := b.putLocked(a); err != seam.ErrLaneBusy {
+				if err == nil {
+					b.leaveLineLocked(t)
+				}
 				b.mu.Unlock()
-				return its, err
+				return err
 			}
-			if !readsResult { // only the stop makes this Add wait
+			if line = &b.forLane; !a.claim.ReadsResult { // only the stop makes this Add wait
 				patience = context.WithoutCancel(ctx)
 			}
 		}
-		if b.room == nil {
-			b.room = make(chan struct{})
-		}
-		if b.stats.Blocked++; !waited {
-			b.stats.Waits++
-		}
-		room := b.room
+		b.joinLineLocked(t, line)
 		b.mu.Unlock()
-		err := b.awaitRoom(patience, caller, room)
-		b.updateStats(func(s *Stats) { s.Blocked-- })
-		if err != nil {
-			return nil, err
+
+		switch isOwnFlush := b.lane.IsCaller(ctx); {
+		case isOwnFlush && t.goesFirst:
+			return b.wrap(errOwnFlush)
+		case isOwnFlush: // it cannot wait, so it may take room that is kept for those who can
+			stepAside()
+		default:
+			if err := b.lane.AwaitRoom(patience, a.late, t.wake, stepAside); err != nil {
+				return err
+			}
 		}
 	}
-}
-
-func (b *Batcher[T]) awaitRoom(ctx context.Context, caller seam.Item, room <-chan struct{}) error {
-	if b.lane.IsCaller(ctx) {
-		return b.wrap(errOwnFlush)
-	}
-	return b.lane.AwaitRoom(ctx, caller, room)
 }
 
 // putLocked adds the item to the batch that is filling, or to a new one.
-func (b *Batcher[T]) putLocked(item T, caller seam.Item) (its *batch[T], err error) {
-	joined := false
-	if its = b.filling; its != nil {
-		joined, err = its.task.Join(caller)
+func (b *Batcher[T]) putLocked(a *arrival[T]) (err error) {
+	its, joined := b.filling, false
+	if its != nil {
+		joined, err = its.task.Join(a.late)
 	}
 	if !joined && err == nil {
-		its, err = b.startBatchLocked(caller)
+		its, err = b.startBatchLocked(a.late)
 	}
 	if err != nil {
-		return nil, err
+		return err
 	}
-	its.items = append(its.items, item)
+	its.items = append(its.items, a.item)
 	b.stats.Pending++
-	if len(its.items) == b.cfg.Size {
+	if len(its.items)-len(its.withdrawn) == b.cfg.Size {
 		b.filling = nil
 		its.task.EndDelay()
 	}
-	return its, nil
+	if a.claim != nil {
+		its.claimLastLocked(a.claim)
+	}
+	if b.tracer != nil {
+		its.links.Add(a.link)
+	}
+	return nil
 }
 
 // startBatchLocked submits an empty batch, which needs mu to start.
@@ -158,27 +212,4 @@ func (b *Batcher[T]) startBatchLocked(caller seam.Item) (*batch[T], error) {
 	}
 	b.filling, next.place = next, b.unfinished.PushBack(next)
 	return next, nil
-}
-
-// withdraw takes an item out of its batch, and reports false if that has begun to be flushed or saved.
-func (b *Batcher[T]) withdraw(item *lateItem[T]) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	switch its := item.batch; {
-	case its == nil:
-	case its.sealed:
-		return false
-	default:
-		its.withdrawn = append(its.withdrawn, item.index)
-		b.stats.Pending--
-		b.makeRoomLocked()
-	}
-	return true
-}
-
-func (b *Batcher[T]) makeRoomLocked() {
-	if b.room != nil {
-		close(b.room)
-		b.room = nil
-	}
 }

@@ -4,24 +4,31 @@ import (
 	"container/list"
 	"context"
 	"slices"
+	"sync/atomic"
 
 	"github.com/threadpool/threadpool/internal/seam"
+	"github.com/threadpool/threadpool/internal/tracing"
 )
 
-// A batch is one task of the pool. It implements [seam.Work].
+// A batch is one task of the pool. It implements [seam.BatchWork] and [tracing.Named].
 type batch[T any] struct {
 	batcher *Batcher[T]
 	task    seam.Batch
 
 	// Guarded by the batcher's mu until sealed is set.
 	items     []T
-	withdrawn []int // indexes of items
+	claims    []*claim[T] // in the order of their items
+	withdrawn []int       // indexes of items
+	links     tracing.Links
 	sealed    bool
 	place     *list.Element // in the batcher's unfinished
 
 	// These are written by its attempts, which the pool runs one after another.
+	begun           atomic.Bool
 	attempts        int
 	failedAnAttempt bool
+	panicked        bool // the latest did
+	halving         halving
 
 	over chan struct{}
 	err  error // to be read once over is closed
@@ -32,7 +39,7 @@ type batch[T any] struct {
 	ended                      chan struct{}
 }
 
-// seal has the batch take no more items, and returns those that it has.
+// seal has the batch take no more items and give none back, and returns those that it has.
 func (t *batch[T]) seal() []T {
 	b := t.batcher
 	b.mu.Lock()
@@ -40,40 +47,60 @@ func (t *batch[T]) seal() []T {
 	if b.filling == t {
 		b.filling = nil
 	}
-	if t.sealed = true; t.withdrawn != nil {
-		slices.Sort(t.withdrawn)
-		kept := make([]T, 0, len(t.items)-len(t.withdrawn))
-		for i, item := range t.items {
-			if _, gone := slices.BinarySearch(t.withdrawn, i); !gone {
-				kept = append(kept, item)
-			}
-		}
-		t.items, t.withdrawn = kept, nil
+	if !t.sealed {
+		t.sealed = true
+		t.compactLocked()
+		b.shared = len(t.items) > 1 && (b.shared || len(t.claims) > 0)
 	}
 	return t.items
 }
 
-// await reports whether the batch is over by the time that ctx ends.
-func (t *batch[T]) await(ctx context.Context) bool { return t.task.Await(ctx, t.over) }
-
 func (t *batch[T]) Run(ctx context.Context) error {
-	items := t.seal()
+	b, items := t.batcher, t.seal()
 	if len(items) == 0 {
 		return nil
+	}
+	if b.cfg.Retry.Attempts > 1 || b.opts.onAbandon != nil { // flush may change its slice, and the items may be needed again
+		p := t.halving.next(len(items))
+		items = slices.Clone(items[p.from:p.to])
 	}
 	succeeded := false
 	defer func() { // also after a panic
 		t.attempts++
 		t.failedAnAttempt = t.failedAnAttempt || !succeeded
-		t.batcher.updateStats(func(s *Stats) { s.countAttempt(t.attempts, succeeded) })
+		b.updateStats(func(s *Stats) { s.countAttempt(t.attempts, succeeded) })
 	}()
-	err := t.batcher.flush(ctx, items)
-	succeeded = err == nil
+	t.begun.Store(true)
+	t.panicked = true
+	err := b.flush(ctx, items)
+	succeeded, t.panicked = err == nil, false
 	return err
 }
 
+func (t *batch[T]) Subject() tracing.Subject {
+	t.seal() // so that no item comes after the links are read
+	return tracing.Subject{Name: t.batcher.pool.Name(), Links: t.links}
+}
+
+func (t *batch[T]) Outcome(err error) string {
+	switch {
+	case t.panicked:
+		return "panic"
+	case err != nil:
+		return tracing.Failure
+	}
+	return tracing.Success
+}
+
 func (t *batch[T]) abandon(ctx context.Context, reason error) error {
-	b, items, saved := t.batcher, t.seal(), false
+	b, all, saved := t.batcher, t.seal(), false
+	var items []T
+	for _, p := range t.halving.unwritten(len(all)) {
+		items = append(items, all[p.from:p.to]...)
+	}
+	if len(t.halving.todo) > 0 { // it was dropped, so reason lacks the errors of the bad items found so far
+		reason = t.halving.err(len(all), reason)
+	}
 	defer func() { // also after a panic
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -91,21 +118,26 @@ func (t *batch[T]) abandon(ctx context.Context, reason error) error {
 }
 
 func (t *batch[T]) Finish(err error) {
-	b, items := t.batcher, len(t.seal())
+	b, items, failed := t.batcher, len(t.seal()), 0
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if items > 0 {
-		b.stats.countEnd(items, items == b.cfg.Size, t.failedAnAttempt, err)
+		if t.err = err; err != nil {
+			failed = items - t.halving.countWritten()
+		}
+		b.stats.countEnd(items, failed, items == b.cfg.Size, t.failedAnAttempt)
 	}
-	b.makeRoomLocked()
-	t.err, t.finished = err, true
+	b.wakeNextLocked()
+	t.finished = true
 	close(t.over)
 	t.endIfAbleLocked()
 }
 
+// endIfAbleLocked ends a batch that has finished, unless it awaits its OnAbandon.
 func (t *batch[T]) endIfAbleLocked() {
-	if b := t.batcher; t.finished && (t.err == nil || t.abandoned || b.opts.onAbandon == nil) {
+	if b := t.batcher; t.place != nil && t.finished && (t.err == nil || t.abandoned || b.opts.onAbandon == nil) {
 		b.unfinished.Remove(t.place)
+		t.place = nil
 		close(t.ended)
 	}
 }

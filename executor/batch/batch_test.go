@@ -183,14 +183,6 @@ func TestWaiting(t *testing.T) {
 		time.Sleep(time.Hour)
 		assert.Equal(t, [][]int{{1, 2}, {4}}, s.read())
 	})
-	bubble(t, "Do's item is flushed even if its context ends", func(t *testing.T) {
-		var s sink
-		ctx, cancel := context.WithTimeout(bg, time.Millisecond)
-		defer cancel()
-		require.ErrorIs(t, newBatcher(t, executortest.New(t, executor.Single()), small, &s).Do(ctx, 1), context.DeadlineExceeded)
-		time.Sleep(time.Second)
-		assert.Equal(t, [][]int{{1}}, s.read())
-	})
 	bubble(t, "the pool's only worker flushes what it waits for, deadline or not", func(t *testing.T) {
 		p := executortest.New(t, executor.Single())
 		var s sink

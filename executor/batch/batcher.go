@@ -5,8 +5,9 @@
 // soon as no task is left that could add to it, and waits for it, so a [Batcher] needs no hook. A batch is never
 // refused, evicted or expired, and takes no room in the pool while it fills.
 //
-// A batch that fails for good is logged with the batcher's name. One that a stop drops, or
-// that fails once the stop has begun, is in the [*executor.DrainError] too.
+// With [Config.Retry], a batch that fails for good is halved until only its bad items are left. What
+// is lost is logged with the batcher's name. A batch that a stop drops, or that fails
+// once the stop has begun, is in the [*executor.DrainError] too.
 //
 // The actuator of the pool's registry shows each batcher under its name, with its pending
 // items, the sizes of its batches and its failures.
@@ -23,7 +24,9 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/mark"
 	"github.com/threadpool/threadpool/internal/seam"
+	"github.com/threadpool/threadpool/internal/tracing"
 )
 
 // A Batcher gathers items into batches. Its methods are safe for concurrent use. Make one
@@ -35,21 +38,27 @@ type Batcher[T any] struct {
 	lane  seam.Lane
 	flush func(context.Context, []T) error
 
-	pool *executor.Pool
+	pool   *executor.Pool
+	tracer tracing.Tracer // may be nil
 
 	mu         sync.Mutex // taken before the pool's locks
 	stats      Stats
 	closed     bool
-	leave      func()        // frees the name
-	unfinished list.List     // of *batch[T], oldest first
-	filling    *batch[T]     // takes the next item; nil if that starts a new batch
-	room       chan struct{} // closed when a batch is over; nil if nobody waits
+	leave      func()    // frees the name
+	unfinished list.List // of *batch[T], oldest first
+	filling    *batch[T] // takes the next item; nil if that starts a new batch
+
+	forRoom, forLane list.List // of *turn: see turn.go
+
+	// shared says that callers of Do have lately found others' items in their batches. A pool of one
+	// worker would keep those batches tiny, if it had each flushed as soon as it waited.
+	shared bool
 }
 
 // New returns a batcher whose batches run on pool. It starts no goroutine.
 //
-// flush may keep its slice, but must not change it if the batch may be retried or abandoned.
-// Its context is a task's, without the values of those who added the items.
+// flush may keep its slice, and change it. Its context is a task's, without the values of those who
+// added the items.
 //
 // A registry has one batcher of each name, which its actuator shows until [Batcher.Close] or the
 // removal of its pool. New fails if the name is taken, and with [executor.ErrShutdown] once that
@@ -73,6 +82,7 @@ func New[T any](pool *executor.Pool, name string, cfg Config, flush func(context
 	if err := errors.Join(cfgErr, retryErr); err != nil {
 		return nil, b.wrap(err)
 	}
+	b.tracer = b.lane.Tracer()
 	for _, opt := range opts {
 		if opt != nil {
 			opt(&b.opts)
@@ -127,11 +137,11 @@ func (b *Batcher[T]) Close(ctx context.Context) (err error) {
 	unfinished, leave := b.refuseItems()
 	defer leave()
 	for _, its := range unfinished {
-		if !its.task.Await(ctx, its.ended) {
+		if !its.task.Await(ctx, its.ended, seam.NoHaste) {
 			return ctx.Err()
 		}
 		if err == nil && its.err != nil && !its.saved {
-			err = b.wrap(its.err)
+			err = b.wrap(mark.Spend(its.err))
 		}
 	}
 	return err
@@ -147,7 +157,7 @@ func (b *Batcher[T]) refuseItems() (unfinished []*batch[T], leave func()) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.closed = true
-	b.makeRoomLocked()
+	b.wakeNextLocked()
 	if b.filling != nil {
 		b.filling.task.EndDelay()
 	}

@@ -31,7 +31,14 @@ type Config struct {
 	// included. With 0 or 1 they are flushed one at a time, in order.
 	Concurrency int
 
-	// Retry flushes a batch again, with the same items, if that fails.
+	// Retry flushes a batch again if that fails, so a flush that fails must have written nothing,
+	// or be harmless to repeat.
+	//
+	// A batch that has run out of attempts, or failed with [executor.Permanent], is halved. The halves
+	// are flushed at once and in order, and any that fails for good is halved again, so that only the
+	// bad items are given up. The halves share whatever attempts were left. An outage ends the search,
+	// and all that is not yet written is then given up: that is 2·log₂(Size) halves in a row that
+	// fail, or an error from [executor.RetryAfter] with no attempt left.
 	Retry executor.Retry
 }
 
@@ -60,8 +67,9 @@ type options[T any] struct {
 	onAbandon func(context.Context, []T, error) error
 }
 
-// OnAbandon is the last chance to save a batch that was dropped by a stop, or whose last
-// attempt failed. If it returns nil, the batch is dealt with: it is not logged, and Close
+// OnAbandon is the last chance to save what a batch has not written, because a stop dropped it or it
+// failed for good. It is called once for the batch, with those items in order, and with a reason that
+// matches each of their errors. If it returns nil, the batch is dealt with: it is not logged, and Close
 // does not report it. In all else it is like [executor.TaskOptions.OnAbandon]: after a stop
 // has cost a batch that is flushed in order, the later ones are abandoned too.
 func OnAbandon[T any](abandon func(ctx context.Context, items []T, reason error) error) Option[T] {

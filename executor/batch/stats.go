@@ -19,10 +19,11 @@ type Stats struct {
 	// zero if the latest succeeded.
 	FailingSince time.Time
 
-	// The rest are totals.
+	// The rest are totals. A batch that has lost only some items is one of Failed.Batches, and its
+	// other items are in Flushed.Items.
 	Flushed, Failed Count  // Failed has the dropped ones too
 	SavedItems      uint64 // those of Failed.Items for which OnAbandon returned nil
-	Retries         uint64 // attempts after a batch's first
+	Retries         uint64 // flushes after a batch's first, those of its halves included
 	Waits           uint64 // calls of Add and Do that had to wait for capacity
 	Full            uint64 // ended batches that had Size items
 
@@ -74,14 +75,15 @@ func (s *Stats) countAttempt(number int, succeeded bool) {
 	}
 }
 
-// countEnd records that a batch has ended.
-func (s *Stats) countEnd(items int, full, failedAnAttempt bool, err error) {
-	outcome := &s.Flushed
-	if err != nil {
-		outcome = &s.Failed
+// countEnd records that a batch has ended, and how many of its items were not written.
+func (s *Stats) countEnd(items, failed int, full, failedAnAttempt bool) {
+	if failed > 0 {
+		s.Failed.Batches++
+	} else {
+		s.Flushed.Batches++
 	}
-	outcome.Batches++
-	outcome.Items += uint64(items)
+	s.Flushed.Items += uint64(items - failed)
+	s.Failed.Items += uint64(failed)
 	s.Pending -= items
 	if failedAnAttempt {
 		s.Retrying--

@@ -14,6 +14,9 @@ type Tracer interface {
 
 	// Clear returns base with no span at all.
 	Clear(base context.Context) *Context
+
+	// LinkTo returns a link to the span in ctx.
+	LinkTo(ctx context.Context) Link
 }
 
 // A Subject is what a span stands for.
@@ -23,6 +26,8 @@ type Subject struct {
 
 	// A message's span is a child of the one in its headers, and of no other.
 	Message *Message
+
+	Links Links // to the spans of those who added to a batch
 }
 
 // A Message is one delivery from a broker.

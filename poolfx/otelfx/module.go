@@ -22,7 +22,8 @@
 // A command's span also covers calls that are refused or short-circuited, and the fallback.
 // Its outcome and status are the call's, even if the fallback succeeds. A job's time that
 // another process has won has the outcome "lost", and one whose lock failed or whose job had
-// stopped has "skipped". A batch is a task with no parent, since it has many submitters.
+// stopped has "skipped". Each flush of a batch is a task's attempt with no parent. It has links to
+// the spans of up to 128 of those who added to the batch, and prefers those that are sampled.
 //
 // A loop would gather a process's whole life in one trace. So executor.UntilDrain ends an
 // ordinary task's span and takes it out of the task's context, and a task that an OnStart

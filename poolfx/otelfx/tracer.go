@@ -45,6 +45,9 @@ func (t *tracer) Start(base, parent context.Context, subject tracing.Subject) (s
 		attributes = append(attributes, attribute.String("poolfx.pool", subject.Pool))
 	}
 	opts := []trace.SpanStartOption{trace.WithSpanKind(kind), trace.WithAttributes(attributes...)}
+	if len(subject.Links) > 0 {
+		opts = append(opts, trace.WithLinks(spanLinks(subject.Links)...))
+	}
 	tracer := t.tracer
 	if tracer == nil {
 		tracer = otel.Tracer(scope)
