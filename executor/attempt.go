@@ -10,8 +10,9 @@ import (
 // A nextStep is what becomes of a task with options after an attempt. The runner decides it outside
 // the locks, because that calls user code, and endAttemptLocked acts on it.
 type nextStep struct {
-	retry bool
-	pause pause // before the retry
+	retry  bool
+	pause  pause // before the retry
+	atOnce bool  // it is no retry, but the next part of a batch
 
 	blamesStop bool // the task failed for good, and a stop had shortened its backoff or cancelled it
 	dealtWith  bool // OnAbandon was called, and returned nil
@@ -26,7 +27,7 @@ func (r *runner) judgeFailure() {
 		return
 	}
 	if t.extras != nil && !stopped {
-		if v.pause, v.retry = t.extras.retry.pauseAfter(int(t.attempts), r.err); v.retry {
+		if v.pause, v.retry = t.extras.retry.pauseAfter(t.countedAttempts(), r.err); v.retry {
 			return
 		}
 	}

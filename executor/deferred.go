@@ -178,7 +178,7 @@ func (d *deferredTasks) endAttemptLocked(r *runner, kind loss, now time.Duration
 		d.saves.changed.wakeAll()
 	}
 	if v.retry {
-		d.deferRetryLocked(r, v.pause)
+		d.deferRetryLocked(r, v)
 		return
 	}
 	if v.saveLater {
@@ -195,9 +195,12 @@ func (d *deferredTasks) endAttemptLocked(r *runner, kind loss, now time.Duration
 	d.releaseLocked(t, now)
 }
 
-func (d *deferredTasks) deferRetryLocked(r *runner, wait pause) {
+func (d *deferredTasks) deferRetryLocked(r *runner, v nextStep) {
 	t, now := r.options, d.pool.now()
-	t.extras.lastErr, t.extras.pauseAsked = r.err, wait.asked
+	t.extras.lastErr, t.extras.pauseAsked = r.err, v.pause.asked
+	if v.atOnce {
+		t.extras.lastErr = nil
+	}
 	t.entry = r.task
 	d.deferLocked(t)
 	switch {
@@ -206,8 +209,10 @@ func (d *deferredTasks) deferRetryLocked(r *runner, wait pause) {
 		go a.announce()
 	case d.pool.state >= Stop:
 		d.dropForStopLocked(&t.entry)
+	case v.atOnce:
+		d.readyIfAbleLocked(t, now)
 	default:
-		d.sleepLocked(t, after(now, wait.length))
+		d.sleepLocked(t, after(now, v.pause.length))
 		d.fitToStopLocked(t, now)
 	}
 }

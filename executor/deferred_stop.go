@@ -58,7 +58,7 @@ func (d *deferredTasks) fitToStopLocked(t *optionTask, now time.Duration) {
 // shortenBackoffLocked shortens t's backoff, which ends at wakeAt, unless it fits as it is.
 func (d *deferredTasks) shortenBackoffLocked(t *optionTask, now, wakeAt, left time.Duration) {
 	x := t.extras
-	backoffs := time.Duration(min(x.retry.Attempts-int(t.attempts), 1<<30)) // this one included
+	backoffs := time.Duration(min(x.retry.Attempts-t.countedAttempts(), 1<<30)) // this one included
 	if x.finishBy == 0 || x.finishBy > now+left {
 		x.finishBy = now + d.timeForBackoffsLocked(t, int(backoffs), left)
 	}

@@ -49,6 +49,7 @@ type extras struct {
 	retry            Retry
 	onAbandon        func(context.Context, error) error
 	label            string // of a batch's lane
+	parts            uint32 // attempts of a batch that went on to another part, and so do not count
 
 	lastErr          error         // of the latest attempt
 	finishBy         time.Duration // when a stop wants its last backoff over, or 0

@@ -194,6 +194,7 @@ func (p *Pool) settleLocked() {
 	}
 	p.wakeForSharesLocked()
 	p.credit = p.newCreditLocked()
+	p.hurryBatchesLocked()
 	p.tracker.publishLocked()
 }
 

@@ -90,7 +90,7 @@ func (r *runner) call(ctx context.Context) {
 		r.err = r.task.ticket.work.Run(ctx)
 	}
 	r.calling = nil
-	if r.err != nil || hooked || r.limit.after > 0 || r.span != nil {
+	if r.err != nil || hooked || r.limit.after > 0 || r.span != nil || r.options != nil && r.options.isBatch {
 		r.endCall(ctx, false)
 	}
 }
@@ -109,6 +109,10 @@ func (r *runner) endCall(ctx context.Context, panicked bool) {
 		r.stopTimeLimit()
 	}
 	r.toldToStop = r.err != nil && r.tracker.stopping.Load() && saysToStop(r.err)
+	isBatch := r.options != nil && r.options.isBatch
+	if isBatch {
+		defer r.endFlush(r.err, panicked) // last, even if a hook calls runtime.Goexit
+	}
 	if r.err != nil && r.options != nil {
 		r.judgeFailure()
 	}
@@ -116,7 +120,7 @@ func (r *runner) endCall(ctx context.Context, panicked bool) {
 		r.err = mark.Spend(r.err)
 	}
 	switch {
-	case r.err == nil || r.afterwards.retry:
+	case r.err == nil || r.afterwards.retry || isBatch:
 	case r.task.wantsAbandon():
 		defer r.abandonFailed(panicked) // after the hooks, even if one calls runtime.Goexit
 	default:
