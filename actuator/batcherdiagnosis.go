@@ -20,7 +20,6 @@ type recentBatches struct {
 	capacity int
 }
 
-// findings never quotes an error or an item, because anyone who can read the endpoint sees them.
 func (r recentBatches) findings() findings {
 	found := findings{}
 	found.add("failing", r.failing())
@@ -62,7 +61,7 @@ func (r recentBatches) saturated() string {
 func (b *watchedBatcher) logFindings(due func(finding string) bool) {
 	for _, f := range b.read().Diagnosis {
 		if due(f.Kind) {
-			b.h.log.Warn("batcher is "+f.Kind, zap.String("batcher", b.Name()), zap.String("diagnosis", f.Message))
+			b.h.log.Warn("batcher is "+f.Kind, zap.String("batcher", b.Name()), zap.String("diagnosis", f.withCause()))
 		}
 	}
 }

@@ -91,7 +91,7 @@ func (c *watchedCommand) logFindings(due func(finding string) bool) {
 	idle := v.Recent.total() == 0 && !c.Config().Breaker.ForceOpen
 	for _, f := range v.Diagnosis {
 		if (f.Kind != "open" || !idle) && due(f.Kind) {
-			c.h.log.Warn(commandHeadlines[f.Kind], zap.String("command", c.Name()), zap.String("diagnosis", f.Message))
+			c.h.log.Warn(commandHeadlines[f.Kind], zap.String("command", c.Name()), zap.String("diagnosis", f.withCause()))
 		}
 	}
 }

@@ -18,13 +18,14 @@ type Config struct {
 	// "127.0.0.1:8081". Empty means that it has none.
 	Addr string
 
-	// Token is what writes must send as "Authorization: Bearer <Token>". Once
-	// it is set, thread dumps and stacks need it too. Empty turns writes off.
+	// Token guards writes, stacks, tasks' keys, error texts and the app's own endpoints. A
+	// client sends it as "Authorization: Bearer <Token>", or as the password of Basic
+	// authentication with any user name. If it is empty, nobody gets those.
 	Token string
 
 	// Expose lists the endpoints to serve, such as "health" and "prometheus",
-	// or "*" for all. Empty means only health or, with Addr, all of them; but
-	// then threaddump is left out unless Addr is loopback or Token is set.
+	// or "*" for all. Empty means only health or, with Addr, all of them. An
+	// [Endpoint] that it lists by name can be read without the token.
 	Expose []string
 }
 

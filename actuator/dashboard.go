@@ -30,7 +30,7 @@ func dashboardFile(name string) string {
 // anything else. Each kind adds its templates and its script.
 func dashboardPage(kinds []*kind) http.HandlerFunc {
 	script, style, templates := "", dashboardFile("page.css"), ""
-	for _, name := range []string{"widgets.js", "chart.js", "editor.js", "stacks.js", "cards.js"} {
+	for _, name := range []string{"widgets.js", "token.js", "chart.js", "editor.js", "stacks.js", "cards.js"} {
 		script += dashboardFile(name)
 	}
 	for _, k := range kinds {
@@ -66,20 +66,29 @@ func (k *kind) describe() []byte {
 	return described
 }
 
-// dashboardData answers with all that the page shows. Only the page reads it, so
-// it may change with any release. It need have the details only of the members
-// named by ?open=, so that a page of 200 stays light. ?stacks= asks for more stuck tasks.
-func (h *Handler) dashboardData(w http.ResponseWriter, r *http.Request, item string) {
-	if item != "data" {
+// dashboardItem answers the page's requests. Only the page reads these, so they may change with any release.
+func (h *Handler) dashboardItem(w http.ResponseWriter, r *http.Request, item string) {
+	switch item {
+	case "data":
+		h.dashboardData(w, r)
+	case "health": // whether or not health is exposed; and never a 503, which a proxy may replace
+		reply(w, r, http.StatusOK, h.aggregate(h.checks))
+	case "stack":
+		h.policy.guard(h.stacks.serve)(w, r)
+	default:
 		fail(w, r, http.StatusNotFound, "no such endpoint")
-		return
 	}
+}
+
+// dashboardData answers with all that the page shows. It need have the details only of the members
+// named by ?open=, so that a page of 200 stays light. ?tasks= asks for more stuck tasks.
+func (h *Handler) dashboardData(w http.ResponseWriter, r *http.Request) {
 	host, _ := os.Hostname() // the page does without
 	data := object{
 		{"app", filepath.Base(os.Args[0])}, {"version", readInfo().Build.Version}, {"host", host},
 		{"starting", !h.app.Started()}, {"stopping", h.stopping()},
-		{"exposed", h.exposed()}, {"hasToken", h.policy.token != nil}, {"unlocked", h.policy.hasToken(r)},
-		{"trusted", h.policy.trusts(r)}, {"run", h.run}, {"application", h.application()},
+		{"exposed", h.exposed()}, {"hasToken", h.policy.token != nil}, {"unlocked", hasToken(r)},
+		{"run", h.run}, {"application", h.application()},
 	}
 	open := r.URL.Query()["open"]
 	for _, k := range h.monitor.kinds {

@@ -10,11 +10,12 @@ import (
 )
 
 type stuckTask struct {
-	Worker         string  `json:"worker"`
-	RunningSeconds float64 `json:"runningSeconds"`
-	Stack          string  `json:"stack,omitempty"`
+	Worker         string          `json:"worker"`
+	Goroutine      uint64          `json:"goroutine"` // its threadId in a thread dump
+	RunningSeconds float64         `json:"runningSeconds"`
+	Stack          private[string] `json:"stack,omitzero"`
 
-	of executor.Worker
+	runningFor time.Duration
 }
 
 // findings returns what is wrong with the pool, the most telling first.
@@ -70,7 +71,7 @@ func (r *reading) stuck(workers []executor.Worker) finding {
 	f := finding{Kind: "stuck", Message: fmt.Sprintf("%s run for over %v: the oldest, on %s, for %v.",
 		count(len(workers), "task has", "tasks have"), stuckAfter(r.cfg), workers[0].Name, rounded(workers[0].RunningFor))}
 	for _, w := range workers {
-		f.Tasks = append(f.Tasks, stuckTask{Worker: w.Name, RunningSeconds: w.RunningFor.Seconds(), of: w})
+		f.Tasks = append(f.Tasks, stuckTask{Worker: w.Name, Goroutine: w.GoroutineID, RunningSeconds: w.RunningFor.Seconds(), runningFor: w.RunningFor})
 	}
 	return f
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 )
 
@@ -142,7 +140,7 @@ func TestStuckTasks(t *testing.T) {
 		assert.Contains(t, pool.text("diagnosis/0/tasks/0/stack"), "sleeper")
 		assert.Equal(t, "true", pool.at("busyWorkers/0/stuck"))
 		assert.EqualValues(t, 1, r.get("/metrics/executor.stuck").number("measurements/0/value"))
-		assert.Contains(t, r.logs.FilterMessage("pool has a stuck task").All()[0].ContextMap()["stack"], "sleeper")
+		assert.EqualValues(t, pool.number("diagnosis/0/tasks/0/goroutine"), r.logs.FilterMessage("pool has a stuck task").All()[0].ContextMap()["goroutine"])
 
 		time.Sleep(3 * time.Second) // the same worker, and another task
 		assert.Contains(t, r.get("/executors/reports", bearer...).text("diagnosis/0/tasks/0/stack"), "waitForLock")
@@ -157,30 +155,6 @@ func TestStuckTasks(t *testing.T) {
 		assert.Empty(t, pool.at("diagnosis/0/tasks/50"))
 		assert.Equal(t, "3", pool.at("diagnosis/0/moreTasks"))
 	})
-
-	for name, c := range map[string]struct {
-		cfg     actuator.Config
-		headers []string
-		shown   bool
-	}{
-		"with the token":               {everything, bearer, true},
-		"without the token":            {everything, nil, false},
-		"without it, even on loopback": {actuator.Config{Addr: "127.0.0.1:1", Token: token}, nil, false},
-		"on loopback":                  {actuator.Config{Addr: "127.0.0.1:1"}, nil, true},
-		"in public":                    {actuator.Config{Addr: ":1"}, bearer, false},
-		"when not asked for":           {actuator.Config{Expose: []string{"executors", "dashboard"}}, nil, false},
-		"when asked for":               {actuator.Config{Expose: []string{"executors", "dashboard", "threaddump"}}, nil, true},
-	} {
-		bubble(t, name, func(t *testing.T) {
-			r := newRig(t, c.cfg)
-			require.NoError(t, r.pool("reports", executor.Single()).Execute(t.Context(), waitForLock(t)))
-			time.Sleep(2 * time.Minute)
-			assert.Contains(t, r.diagnosis("reports"), "stuck")
-			for _, path := range []string{"/executors", "/executors/reports", "/dashboard/data?open=reports", "/threaddump"} {
-				assert.Equal(t, c.shown, strings.Contains(r.get(path, c.headers...).String(), "waitForLock"), path)
-			}
-		})
-	}
 }
 
 func TestSizing(t *testing.T) {

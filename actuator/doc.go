@@ -18,11 +18,11 @@
 // A name that a path cannot hold, such as "..", goes in ?name= instead.
 //
 // poolfx.Module builds the [Handler] and serves it. Without fx, call [New].
-// [Config] says what is exposed, and who may write or see stacks.
+// [Config] says what is exposed, and what needs the token.
 //
 // Spring's v3 and v2 media types and its lists in a query work. A thread dump lacks the counts
 // and lock names that Go does not record. An error is {"status", "error", "message"}. Where
-// only health is exposed, its components are listed only for a caller who may see stacks.
+// only health is exposed, its components are listed only for a caller with the token.
 //
 // # Changing settings
 //
@@ -49,9 +49,8 @@
 //   - backlog: for 5 s tasks have waited for workers, and the queue is growing, or every
 //     worker is long-lived, or a new task would wait 10 s and the queue will not clear
 //     within a minute. A queue no longer than the pool is left alone.
-//   - stuck: the 50 oldest tasks come with their stacks, which may be 10 s old. Long-lived
-//     tasks, which call UntilDrain or belong to an fx hook, are exempt. So is a pool with
-//     DisableTiming.
+//   - stuck: the 50 oldest tasks are listed. Long-lived tasks, which call UntilDrain or belong
+//     to an fx hook, are exempt. So is a pool with DisableTiming.
 //   - hot-key: one key has half of a full queue, or has filled KeyQueueCapacity, or for 5 s
 //     has had a line that now holds 100 tasks or 10 s of work.
 //   - retrying: most attempts led to a backoff, or tasks in backoff have half of a full queue.
@@ -69,6 +68,10 @@
 // bursty, or it suggests fewer workers while a long queue remains.
 //
 // # Thread dumps
+//
+// A dump stops the world, so one is taken only for a request with the token: for threaddump,
+// for a stack that is unfolded on the dashboard, or for executors/{name} when that pool has a
+// task that got stuck after the last dump.
 //
 // Past 64 MiB of stacks a dump leaves out the remaining goroutines, and says how many,
 // in JSON as omittedThreads. At most two dumps are held for clients that read slowly. Further

@@ -32,7 +32,8 @@ type Endpoint struct {
 	// Name is made of letters, digits, "-" and "_".
 	Name string
 
-	// Read answers GET. It may be nil.
+	// Read answers a GET that has the token, or any GET if [Config.Expose] lists
+	// the endpoint by its name. It may be nil.
 	Read http.Handler
 
 	// Write answers a POST that has the token and a body of at most 64 KiB. It

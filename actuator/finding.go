@@ -2,17 +2,26 @@ package actuator
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
 // A finding is one thing that is wrong. JSON, the page and the log all show it.
 type finding struct {
 	Kind    string      `json:"kind"`
-	Message string      `json:"message"`
+	Message string      `json:"message"`         // anyone may read it, so it quotes no error or key
 	Tasks   []stuckTask `json:"tasks,omitempty"` // the oldest first
 
 	MoreTasks int `json:"moreTasks,omitempty"` // those that Tasks leaves out
+
+	// cause is a sentence that may quote users' data. It follows the message in the log,
+	// and for a request with the token.
+	cause string
 }
+
+func (f finding) withCause() string { return strings.TrimSpace(f.Message + " " + f.cause) }
+
+func (f *finding) reveal() { f.Message, f.cause = f.withCause(), "" }
 
 type findings []finding
 

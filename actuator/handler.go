@@ -60,7 +60,7 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 	if pools == nil {
 		return nil, errors.New("actuator: the registry is nil: make one with executor.NewRegistry")
 	}
-	h := &Handler{addr: cfg.Addr, run: rand.Text(), pools: pools}
+	h := &Handler{addr: cfg.Addr, run: rand.Text(), pools: pools, stacks: stacks{pools: pools}}
 	if h.app = pools.Seam().App(); h.app.Ledger == nil { // there is no fx app
 		h.app.Ledger, h.app.Started = new(setting.Ledger), func() bool { return true }
 		h.app.Shutdown = func() setting.Shutdown { return setting.Shutdown{} }
@@ -111,10 +111,10 @@ func (h *Handler) exposedRoutes() (map[string]route, error) {
 		"health":     {read: h.health, readItem: h.healthOf, item: "path", items: h.healthItems()},
 		"info":       {read: info},
 		"metrics":    {read: h.meterNames, readItem: h.meter, item: "requiredMetricName"},
-		"prometheus": {read: h.scrape()},
-		"threaddump": {read: h.threadDump},
+		"prometheus": {read: h.scrape},
+		"threaddump": {read: h.policy.guard(h.threadDump)},
 		"loggers":    h.loggers(),
-		"dashboard":  {read: dashboardPage(h.monitor.kinds), readItem: h.dashboardData, items: []string{"data"}},
+		"dashboard":  {read: dashboardPage(h.monitor.kinds), readItem: h.dashboardItem, items: []string{"data", "health", "stack"}},
 	}
 	for _, k := range h.monitor.kinds {
 		routes[k.endpoint] = h.kindRoute(k)
@@ -128,7 +128,11 @@ func (h *Handler) exposedRoutes() (map[string]route, error) {
 		case e.Read == nil && e.Write == nil:
 			return nil, fmt.Errorf("actuator: endpoint %q: set Read, Write or both", e.Name)
 		}
-		routes[e.Name] = route{read: funcOf(e.Read), write: funcOf(e.Write)}
+		read := funcOf(e.Read)
+		if !h.policy.names(e.Name) {
+			read = h.policy.guard(read)
+		}
+		routes[e.Name] = route{read: read, write: funcOf(e.Write)}
 	}
 	for _, name := range h.policy.expose {
 		if _, known := routes[name]; !known && name != "*" {

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"net/http/httptest"
 	"runtime"
 	"slices"
 	"strings"
@@ -24,8 +23,7 @@ import (
 )
 
 func TestExposure(t *testing.T) {
-	reads := []string{"commands", "dashboard", "executors", "health", "info", "metrics", "prometheus"}
-	all := append(slices.Clone(reads), "threaddump")
+	all := []string{"commands", "dashboard", "executors", "health", "info", "metrics", "prometheus", "threaddump"}
 	for name, c := range map[string]struct {
 		cfg  actuator.Config
 		want []string
@@ -35,9 +33,7 @@ func TestExposure(t *testing.T) {
 		"as listed":              {actuator.Config{Expose: []string{"info", "loggers", "threaddump"}}, []string{"info", "threaddump"}},
 		"all":                    {actuator.Config{Expose: []string{"*"}}, all},
 		"on loopback":            {actuator.Config{Addr: "127.0.0.1:1"}, all},
-		"on IPv6 loopback":       {actuator.Config{Addr: "[::1]:1"}, all},
-		"on localhost":           {actuator.Config{Addr: "localhost:1"}, all},
-		"in public":              {actuator.Config{Addr: ":1"}, reads},
+		"in public":              {actuator.Config{Addr: ":1"}, all},
 		"in public with a token": {actuator.Config{Addr: ":1", Token: token}, all},
 		"narrowed on loopback":   {actuator.Config{Addr: "127.0.0.1:1", Expose: []string{"info"}}, []string{"info"}},
 	} {
@@ -46,7 +42,11 @@ func TestExposure(t *testing.T) {
 			links := decoded[map[string]struct{ Href string }](t, []byte(r.get("").at("_links")))
 			for _, endpoint := range append(all, "loggers") {
 				if slices.Contains(c.want, endpoint) {
-					assert.Equal(t, http.StatusOK, r.get("/"+endpoint, bearer...).Code, endpoint)
+					want := http.StatusOK
+					if endpoint == "threaddump" && c.cfg.Token == "" {
+						want = http.StatusForbidden
+					}
+					assert.Equal(t, want, r.get("/"+endpoint, bearer...).Code, endpoint)
 					assert.Equal(t, "http://example.com/actuator/"+endpoint, links[endpoint].Href)
 				} else {
 					assert.Equal(t, http.StatusNotFound, r.get("/"+endpoint, bearer...).Code, endpoint)
@@ -218,29 +218,6 @@ func TestOwnServer(t *testing.T) {
 	assert.Error(t, err, "Stop closes it")
 
 	assert.Empty(t, newRig(t, actuator.Config{}).start().Addr())
-}
-
-func TestLoopbackTrustDoesNotFollowTheHandlerToAPublicPort(t *testing.T) {
-	r := newRig(t, actuator.Config{Addr: "127.0.0.1:0"})
-	ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(192, 0, 2, 1)})
-	w := httptest.NewRecorder()
-	r.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "/actuator/threaddump", nil))
-	assert.Equal(t, http.StatusForbidden, w.Code)
-}
-
-func TestLoopbackTrustNeedsALoopbackHostName(t *testing.T) {
-	r := newRig(t, actuator.Config{Addr: "127.0.0.1:0"})
-	ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	for host, want := range map[string]int{
-		"127.0.0.1:8081":   http.StatusOK,
-		"[::1]:8081":       http.StatusOK,
-		"localhost":        http.StatusOK,
-		"example.com:8081": http.StatusForbidden,
-	} {
-		w := httptest.NewRecorder()
-		r.ServeHTTP(w, httptest.NewRequestWithContext(ctx, http.MethodGet, "http://"+host+"/actuator/threaddump", nil))
-		assert.Equal(t, want, w.Code, host)
-	}
 }
 
 func TestLoggers(t *testing.T) {

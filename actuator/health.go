@@ -14,10 +14,10 @@ const (
 )
 
 type health struct {
-	Status     string            `json:"status"`
-	Components map[string]health `json:"components,omitempty"`
-	Details    map[string]string `json:"details,omitempty"`
-	Groups     []string          `json:"groups,omitempty"`
+	Status     string                     `json:"status"`
+	Components map[string]health          `json:"components,omitempty"`
+	Details    private[map[string]string] `json:"details,omitzero"`
+	Groups     []string                   `json:"groups,omitempty"`
 }
 
 // healthV2 has the name that version 2 of Spring's format gives the components.
@@ -38,11 +38,11 @@ func (h *Handler) healthItems() []string {
 // showsComponents is false for a stranger where only health is exposed, which
 // is usually the app's public port.
 func (h *Handler) showsComponents(r *http.Request) bool {
-	return len(h.routes) > 1 || h.policy.trusts(r)
+	return len(h.routes) > 1 || hasToken(r)
 }
 
 func (h *Handler) health(w http.ResponseWriter, r *http.Request) {
-	result := h.aggregate(r, h.checks)
+	result := h.aggregate(h.checks)
 	result.Groups = []string{"liveness", "readiness"}
 	if !h.showsComponents(r) {
 		result.Components = nil
@@ -59,9 +59,9 @@ func (h *Handler) healthOf(w http.ResponseWriter, r *http.Request, name string) 
 		replyHealth(w, r, health{Status: outOfService})
 	case name == "readiness":
 		needed := slices.DeleteFunc(slices.Clone(h.checks), func(c *check) bool { return !c.Readiness })
-		replyHealth(w, r, health{Status: h.aggregate(r, needed).Status})
+		replyHealth(w, r, health{Status: h.aggregate(needed).Status})
 	case i >= 0 && h.showsComponents(r):
-		replyHealth(w, r, h.aggregate(r, h.checks[i:i+1]).Components[name])
+		replyHealth(w, r, h.aggregate(h.checks[i : i+1]).Components[name])
 	default:
 		fail(w, r, http.StatusNotFound, fmt.Sprintf("no health component or group is named %q", name))
 	}
@@ -70,7 +70,7 @@ func (h *Handler) healthOf(w http.ResponseWriter, r *http.Request, name string) 
 func (h *Handler) inService() bool { return h.app.Started() && !h.stopping() }
 
 // aggregate runs the checks side by side. As in Spring, DOWN outranks OUT_OF_SERVICE.
-func (h *Handler) aggregate(r *http.Request, checks []*check) health {
+func (h *Handler) aggregate(checks []*check) health {
 	all := health{Status: up, Components: make(map[string]health)}
 	if !h.app.Started() {
 		all.Status = outOfService
@@ -92,9 +92,7 @@ func (h *Handler) aggregate(r *http.Request, checks []*check) health {
 			component.Status, abandoned = outOfService, true
 		default:
 			all.Status, component.Status = down, down
-			if h.policy.trusts(r) {
-				component.Details = map[string]string{"error": err.Error()}
-			}
+			component.Details = hidden(map[string]string{"error": err.Error()})
 		}
 		all.Components[c.Name] = component
 	}

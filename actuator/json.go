@@ -12,7 +12,11 @@ import (
 	"strings"
 )
 
+// reply sends body as JSON. Its private parts are in it only if r has the token.
 func reply[T any](w http.ResponseWriter, r *http.Request, status int, body T) {
+	if hasToken(r) {
+		body = revealed(body)
+	}
 	w.Header().Set("Content-Type", negotiate(r))
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // it fails only if the client has gone

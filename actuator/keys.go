@@ -5,8 +5,7 @@ const (
 	keyRunesKept = 64
 )
 
-// A keyView is users' data, such as a customer's address. Only a request that may see
-// stacks gets one.
+// A keyView is users' data, such as a customer's address.
 type keyView struct {
 	Key     string `json:"key"`
 	Waiting int    `json:"waiting"` // behind its first task

@@ -36,7 +36,7 @@ type member interface {
 	sample(now time.Time)
 
 	// view and card return its JSON: for its endpoint, and for the dashboard,
-	// where the card may be folded or open.
+	// where the card may be folded or open. Users' data goes in a [private].
 	view(r *http.Request) any
 	card(r *http.Request, open bool) any
 
@@ -74,7 +74,13 @@ func (h *Handler) kindRoute(k *kind) route {
 		}
 		reply(w, r, http.StatusOK, h.withConfigFile(k.list(views)))
 	}
-	show := func(w http.ResponseWriter, r *http.Request, m member) { reply(w, r, http.StatusOK, m.view(r)) }
+	show := func(w http.ResponseWriter, r *http.Request, m member) {
+		if p, isPool := m.(*watchedPool); isPool {
+			reply(w, r, http.StatusOK, p.viewWithStacks())
+			return
+		}
+		reply(w, r, http.StatusOK, m.view(r))
+	}
 	change := func(w http.ResponseWriter, r *http.Request, m member) {
 		if a, ok := m.(actor); ok && a.act(w, r) {
 			return
@@ -83,7 +89,7 @@ func (h *Handler) kindRoute(k *kind) route {
 			fail(w, r, http.StatusBadRequest, err.Error())
 			return
 		}
-		show(w, r, m)
+		reply(w, r, http.StatusOK, m.view(r))
 	}
 	unnamed := func(w http.ResponseWriter, r *http.Request) {
 		fail(w, r, http.StatusBadRequest, fmt.Sprintf("name the %s: POST to %[2]s/{name}, or to %[2]s?name={name}", k.noun, k.endpoint))

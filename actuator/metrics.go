@@ -15,22 +15,28 @@ import (
 	"go.uber.org/zap"
 )
 
-// scrape serves what it can if one of the app's collectors fails.
-func (h *Handler) scrape() http.HandlerFunc {
+func (h *Handler) scrape(w http.ResponseWriter, r *http.Request) {
+	// promhttp filters by name[] only from 1.24, and requiring that would upgrade our users' copy.
+	query := r.URL.Query()
+	names := append(splitList(strings.Join(query["includedNames"], ",")), query["name[]"]...)
+	included := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
+		all := slices.Clone(h.familiesOf(h.gatherer))
+		return slices.DeleteFunc(all, func(f *dto.MetricFamily) bool { return len(names) > 0 && !slices.Contains(names, f.GetName()) }), nil
+	})
+	r = r.Clone(r.Context())
+	r.URL.RawQuery = ""
 	errorLog, _ := zap.NewStdLogAt(h.log, zap.WarnLevel) // a valid level
-	opts := promhttp.HandlerOpts{EnableOpenMetrics: true, ErrorHandling: promhttp.ContinueOnError, ErrorLog: errorLog}
-	return func(w http.ResponseWriter, r *http.Request) {
-		// promhttp filters by name[] only from 1.24, and requiring that would upgrade our users' copy.
-		query := r.URL.Query()
-		names := append(splitList(strings.Join(query["includedNames"], ",")), query["name[]"]...)
-		included := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) {
-			all, err := h.gatherer.Gather()
-			return slices.DeleteFunc(slices.Clone(all), func(f *dto.MetricFamily) bool { return len(names) > 0 && !slices.Contains(names, f.GetName()) }), err
-		})
-		r = r.Clone(r.Context())
-		r.URL.RawQuery = ""
-		promhttp.HandlerFor(included, opts).ServeHTTP(w, r)
+	promhttp.HandlerFor(included, promhttp.HandlerOpts{EnableOpenMetrics: true, ErrorHandling: promhttp.ContinueOnError, ErrorLog: errorLog}).ServeHTTP(w, r)
+}
+
+// familiesOf returns what it can if one of the app's collectors fails. The error goes only
+// to the log, because promhttp would send its text to anyone.
+func (h *Handler) familiesOf(from prometheus.Gatherer) []*dto.MetricFamily {
+	families, err := from.Gather()
+	if err != nil {
+		h.log.Warn("some metrics could not be gathered", zap.Error(err))
 	}
+	return families
 }
 
 // splitList reads a parameter as Spring does where it wants a list.
@@ -52,10 +58,7 @@ type gathered struct {
 // gather reads the registry. Our metrics get their Micrometer names, and the
 // app's keep their own.
 func (h *Handler) gather() map[string]gathered {
-	families, err := h.gatherer.Gather()
-	if err != nil {
-		h.log.Warn("some metrics could not be gathered", zap.Error(err))
-	}
+	families := h.familiesOf(h.gatherer)
 	all := make(map[string]gathered, len(families))
 	for _, f := range families {
 		all[f.GetName()] = gathered{unit: f.GetUnit(), family: f}

@@ -1,13 +1,13 @@
 package actuator
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 )
@@ -16,18 +16,15 @@ import (
 type policy struct {
 	expose    []string
 	ownServer bool
-	loopback  bool
 	token     *[sha256.Size]byte // nil if there is none
 }
 
 func newPolicy(cfg Config) (policy, error) {
 	p := policy{expose: slices.Clone(cfg.Expose), ownServer: cfg.Addr != ""}
 	if p.ownServer {
-		host, _, err := net.SplitHostPort(cfg.Addr)
-		if err != nil {
+		if _, _, err := net.SplitHostPort(cfg.Addr); err != nil {
 			return p, fmt.Errorf("actuator: Addr must be a host and port, such as \"127.0.0.1:8081\": %w", err)
 		}
-		p.loopback = isLoopback(host)
 	}
 	if cfg.Token != "" {
 		if checkToken(cfg.Token) != nil {
@@ -38,50 +35,66 @@ func newPolicy(cfg Config) (policy, error) {
 	return p, nil
 }
 
-func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
-
-func (p policy) asksFor(endpoint string) bool {
-	return slices.Contains(p.expose, "*") || slices.Contains(p.expose, endpoint)
-}
+// names reports whether Expose has the endpoint by its own name, and not only as "*".
+func (p policy) names(endpoint string) bool { return slices.Contains(p.expose, endpoint) }
 
 func (p policy) exposes(endpoint string) bool {
-	switch {
-	case len(p.expose) > 0:
-		return p.asksFor(endpoint)
-	case endpoint == "threaddump":
-		return p.ownServer && (p.loopback || p.token != nil)
-	default:
-		return p.ownServer || endpoint == "health"
+	if len(p.expose) > 0 {
+		return p.names("*") || p.names(endpoint)
 	}
+	return p.ownServer || endpoint == "health"
 }
 
-func (p policy) hasToken(r *http.Request) bool {
+type hasTokenKey struct{}
+
+// authenticate returns a copy of r for which hasToken gives the answer. Where a request
+// comes from counts for nothing, since a proxy on the same host makes any client local.
+func (p policy) authenticate(r *http.Request) *http.Request {
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		_, token, _ = r.BasicAuth() // empty for any other scheme, which no token is
+	}
 	sum := sha256.Sum256([]byte(strings.TrimSpace(token)))
-	return p.token != nil && strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(sum[:], p.token[:]) == 1
+	matches := p.token != nil && subtle.ConstantTimeCompare(sum[:], p.token[:]) == 1
+	return r.WithContext(context.WithValue(r.Context(), hasTokenKey{}, matches))
 }
 
-// trusts reports whether r may see stacks and the errors of health indicators.
-func (p policy) trusts(r *http.Request) bool {
-	if p.token != nil {
-		return p.hasToken(r)
+func hasToken(r *http.Request) bool { return r.Context().Value(hasTokenKey{}) == true }
+
+func (p policy) trusts(r *http.Request) bool { return hasToken(r) }
+
+// guard makes a handler need the token. It returns nil for nil.
+func (p policy) guard(serve http.HandlerFunc) http.HandlerFunc {
+	if serve == nil {
+		return nil
 	}
-	// The handler of a loopback server may be mounted on a public router too.
-	// And any web page can reach loopback, by a name of its own that resolves there.
-	local, isTCP := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	host := (&url.URL{Host: r.Host}).Hostname()
-	return p.asksFor("threaddump") || p.loopback && (!isTCP || local.IP.IsLoopback() && isLoopback(host))
+	return func(w http.ResponseWriter, r *http.Request) {
+		_, _, isBasic := r.BasicAuth()
+		switch {
+		case !hasToken(r):
+			p.refuse(w, r)
+		case isBasic && new(http.CrossOriginProtection).Check(r) != nil:
+			// A browser remembers a password, and sends it with a form that any site has made.
+			fail(w, r, http.StatusForbidden, "a page of another site cannot write with Basic authentication: send the token as Authorization: Bearer <token>")
+		default:
+			serve(w, r)
+		}
+	}
 }
 
 // refuse answers a request that needed the token.
 func (p policy) refuse(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case p.token != nil:
-		w.Header().Set("WWW-Authenticate", `Bearer realm="actuator"`)
-		fail(w, r, http.StatusUnauthorized, "the token is missing or wrong: send it as Authorization: Bearer <token>, or enter it on the dashboard")
+		w.Header().Add("WWW-Authenticate", `Bearer realm="actuator"`)
+		if r.Header.Get("X-Requested-With") == "" { // or the browser would open a dialog over the page's own field
+			w.Header().Add("WWW-Authenticate", `Basic realm="actuator"`)
+		}
+		fail(w, r, http.StatusUnauthorized,
+			"the token is missing or wrong: send it as Authorization: Bearer <token> or as the password of Basic authentication, or enter it on the dashboard")
 	case r.Method == http.MethodPost:
 		fail(w, r, http.StatusForbidden, "writes are off: set the actuator's Token to allow them")
 	default:
-		fail(w, r, http.StatusForbidden, "stacks are served only on loopback, as localhost or its address: set the actuator's Token, or add threaddump to Expose")
+		fail(w, r, http.StatusForbidden, "this needs the token, and the app has none: set the actuator's Token")
 	}
 }

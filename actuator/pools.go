@@ -69,11 +69,11 @@ type poolView struct {
 	LastLimitMove *limitMove `json:"lastLimitMove,omitempty"`
 
 	// Left out for a pool that is folded on the dashboard.
-	WaitSeconds *latency          `json:"waitSeconds,omitempty"`
-	RunSeconds  *latency          `json:"runSeconds,omitempty"`
-	BusyWorkers []workerView      `json:"busyWorkers,omitzero"`
-	Origins     map[string]origin `json:"origins,omitempty"`
-	LongestKeys []keyView         `json:"longestKeys,omitempty"`
+	WaitSeconds *latency           `json:"waitSeconds,omitempty"`
+	RunSeconds  *latency           `json:"runSeconds,omitempty"`
+	BusyWorkers []workerView       `json:"busyWorkers,omitzero"`
+	Origins     map[string]origin  `json:"origins,omitempty"`
+	LongestKeys private[[]keyView] `json:"longestKeys,omitzero"`
 
 	// Only on the dashboard.
 	Chart          []chartPoint `json:"chart,omitzero"`
@@ -92,15 +92,23 @@ type workerView struct {
 // stuckTasksShown keeps a reply small when thousands of workers are stuck.
 const stuckTasksShown = 50
 
-func (p *watchedPool) view(req *http.Request) any { return p.details(req, p.read(), stuckTasksShown) }
+func (p *watchedPool) view(*http.Request) any { return p.details(p.read(), stuckTasksShown) }
+
+// viewWithStacks answers a GET of this pool alone, which is how to ask for its stuck tasks' stacks.
+func (p *watchedPool) viewWithStacks() any {
+	r := p.read()
+	v := p.details(r, stuckTasksShown)
+	p.h.stacks.attach(v.Diagnosis, r.now.at, stuckAfter(r.cfg))
+	return v
+}
 
 func (p *watchedPool) card(req *http.Request, open bool) any {
 	r := p.read()
 	if !open {
 		return p.summary(r, 0)
 	}
-	asked, _ := strconv.Atoi(req.URL.Query().Get("stacks")) // 0 if it is not a number
-	v := p.details(req, r, max(asked, stuckTasksShown))
+	asked, _ := strconv.Atoi(req.URL.Query().Get("tasks")) // 0 if it is not a number
+	v := p.details(r, max(asked, stuckTasksShown))
 	v.Chart, v.MaxFollowsCore = r.chart(), p.declared().MaxPoolSize == 0
 	v.BehindKeys, v.InBackoff = r.now.behindKeys, r.now.inBackoff
 	return v
@@ -115,7 +123,7 @@ func (p *watchedPool) summary(r *reading, stuckTasks int) poolView {
 	}
 }
 
-func (p *watchedPool) details(req *http.Request, r *reading, stuckTasks int) poolView {
+func (p *watchedPool) details(r *reading, stuckTasks int) poolView {
 	v := p.summary(r, stuckTasks)
 	v.Origins = originsOf(p.h, poolSettings, p.Name(), p.declared())
 	v.WaitSeconds, v.RunSeconds = lifetimeLatencyOf(&r.now.QueueWait), lifetimeLatencyOf(&r.now.RunTime)
@@ -123,10 +131,7 @@ func (p *watchedPool) details(req *http.Request, r *reading, stuckTasks int) poo
 	for i, w := range r.busy {
 		v.BusyWorkers[i] = workerView{w.Name, w.RunningFor.Seconds(), w.LongLived, isStuck(r.cfg, w)}
 	}
-	if p.h.policy.trusts(req) {
-		p.h.stacks.attach(p.h.pools, v.Diagnosis)
-		v.LongestKeys = p.longestKeys()
-	}
+	v.LongestKeys.read = p.longestKeys
 	return v
 }
 
@@ -136,11 +141,10 @@ func (p *watchedPool) logFindings(due func(finding string) bool) {
 		if !due(f.Kind) {
 			continue
 		}
-		fields := []zap.Field{zap.String("pool", p.Name()), zap.String("diagnosis", f.Message)}
+		fields := []zap.Field{zap.String("pool", p.Name()), zap.String("diagnosis", f.withCause())}
 		switch f.Kind {
 		case "stuck":
-			p.h.stacks.attach(p.h.pools, []finding{f})
-			fields = append(fields, zap.String("worker", f.Tasks[0].Worker), zap.String("stack", f.Tasks[0].Stack))
+			fields = append(fields, zap.String("worker", f.Tasks[0].Worker), zap.Uint64("goroutine", f.Tasks[0].Goroutine))
 		case "rejecting", "expiring", "saturated", "backlog", "ceiling":
 			fields = append(fields, zap.String("suggestedSize", r.sizing().Message))
 		}

@@ -22,6 +22,7 @@ const (
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
+	r = h.policy.authenticate(r)
 	read, write := h.resolve(r)
 	switch {
 	case read == nil && write == nil:
@@ -29,7 +30,7 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case read != nil && (r.Method == http.MethodGet || r.Method == http.MethodHead):
 		read(w, r)
 	case write != nil && r.Method == http.MethodPost:
-		h.admitWrite(w, r, write)
+		h.policy.guard(func(w http.ResponseWriter, r *http.Request) { admitWrite(w, r, write) })(w, r)
 	default:
 		if read != nil {
 			w.Header().Add("Allow", "GET, HEAD")
@@ -86,11 +87,8 @@ func sentURL(r *http.Request) *url.URL {
 	return r.URL // the request did not come from a server
 }
 
-func (h *Handler) admitWrite(w http.ResponseWriter, r *http.Request, write http.HandlerFunc) {
-	if !h.policy.hasToken(r) {
-		h.policy.refuse(w, r)
-		return
-	}
+// admitWrite puts the body in memory. r must not be the server's own, which may not be changed.
+func admitWrite(w http.ResponseWriter, r *http.Request, write http.HandlerFunc) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		fail(w, r, http.StatusRequestEntityTooLarge, fmt.Sprintf("the body is over %d KiB", maxBody>>10))
@@ -100,7 +98,6 @@ func (h *Handler) admitWrite(w http.ResponseWriter, r *http.Request, write http.
 		fail(w, r, http.StatusBadRequest, "cannot read the body: "+err.Error())
 		return
 	}
-	r = r.WithContext(r.Context()) // a copy, since the request is the server's
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	write(w, r)
 }

@@ -63,7 +63,8 @@ func (h *Handler) newServer() *http.Server {
 	return &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			if r.URL.Path == "/" && h.serves("dashboard") {
-				http.Redirect(w, r, "/"+base+"/dashboard", http.StatusFound)
+				w.Header().Set("Location", base+"/dashboard") // relative, to keep a prefix that a proxy has removed
+				w.WriteHeader(http.StatusFound)
 				return
 			}
 			h.ServeHTTP(w, r)

@@ -78,17 +78,24 @@ func (h *Handler) application() applicationView {
 }
 
 type fileView struct {
-	Path         string    `json:"path"`
-	AppliedAt    time.Time `json:"appliedAt,omitzero"`
-	Problem      string    `json:"problem,omitempty"`
-	NeedsRestart []string  `json:"needsRestart,omitempty"`
-	Warnings     []string  `json:"warnings,omitempty"`
+	Path         string          `json:"path"`
+	AppliedAt    time.Time       `json:"appliedAt,omitzero"`
+	Problem      private[string] `json:"problem,omitzero"` // it quotes the file and its variables
+	NeedsRestart []string        `json:"needsRestart,omitempty"`
+	Warnings     []string        `json:"warnings,omitempty"`
 }
 
 // withConfigFile adds the state of the configuration file to a reply, if the app has one.
 func (h *Handler) withConfigFile(body object) object {
-	if file := h.app.Ledger.File(); file.Path != "" {
-		body.add("configFile", fileView(file))
+	file := h.app.Ledger.File()
+	if file.Path == "" {
+		return body
 	}
+	view := fileView{Path: file.Path, AppliedAt: file.AppliedAt, NeedsRestart: file.NeedsRestart, Warnings: file.Warnings}
+	if file.Problem != "" {
+		view.Problem = hidden(file.Problem)
+		view.Problem.shown = "The file has a mistake, which the log gives."
+	}
+	body.add("configFile", view)
 	return body
 }

@@ -62,10 +62,6 @@ func (d *dump) threads(yield func(thread) bool) {
 }
 
 func (h *Handler) threadDump(w http.ResponseWriter, r *http.Request) {
-	if !h.policy.trusts(r) {
-		h.policy.refuse(w, r)
-		return
-	}
 	d, giveBack := h.dumps.borrow(h.pools)
 	defer giveBack()
 	// The app's own server may have no timeout. If w cannot take one, memory is still bounded.

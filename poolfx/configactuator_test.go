@@ -194,3 +194,17 @@ func TestAnUnknownEndpointNamesItsLine(t *testing.T) {
 	c := newConfigured(t, "\npoolfx.actuator.expose: health, promethus")
 	assert.ErrorContains(t, c.Err(), c.path+`:2: poolfx.actuator.expose: actuator: Expose names "promethus"`)
 }
+
+func TestTheFilesMistakeNeedsTheToken(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newConfigured(t, "poolfx: {executors: {orders: {core-size: 2}}}", served, poolfx.Pool("orders", executor.Single())).run()
+		c.edit("poolfx: {executors: {orders: {core-size: hunter2}}}")
+		assert.Contains(t, c.status().Problem, "hunter2")
+		for _, path := range []string{"executors", "commands", "dashboard/data"} {
+			w := httptest.NewRecorder()
+			c.handler.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/actuator/"+path, nil))
+			assert.Contains(t, w.Body.String(), `"problem":"The file has a mistake`)
+			assert.NotContains(t, w.Body.String(), "hunter2")
+		}
+	})
+}

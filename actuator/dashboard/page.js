@@ -6,18 +6,11 @@ const PROBLEMS_SHOWN = 8;
 
 let app = null; // the last data
 let receivedAt = 0;
-let tokenSent = ""; // with the request for it
 let offline = false;
 let health; // undefined until the first answer, and null if the last request for it failed
 
-// The token stays in its field: it is in no URL and no storage.
-const token = () => byId("token").value.trim();
-
-// tokenState is "" if there is no token, or the app has yet to judge it.
-const tokenState = () => (!token() || token() !== tokenSent ? "" : app.unlocked ? "accepted" : "wrong");
-
 function request(path, { accept = "application/json", patience = 4000, ...options } = {}) {
-  const headers = { Accept: accept };
+  const headers = { Accept: accept, "X-Requested-With": "fetch" };
   if (/^[!-~]+$/.test(token())) headers.Authorization = `Bearer ${token()}`;
   return fetch(`${base}/${path}`, { ...options, headers, signal: AbortSignal.timeout(patience) });
 }
@@ -52,10 +45,10 @@ function problems() {
   const found = [];
   const add = (name, kind, message, list) => found.push({ key: `${list?.id ?? kind}:${name}`, name, kind, message, list });
   for (const [name, component] of Object.entries(health?.components ?? {})) {
-    if (component.status === "DOWN") add(name, "down", component.details?.error ?? "This health indicator is down.");
+    if (component.status === "DOWN") add(name, "down", component.details?.error ?? `This health indicator is down. ${hiddenError()}`);
   }
   const file = app.configFile;
-  if (file?.problem) add("Configuration file", "not applied", `${file.problem}\nThe last good settings are in force.`);
+  if (file?.problem) add("Configuration file", "not applied", `${file.problem}\nThe last good settings are in force. ${hiddenError()}`);
   if (file?.needsRestart) add("Configuration file", "restart", `These changes need a restart: ${file.needsRestart.join(", ")}.`);
   if (file?.warnings) add("Configuration file", "warning", file.warnings.join("\n"));
   for (const kind of KINDS) {
@@ -81,7 +74,7 @@ function reveal(list, name) {
 // doubt says why finding no problem does not mean that there is none.
 function doubt() {
   if (offline) return "Not known: the app does not answer";
-  if (health || !app.exposed.includes("health")) return "";
+  if (health) return "";
   return health === null ? "No problem found, but health is not known" : "Checking health…";
 }
 
@@ -196,7 +189,7 @@ async function refresh() {
   const open = KINDS.flatMap((kind) => [...(kind.list.parts.cards.byKey ?? [])]).filter(([, node]) => node.open && !node.hidden);
   const turn = ++asked;
   const sent = token();
-  const query = new URLSearchParams([["stacks", stacksWanted], ...open.map(([name]) => ["open", name])]);
+  const query = new URLSearchParams([["tasks", tasksWanted], ...open.map(([name]) => ["open", name])]);
   let data, failure;
   try {
     const response = await request(`dashboard/data?${query}`);
@@ -217,7 +210,7 @@ async function refresh() {
   if (!before) {
     unfoldFirst();
     repeat(refreshHealth, 5000);
-  } else if (restarted || app.trusted !== before.trusted) {
+  } else if (restarted || app.unlocked !== before.unlocked) {
     refreshHealth();
   }
 }
@@ -231,8 +224,7 @@ function refreshSoon() {
 
 // Health is asked for less often, because it runs the app's own checks.
 async function refreshHealth() {
-  if (!app.exposed.includes("health")) return;
-  const answer = await request("health").then((response) => response.json()).catch(() => null);
+  const answer = await request("dashboard/health").then((response) => response.json()).catch(() => null);
   health = typeof answer?.status === "string" ? answer : null; // a proxy's error may be JSON too
   render();
 }
@@ -256,4 +248,9 @@ document.onkeydown = (event) => {
     byId("filter").focus();
   }
 };
+onhashchange = () => {
+  takeTokenFromLink();
+  refreshSoon();
+};
+takeTokenFromLink();
 repeat(refresh, 1000);

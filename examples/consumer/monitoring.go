@@ -1,7 +1,9 @@
 package main
 
 import (
+	"crypto/rand"
 	"fmt"
+	"os"
 
 	"go.uber.org/fx"
 
@@ -9,13 +11,18 @@ import (
 	"github.com/threadpool/threadpool/poolfx"
 )
 
-// monitoring serves the actuator on a free loopback port. For a fixed one, set
-// POOLFX_ACTUATOR_ADDR; to resize pools from the dashboard, POOLFX_ACTUATOR_TOKEN.
+// monitoring serves the actuator on a free loopback port. For a fixed one, set POOLFX_ACTUATOR_ADDR.
+// Unless POOLFX_ACTUATOR_TOKEN is set, it makes up a token, and the link that it prints carries that.
 func monitoring() fx.Option {
+	cfg, fragment := actuator.Config{Addr: "127.0.0.1:0"}, ""
+	if os.Getenv("POOLFX_ACTUATOR_TOKEN") == "" {
+		cfg.Token = rand.Text()
+		fragment = "#token=" + cfg.Token
+	}
 	return fx.Options(
-		poolfx.Actuator(actuator.Config{Addr: "127.0.0.1:0"}),
+		poolfx.Actuator(cfg),
 		fx.Invoke(func(lc fx.Lifecycle, h *actuator.Handler) {
-			lc.Append(fx.StartHook(func() { fmt.Printf("dashboard: http://%s/actuator/dashboard\n", h.Addr()) }))
+			lc.Append(fx.StartHook(func() { fmt.Printf("dashboard: http://%s/actuator/dashboard%s\n", h.Addr(), fragment) }))
 		}),
 	)
 }

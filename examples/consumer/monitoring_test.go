@@ -41,8 +41,17 @@ func TestThePrintedURLIsTheDashboard(t *testing.T) {
 	printed := example.Await(dashboardLine)
 	assert.Contains(t, fetch(printed[1]), "<!doctype html>")
 	example.Await(`processed.*"message": 5,`)
-	assert.Contains(t, fetch("http://"+printed[2]+"/actuator/threaddump"), `"threadName":"consumer-queue-thread-4"`)
+	_, token, _ := strings.Cut(printed[1], "#token=")
+	assert.Contains(t, fetch("http://:"+token+"@"+printed[2]+"/actuator/threaddump"), `"threadName":"consumer-queue-thread-4"`)
+	assert.Contains(t, fetch("http://"+printed[2]+"/actuator/threaddump"), "401")
 	example.Terminate()
+}
+
+func TestATokenThatWasSetIsNotPrinted(t *testing.T) {
+	t.Setenv("POOLFX_ACTUATOR_TOKEN", "open-sesame")
+	example := testproc.Start(t, ".")
+	assert.Contains(t, fetch("http://:open-sesame@"+example.Await(dashboardLine)[2]+"/actuator/threaddump"), "threadName")
+	assert.NotRegexp(t, "open-sesame|#token", example.Terminate())
 }
 
 func TestPrometheusScrapesTheExample(t *testing.T) {

@@ -14,7 +14,6 @@ import (
 	"go.uber.org/fx/fxevent"
 	"go.uber.org/zap"
 
-	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/poolfx"
 	"github.com/threadpool/threadpool/poolfx/natsfx"
@@ -49,7 +48,7 @@ func main() {
 	poolfx.Run(fx.New(
 		poolfx.Module,
 		poolfx.Pool("billing", executor.Config{CorePoolSize: f.workers, QueueCapacity: f.workers}),
-		poolfx.Actuator(actuator.Config{Addr: f.actuator}),
+		monitoring(f.actuator),
 		natsfx.Feed[*billing](natsfx.Config{
 			Stream:   streamName,
 			Consumer: consumerName,

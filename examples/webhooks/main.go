@@ -13,7 +13,6 @@ import (
 	"go.uber.org/fx/fxevent"
 	"go.uber.org/zap"
 
-	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/executor/schedule"
@@ -47,14 +46,14 @@ func main() {
 		poolfx.Pool("deliveries", executor.Config{CorePoolSize: 16, QueueCapacity: 2000, KeyQueueCapacity: 200}),
 		poolfx.Command("receiver", command.Config{Isolation: command.Semaphore, MaxConcurrent: 64, Timeout: 2 * time.Second}),
 		poolfx.Schedule("clean-up", schedule.Config{FixedRate: time.Minute}, (*store).CleanUp),
-		poolfx.Actuator(actuator.Config{Addr: "127.0.0.1:0"}),
 
 		fx.Supply(f),
 		fx.Provide(newLogger, openStore, newArchive, newReceiver, newSender, newDeliveries, serveAPI),
 		fx.WithLogger(func(log *zap.Logger) fxevent.Logger {
 			return &fxevent.ZapLogger{Logger: log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))}
 		}),
-		fx.Invoke(printURLs, generateTraffic),
+		fx.Invoke(printURL, generateTraffic),
+		monitoring(),
 	))
 }
 
@@ -62,9 +61,6 @@ func newLogger() (*zap.Logger, error) {
 	return zap.NewDevelopment(zap.IncreaseLevel(zap.InfoLevel), zap.WithCaller(false), zap.AddStacktrace(zap.PanicLevel))
 }
 
-func printURLs(lc fx.Lifecycle, api apiURL, h *actuator.Handler) {
-	lc.Append(fx.StartHook(func() {
-		fmt.Printf("events: POST %s/customers/NAME/events\n", api)
-		fmt.Printf("dashboard: http://%s/actuator/dashboard\n", h.Addr())
-	}))
+func printURL(lc fx.Lifecycle, api apiURL) {
+	lc.Append(fx.StartHook(func() { fmt.Printf("events: POST %s/customers/NAME/events\n", api) }))
 }

@@ -19,10 +19,12 @@ import (
 func TestTheActuatorShowsAFeedThroughAnOutage(t *testing.T) {
 	r := newRig(t)
 	mux := http.NewServeMux()
-	a := r.start(executor.Single(), config(), succeed, fx.Supply(mux), poolfx.Actuator(actuator.Config{Expose: []string{"*"}}))
+	a := r.start(executor.Single(), config(), succeed, fx.Supply(mux), poolfx.Actuator(actuator.Config{Token: "secret", Expose: []string{"*"}}))
 	get := func(path string) *httptest.ResponseRecorder {
 		response := httptest.NewRecorder()
-		mux.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/actuator/"+path, nil))
+		request := httptest.NewRequest(http.MethodGet, "/actuator/"+path, nil)
+		request.SetBasicAuth("", "secret")
+		mux.ServeHTTP(response, request)
 		return response
 	}
 	shows := func(path string, code int, text string) func() bool {

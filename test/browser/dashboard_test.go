@@ -194,7 +194,7 @@ func TestNamesStayTextAndStacksNeedTheToken(t *testing.T) {
 	p.awaitText("#problems", `(?s)<b>db</b>\s+down.*stuck`)
 	assert.Equal(t, name, p.text("#pools [data-part=name]"))
 	p.click(".task summary")
-	p.awaitText(".task pre", "Enter the token")
+	p.awaitText(".task", "Enter the token")
 	p.enter("#token", token)
 	p.awaitText(".task pre", `browser\.hold`)
 
@@ -251,7 +251,8 @@ func TestTwoHundredPoolsUnderAPrefixAndALostConnection(t *testing.T) {
 	p.awaitText("#pool-count", "^200$")
 
 	require.NoError(t, os.WriteFile(file, []byte("poolfx:\n  executors:\n    pool-150:\n      core-size: many\n"), 0o600))
-	p.awaitText("#problems", `(?s)Configuration file\s+not applied.*many`)
+	p.awaitText("#problems", `(?s)Configuration file\s+not applied.*It takes a token to see the error`)
+	assert.NotContains(t, p.text("#problems"), "many")
 
 	offline.Store(true)
 	p.awaitText("#lost", "Connection lost. These figures are from")

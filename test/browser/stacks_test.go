@@ -2,6 +2,9 @@ package browser
 
 import (
 	"context"
+	"net/http"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -28,7 +31,7 @@ func firstPlace() { time.Sleep(50 * time.Millisecond) }
 //go:noinline
 func secondPlace() { time.Sleep(50 * time.Millisecond) }
 
-func TestASelectedStackHoldsStill(t *testing.T) {
+func TestAStackIsReadOnlyWhenAskedFor(t *testing.T) {
 	testproc.Slow(t)
 	a := startApp(t, withToken, poolfx.Pool("orders", executor.Config{CorePoolSize: 2, StuckAfter: time.Millisecond}))
 	var moved atomic.Bool
@@ -47,17 +50,27 @@ func TestASelectedStackHoldsStill(t *testing.T) {
 	p := openPage(t, a.dashboard)
 	p.unlock()
 	const first, second = ".task:first-child ", ".task:last-child "
-	p.click(second + "summary")
+	reads := func() int {
+		return len(slices.DeleteFunc(p.chromium().requested(http.MethodGet), func(url string) bool { return !strings.Contains(url, "/stack?") }))
+	}
+	p.awaitText(".finding", "2 tasks have")
+	p.awaitPolls(1)
+	assert.Zero(t, reads())
 	p.click(first + "summary")
 	p.awaitText(first+"pre", "firstPlace")
-	stack := p.copied(first + "button")
+	stack := p.copied(first + "[data-part=copy]")
+	assert.Equal(t, "Copied", p.text(first+"[data-part=copy]"))
 	assert.Regexp(t, `(?s)^goroutine \d+.*firstPlace`, stack)
 
 	moved.Store(true)
-	p.awaitText(second+"pre", "secondPlace")
+	p.awaitPolls(2)
+	assert.Equal(t, 1, reads())
 	assert.Equal(t, stack, eval[string](p, `String(getSelection())`))
-	eval[bool](p, `getSelection().removeAllRanges(), true`)
+	p.click(second + "summary")
+	p.awaitText(second+"pre", "secondPlace")
+	p.click(first + "[data-part=again]")
 	p.awaitText(first+"pre", "secondPlace")
+	p.awaitText(first+"[data-part=copy]", "^Copy the stack$")
 }
 
 func TestEveryStackCanBeRead(t *testing.T) {
@@ -75,11 +88,13 @@ func TestEveryStackCanBeRead(t *testing.T) {
 	p.awaitText("#dump pre", `"orders-69" - Thread`)
 	p.snap("thread-dump")
 	assert.Contains(t, p.copied("#dump .copy"), "browser.hold")
+	assert.Equal(t, "Copied", p.text("#dump .copy"))
 	assert.Equal(t, 1, p.count(`#dump a[download][href^="blob:"]`))
 	p.press(kb.Escape)
 
 	p.click("[data-part=moreTasks]")
 	p.await("70 stacks", func() bool {
+		eval[bool](p, `document.querySelectorAll(".task").forEach((n) => (n.open = true)), true`)
 		return eval[int](p, `[...document.querySelectorAll(".task pre")].filter((n) => n.textContent.includes("browser.hold")).length`) == 70
 	})
 	assert.Empty(t, p.text("[data-part=moreTasks]"))

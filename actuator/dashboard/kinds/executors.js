@@ -79,7 +79,7 @@ function showDeferred(parts, { counts, behindKeys = 0, inBackoff = 0, longestKey
   rows(parts.reasons, Object.entries(reasons).filter(([, n]) => n > 0).map(([reason, n]) => ({ cells: [reason, "", whole(n)] })));
   parts.keysPart.hidden = behindKeys === 0;
   if (!hasSelection(parts.keys)) rows(parts.keys, longestKeys.map(({ key, waiting }) => ({ cells: [key, "", whole(waiting)] })));
-  text(parts.noKeys, app.trusted ? "" : whyUntrusted("keys"));
+  text(parts.noKeys, app.unlocked ? "" : whyLocked("the keys"));
 }
 
 function showBody(body, pool) {

@@ -98,7 +98,7 @@ function showBody(body, job) {
     { cells: ["next", dated(job.nextExecution?.time)] },
   ]);
   const error = job.lastExecution?.exception;
-  quotable(body.parts.error, !error ? "" : error.message ?? (app.trusted ? error.type : "The error is in the log. It shows here only with the token."));
+  quotable(body.parts.error, !error ? "" : error.message ?? (hiddenError() || error.type));
 }
 
 KINDS.push({

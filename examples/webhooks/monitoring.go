@@ -1,0 +1,28 @@
+package main
+
+import (
+	"crypto/rand"
+	"fmt"
+	"os"
+
+	"go.uber.org/fx"
+
+	"github.com/threadpool/threadpool/actuator"
+	"github.com/threadpool/threadpool/poolfx"
+)
+
+// monitoring serves the actuator on a free loopback port. For a fixed one, set POOLFX_ACTUATOR_ADDR.
+// Unless POOLFX_ACTUATOR_TOKEN is set, it makes up a token, and the link that it prints carries that.
+func monitoring() fx.Option {
+	cfg, fragment := actuator.Config{Addr: "127.0.0.1:0"}, ""
+	if os.Getenv("POOLFX_ACTUATOR_TOKEN") == "" {
+		cfg.Token = rand.Text()
+		fragment = "#token=" + cfg.Token
+	}
+	return fx.Options(
+		poolfx.Actuator(cfg),
+		fx.Invoke(func(lc fx.Lifecycle, h *actuator.Handler) {
+			lc.Append(fx.StartHook(func() { fmt.Printf("dashboard: http://%s/actuator/dashboard%s\n", h.Addr(), fragment) }))
+		}),
+	)
+}
