@@ -75,6 +75,25 @@ func ExampleBatcher_Do() {
 	// Output: ADA
 }
 
+func ExampleBatcher_Do_withdrawn() {
+	pool, err := executor.New("writes", executor.Fixed(2))
+	check(err)
+	defer pool.Close(context.Background())
+	insertAll := func(_ context.Context, rows []string) error { fmt.Println(rows); return nil }
+	payments, err := batch.New(pool, "payments", batch.Config{Size: 500, Wait: time.Minute}, insertAll)
+	check(err)
+
+	ctx, cancel := context.WithTimeout(context.Background(), time.Millisecond)
+	defer cancel()
+	switch err := payments.Do(ctx, "pay 20 to ada"); {
+	case errors.Is(err, executor.ErrUnconfirmed):
+		fmt.Println("it may be written, so look before you try again")
+	case errors.Is(err, context.DeadlineExceeded):
+		fmt.Println("it was withdrawn, so try again")
+	}
+	// Output: it was withdrawn, so try again
+}
+
 func ExampleBatcher_Close() {
 	ctx := context.Background()
 	pool, err := executor.New("writes", executor.Fixed(2))

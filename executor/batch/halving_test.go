@@ -161,6 +161,20 @@ func TestHalving(t *testing.T) {
 		assert.Equal(t, 3+18, db.calls)
 		assert.Equal(t, upTo(500), db.saved)
 	})
+	bubble(t, "finds six bad items side by side, wherever they are", func(t *testing.T) {
+		p := single(t)
+		for first := range 495 {
+			bad := upTo(first + 6)[first:]
+			b := newBatcher(t, p, retried(500), &sink{fail: func(items []int) error {
+				if items[0] <= bad[5] && items[len(items)-1] >= bad[0] {
+					return executor.Permanent(assert.AnError)
+				}
+				return nil
+			}})
+			add(t, b, upTo(500)...)
+			require.ErrorContains(t, b.Close(bg), "6 of 500 items failed")
+		}
+	})
 	bubble(t, "costs none if the error asks for a wait", func(t *testing.T) {
 		db := table{bad: []int{0}, refuse: func(_ context.Context, err error) error { return executor.RetryAfter(err, time.Second) }}
 		doEach(db.batcher(t, single(t), retried(8)), 8)()

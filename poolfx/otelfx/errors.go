@@ -64,7 +64,7 @@ func unwrapped(err error) (inner error) {
 	if from := t.PkgPath(); from != "fmt" && from != "errors" && !strings.HasPrefix(from, module) {
 		return nil
 	}
-	switch wrapper := err.(type) {
+	switch wrapper := err.(type) { //nolint:errorlint // it takes off one wrapper
 	case interface{ Unwrap() []error }:
 		if all := wrapper.Unwrap(); len(all) > 0 {
 			inner = all[len(all)-1]
