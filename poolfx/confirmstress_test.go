@@ -119,7 +119,7 @@ func stopARandomShop(t *testing.T, seed uint64) {
 		fx.Invoke(func(a poolA, b poolB) (err error) {
 			s.pools = [2]*executor.Pool{a.Pool, b.Pool}
 			cfg := batch.Config{Size: 1 + r.IntN(8), Wait: 20 * time.Millisecond, Capacity: 8, Concurrency: 1 + r.IntN(2)}
-			cfg.Retry.Attempts = 2 * r.IntN(2)
+			cfg.Retry = executor.Retry{Attempts: 2 * r.IntN(2), Backoff: time.Millisecond}
 			s.rows, err = batch.New(b.Pool, "rows", cfg, func(_ context.Context, rows []*order) error {
 				if cfg.Retry.Attempts > 0 && len(rows) > 2 { // so the database may close between two halves
 					return executor.Permanent(errors.New("too many rows"))

@@ -172,7 +172,8 @@ func TestHalving(t *testing.T) {
 				return nil
 			}})
 			add(t, b, upTo(500)...)
-			require.ErrorContains(t, b.Close(bg), "6 of 500 items failed")
+			_ = b.Close(bg) // the batch may have ended already
+			require.EqualValues(t, 6, b.Stats().Failed.Items)
 		}
 	})
 	bubble(t, "costs none if the error asks for a wait", func(t *testing.T) {
