@@ -23,6 +23,9 @@ func (r *runner) endFlush(err error, panicked bool) {
 	case v.Again:
 		t.extras.parts++
 		r.afterwards = nextStep{retry: true, atOnce: true}
+		if err == nil && t.receipt != nil {
+			t.receipt.answerWritten()
+		}
 		return
 	case v.Halved:
 		r.err = v.Err

@@ -116,6 +116,28 @@ func (r *receipt) endPart(f failure, remove func()) {
 	}
 }
 
+// answerWritten is for a batch's receipt between two of its parts. Those whose items are all written
+// need not wait for the rest, unless there is follow-up work that has yet to succeed.
+func (r *receipt) answerWritten() {
+	var answered []*receipt
+	r.mu.Lock()
+	if len(r.tasks)+len(r.batches) == 1 && r.firstError() == nil {
+		for including, items := range r.includedIn {
+			if !slices.ContainsFunc(items, func(item *seam.Claim) bool { return !item.IsWritten() }) {
+				answered = append(answered, including)
+				delete(r.includedIn, including)
+			}
+		}
+	}
+	r.mu.Unlock()
+	for _, including := range answered {
+		including.endPart(failure{}, func() {
+			delete(including.batches, r)
+			including.started = true
+		})
+	}
+}
+
 func (r *receipt) firstError() error {
 	if i := slices.IndexFunc(r.failures, failure.counts); i >= 0 {
 		return r.failures[i].err

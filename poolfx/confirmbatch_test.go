@@ -3,6 +3,7 @@ package poolfx_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -53,6 +54,40 @@ func TestEachWaiterGetsItsOwnItemsResult(t *testing.T) {
 			s, rows, _ := begin(t, bad)
 			require.NoError(t, <-request(func() error { return put(s, rows, 2) }))
 			require.ErrorContains(t, s.finish(), "1 failed during the stop")
+		})
+	}
+	for _, followUp := range []error{nil, assert.AnError} {
+		bubble(t, fmt.Sprint("written before a half that hangs until the cutoff, with follow-up work that returns ", followUp), func(t *testing.T) {
+			var rows *batch.Batcher[int]
+			s := beginStop(t, executor.Fixed(2), func(s *stopping) {
+				cfg := batch.Config{Size: 4, Wait: time.Hour, Retry: executor.Retry{Attempts: 2}}
+				rows, _ = batch.New(s.a, "rows", cfg, func(ctx context.Context, items []int) error {
+					switch {
+					case len(items) == 4:
+						return executor.Permanent(errors.New("too many rows"))
+					case items[0] == 3:
+						<-ctx.Done()
+						return ctx.Err()
+					case followUp != nil:
+						return s.b.Execute(ctx, taking(time.Millisecond, followUp))
+					}
+					return nil
+				})
+				require.NoError(t, s.b.Execute(bg, taking(time.Second, nil)))
+			})
+			var answers []<-chan error
+			for item, put := range []func(context.Context, int) error{rows.Add, rows.Do, rows.Add, rows.Do} {
+				answers = append(answers, request(func() error { return put(bg, item+1) }))
+			}
+			time.Sleep(10 * time.Second)
+			assert.Error(t, s.finish())
+			for i, answer := range answers {
+				if err := <-answer; i < 2 && followUp == nil {
+					assert.NoError(t, err)
+				} else {
+					assert.ErrorIs(t, err, executor.ErrUnconfirmed)
+				}
+			}
 		})
 	}
 	for patience, want := range map[time.Duration][]int{500 * time.Millisecond: {1}, 1500 * time.Millisecond: {1, 2}} {

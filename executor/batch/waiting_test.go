@@ -127,6 +127,17 @@ func TestBlockedAdders(t *testing.T) {
 		assert.True(t, slices.Equal(upTo(1000), slices.Concat(s.read()...)))
 		assert.EqualValues(t, 990, waits.Load())
 	})
+	bubble(t, "are not held up by a worker among them that is running a flush", func(t *testing.T) {
+		workers, start := executortest.New(t, executor.Single()), time.Now()
+		b := newBatcher(t, workers, batch.Config{Size: 1, Wait: time.Hour, Capacity: 2}, &sink{takes: time.Minute})
+		require.NoError(t, workers.Execute(bg, func(ctx context.Context) error { time.Sleep(time.Millisecond); return b.Add(ctx, 2) }))
+		add(t, b, 0)
+		go func() { assert.Error(t, doWithin(b, time.Second, 1)) }()
+		time.Sleep(2 * time.Millisecond)
+		add(t, b, 3)
+		assert.Equal(t, time.Second, time.Since(start), "when the item was withdrawn")
+		time.Sleep(time.Hour)
+	})
 	bubble(t, "are not passed by one that adds in a loop, nor held up by one that has left", func(t *testing.T) {
 		s := sink{takes: time.Second}
 		b := newBatcher(t, executortest.New(t, executor.Single()), batch.Config{Size: 2, Wait: time.Hour, Capacity: 2}, &s)

@@ -99,6 +99,12 @@ func (c *Claim) Result(ofBatch error) error {
 	return ofBatch
 }
 
+// IsWritten reports whether the item has a result of its own, which is nil.
+func (c *Claim) IsWritten() bool {
+	own := c.result.Load()
+	return own != nil && *own == nil
+}
+
 // Withdraw records that the item has left its batch.
 func (c *Claim) Withdraw() { c.withdrawn.Store(true) }
 
