@@ -2,6 +2,7 @@ package actuator
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -56,12 +57,13 @@ func (r *reading) backlog() string {
 // with timing off.
 func (r *reading) slowQueue() string {
 	now, queued := r.now.pointAfter(r.now), r.now.forWorkers()
-	first := len(r.points) - 1
-	for first > 0 && r.points[first-1].forWorkers() > 0 &&
-		(now.at.Sub(r.points[first].at) < recentWindow || now.ended-r.points[first].ended < tasksToSize) {
+	points := slices.Collect(r.points)
+	first := len(points) - 1
+	for first > 0 && points[first-1].forWorkers() > 0 &&
+		(now.at.Sub(points[first].at) < recentWindow || now.ended-points[first].ended < tasksToSize) {
 		first--
 	}
-	from, midway := r.points[first], r.points[(first+len(r.points))/2]
+	from, midway := points[first], points[(first+len(points))/2]
 	window, ended := now.at.Sub(from.at), now.ended-from.ended
 	if ended == 0 {
 		if window < longWait {

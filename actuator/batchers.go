@@ -4,8 +4,6 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/batch"
 	"github.com/threadpool/threadpool/internal/catalog"
@@ -51,7 +49,17 @@ type watchedBatcher struct {
 }
 
 func (h *Handler) watchBatcher(b batcher, base baseline) member {
-	return &watchedBatcher{b, newRecentStats(b.Stats, base), h}
+	return &watchedBatcher{b, newRecentStats(b.Stats, sameBatches, base), h}
+}
+
+func sameBatches(a, b batch.Stats) bool {
+	return a.Pending == b.Pending && a.Flushed == b.Flushed && a.Failed == b.Failed &&
+		a.SavedItems == b.SavedItems && a.Retries == b.Retries && a.Waits == b.Waits && a.Full == b.Full
+}
+
+func (b *watchedBatcher) idle(now time.Time) bool {
+	s := b.settled(now)
+	return s != nil && s.Pending == 0
 }
 
 func (b *watchedBatcher) collect(out series) {
@@ -70,8 +78,7 @@ func (b *watchedBatcher) collect(out series) {
 	for size, atMost := range s.Sizes() {
 		buckets[float64(size)] = atMost
 	}
-	out.out <- prometheus.MustNewConstHistogram(batchSizes.desc,
-		s.Flushed.Batches+s.Failed.Batches, float64(s.Flushed.Items+s.Failed.Items), buckets, out.member)
+	out.histogram(batchSizes, s.Flushed.Batches+s.Failed.Batches, float64(s.Flushed.Items+s.Failed.Items), buckets)
 }
 
 type batcherView struct {

@@ -37,7 +37,10 @@ func timer(name, promName, help string) *meter {
 }
 
 // A collector reads the stats at each scrape, so tasks pay nothing for it.
-type collector struct{ monitor *monitor }
+type collector struct {
+	monitor *monitor
+	only    *meter // nil for every meter
+}
 
 // meters returns those of every kind.
 func (m *monitor) meters() (all []*meter) {
@@ -58,8 +61,11 @@ func (c collector) Describe(out chan<- *prometheus.Desc) {
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	for _, k := range c.monitor.kinds {
+		if c.only != nil && !slices.Contains(k.meters, c.only) {
+			continue
+		}
 		for _, m := range c.monitor.members(k) {
-			m.collect(series{out, m.Name()})
+			m.collect(series{out, m.Name(), c.only})
 		}
 	}
 }
@@ -68,22 +74,37 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 type series struct {
 	out    chan<- prometheus.Metric
 	member string
+	only   *meter // as in collector
 }
+
+func (s series) wants(m *meter) bool { return s.only == nil || m == s.only || m == s.only.max }
 
 // value emits a gauge or a counter, with a value for each label after the first.
 func (s series) value(m *meter, value float64, labels ...string) {
-	s.out <- prometheus.MustNewConstMetric(m.desc, m.valueType, value, append([]string{s.member}, labels...)...)
+	if s.wants(m) {
+		s.out <- prometheus.MustNewConstMetric(m.desc, m.valueType, value, append([]string{s.member}, labels...)...)
+	}
+}
+
+// histogram emits one whose buckets count what is at or below each bound.
+func (s series) histogram(m *meter, count uint64, sum float64, buckets map[float64]uint64) {
+	if s.wants(m) {
+		s.out <- prometheus.MustNewConstHistogram(m.desc, count, sum, buckets, s.member)
+	}
 }
 
 // times emits a timer.
 func (s series) times(m *meter, h *executor.Histogram) {
+	if !s.wants(m) {
+		return
+	}
 	buckets := make(map[float64]uint64, len(bounds))
 	for bound, n := range h.Buckets() {
 		if _, published := slices.BinarySearch(bounds, bound); published {
 			buckets[bound.Seconds()] = n
 		}
 	}
-	s.out <- prometheus.MustNewConstHistogram(m.desc, h.Count(), h.SumSeconds(), buckets, s.member)
+	s.histogram(m, h.Count(), h.SumSeconds(), buckets)
 	s.value(m.max, histogramOf(h).RecentMax().Seconds())
 }
 

@@ -67,7 +67,21 @@ type watchedCommand struct {
 }
 
 func (h *Handler) watchCommand(c *command.Command, b baseline) member {
-	return &watchedCommand{c, tunableOf(command.Kind.Kind, c), newRecentStats(c.Stats, b), h}
+	return &watchedCommand{c, tunableOf(command.Kind.Kind, c), newRecentStats(c.Stats, sameCalls, b), h}
+}
+
+func sameCalls(a, b command.Stats) bool {
+	return a.State == b.State && callsEnded(&a) == callsEnded(&b) &&
+		a.FallbackSucceeded == b.FallbackSucceeded && a.FallbackFailed == b.FallbackFailed && a.FallbackRejected == b.FallbackRejected
+}
+
+func callsEnded(s *command.Stats) uint64 {
+	return s.Succeeded + s.Failed + s.Panicked + s.TimedOut + s.Rejected + s.ShortCircuited + s.BadRequests + s.Canceled + s.Stopped
+}
+
+func (c *watchedCommand) idle(now time.Time) bool {
+	breaker := c.Config().Breaker
+	return c.settled(now) != nil && !breaker.ForceOpen && !breaker.ForceClosed
 }
 
 func (c *watchedCommand) collect(out series) {

@@ -70,7 +70,7 @@ func (k *kind) describe() []byte {
 func (h *Handler) dashboardItem(w http.ResponseWriter, r *http.Request, item string) {
 	switch item {
 	case "data":
-		h.dashboardData(w, r)
+		h.views.serve(w, r, h.dashboardData)
 	case "health": // whether or not health is exposed; and never a 503, which a proxy may replace
 		reply(w, r, http.StatusOK, h.aggregate(h.checks))
 	case "stack":

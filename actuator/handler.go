@@ -34,6 +34,7 @@ type Handler struct {
 	monitor *monitor
 	stacks  stacks
 	dumps   sharedDumps
+	views   line             // for replies about members
 	checks  []*check         // by name
 	routes  map[string]route // the exposed endpoints
 	running running
@@ -74,7 +75,7 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 	if (h.registerer == nil) != (h.gatherer == nil) {
 		return nil, errors.New("actuator: WithPrometheus needs both a registerer and a gatherer: a *prometheus.Registry is both")
 	}
-	h.unregister = sync.OnceFunc(func() { h.registerer.Unregister(collector{h.monitor}) })
+	h.unregister = sync.OnceFunc(func() { h.registerer.Unregister(collector{monitor: h.monitor}) })
 	if h.registerer == nil {
 		h.unregister = func() {}
 		own := prometheus.NewRegistry()
@@ -83,6 +84,7 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 	}
 
 	var err error
+	h.views = newOutbox().newLine()
 	h.monitor = newMonitor(h.newKinds())
 	if h.policy, err = newPolicy(cfg); err != nil {
 		return nil, err
@@ -93,7 +95,7 @@ func New(pools *executor.Registry, cfg Config, opts ...Option) (*Handler, error)
 	if h.routes, err = h.exposedRoutes(); err != nil {
 		return nil, err
 	}
-	if err := h.registerer.Register(collector{h.monitor}); err != nil {
+	if err := h.registerer.Register(collector{monitor: h.monitor}); err != nil {
 		return nil, fmt.Errorf("actuator: cannot register the metrics, and two apps cannot share a Prometheus registry: %w", err)
 	}
 	h.unwatch = pools.Seam().Catalog().Watch(h.monitor.drop)
@@ -107,11 +109,12 @@ func (h *Handler) exposed() []string { return slices.Sorted(maps.Keys(h.routes))
 var endpointName = regexp.MustCompile(`^[\w-]+$`)
 
 func (h *Handler) exposedRoutes() (map[string]route, error) {
+	gathering := h.views.newLine()
 	routes := map[string]route{
 		"health":     {read: h.health, readItem: h.healthOf, item: "path", items: h.healthItems()},
 		"info":       {read: info},
-		"metrics":    {read: h.meterNames, readItem: h.meter, item: "requiredMetricName"},
-		"prometheus": {read: h.scrape},
+		"metrics":    {read: gathering.wrap(h.meterNames), readItem: gathering.wrapItem(h.meter), item: "requiredMetricName"},
+		"prometheus": {read: gathering.wrap(h.scrape)},
 		"threaddump": {read: h.policy.guard(h.threadDump)},
 		"loggers":    h.loggers(),
 		"dashboard":  {read: dashboardPage(h.monitor.kinds), readItem: h.dashboardItem, items: []string{"data", "health", "stack"}},

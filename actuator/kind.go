@@ -32,7 +32,7 @@ type kind struct {
 type member interface {
 	Name() string
 
-	// sample adds its stats to its past. The caller holds the monitor's lock.
+	// sample adds its stats to its past, and allocates nothing if they have not changed. The caller holds the monitor's lock.
 	sample(now time.Time)
 
 	// view and card return its JSON: for its endpoint, and for the dashboard,
@@ -52,6 +52,13 @@ type changeable interface {
 	member
 	section() string
 	change(r *http.Request, name string, ledger *setting.Ledger) (logged []zap.Field, err error)
+}
+
+// An idler is a member that can tell, more cheaply than by judging it, that it has no new finding.
+type idler interface {
+	// idle reports whether it has no work, and has not changed within the recent window. It
+	// follows sample, under the monitor's lock.
+	idle(now time.Time) bool
 }
 
 // An actor is a member that also takes a POST that changes no setting.
@@ -94,8 +101,8 @@ func (h *Handler) kindRoute(k *kind) route {
 	unnamed := func(w http.ResponseWriter, r *http.Request) {
 		fail(w, r, http.StatusBadRequest, fmt.Sprintf("name the %s: POST to %[2]s/{name}, or to %[2]s?name={name}", k.noun, k.endpoint))
 	}
-	readItem, writeItem := h.byName(k, show), h.byName(k, change)
-	r := route{read: namedInQuery(readItem, list), write: namedInQuery(writeItem, unnamed), readItem: readItem, writeItem: writeItem, item: "name"}
+	readItem, writeItem := h.views.wrapItem(h.byName(k, show)), h.byName(k, change)
+	r := route{read: namedInQuery(readItem, h.views.wrap(list)), write: namedInQuery(writeItem, unnamed), readItem: readItem, writeItem: writeItem, item: "name"}
 	if k.keys == nil {
 		r.write, r.writeItem = nil, nil
 	}

@@ -55,10 +55,10 @@ type gathered struct {
 	family, maxima *dto.MetricFamily
 }
 
-// gather reads the registry. Our metrics get their Micrometer names, and the
+// gather reads a registry. Our metrics get their Micrometer names, and the
 // app's keep their own.
-func (h *Handler) gather() map[string]gathered {
-	families := h.familiesOf(h.gatherer)
+func (h *Handler) gather(from prometheus.Gatherer) map[string]gathered {
+	families := h.familiesOf(from)
 	all := make(map[string]gathered, len(families))
 	for _, f := range families {
 		all[f.GetName()] = gathered{unit: f.GetUnit(), family: f}
@@ -79,8 +79,20 @@ func (h *Handler) gather() map[string]gathered {
 	return all
 }
 
+// gathererOf returns the least that has the named meter. The app's registry can be gathered only as a whole.
+func (h *Handler) gathererOf(name string) prometheus.Gatherer {
+	for _, m := range h.monitor.meters() {
+		if m.name == name {
+			alone := prometheus.NewRegistry()
+			alone.MustRegister(collector{h.monitor, m})
+			return alone
+		}
+	}
+	return h.gatherer
+}
+
 func (h *Handler) meterNames(w http.ResponseWriter, r *http.Request) {
-	reply(w, r, http.StatusOK, map[string][]string{"names": append([]string{}, slices.Sorted(maps.Keys(h.gather()))...)})
+	reply(w, r, http.StatusOK, map[string][]string{"names": append([]string{}, slices.Sorted(maps.Keys(h.gather(h.gatherer)))...)})
 }
 
 type meterView struct {
@@ -115,7 +127,7 @@ func parseTags(texts []string) (filter []tag, _ error) {
 }
 
 func (h *Handler) meter(w http.ResponseWriter, r *http.Request, name string) {
-	g, known := h.gather()[name]
+	g, known := h.gather(h.gathererOf(name))[name]
 	texts := r.URL.Query()["tag"]
 	filter, err := parseTags(texts)
 	// As in Spring, a lone parameter is a list. But a pool's name may have a comma too.

@@ -1,7 +1,6 @@
 package actuator
 
 import (
-	"slices"
 	"sync"
 	"time"
 )
@@ -9,6 +8,7 @@ import (
 const (
 	sampleEvery  = time.Second
 	recentWindow = 10 * time.Second // of rates, recent percentiles and findings
+	chartWindow  = 2 * time.Minute  // of the charts, and the most that sizing looks back
 )
 
 // A monitor has every member sample its stats at the same times. Pools and
@@ -16,8 +16,8 @@ const (
 type monitor struct {
 	kinds []*kind
 
-	mu    sync.Mutex // also guards each kind's members, and their samples
-	swept time.Time
+	mu     sync.Mutex  // also guards each kind's members, and their samples
+	sweeps []time.Time // over chartWindow; never empty, and only appended to
 }
 
 // A baseline says how to make the first sample of a new member.
@@ -31,18 +31,21 @@ type baseline struct {
 }
 
 func newMonitor(kinds []*kind) *monitor {
-	m := &monitor{kinds: kinds, swept: time.Now()}
+	m := &monitor{kinds: kinds, sweeps: []time.Time{time.Now()}}
 	for _, k := range kinds {
-		k.members.update(baseline{at: m.swept})
+		k.members.update(baseline{at: m.swept()})
 	}
 	return m
 }
+
+// swept returns the time of the last sweep. The caller holds the lock.
+func (m *monitor) swept() time.Time { return m.sweeps[len(m.sweeps)-1] }
 
 // records returns the records of a kind's members, in order of name.
 func (m *monitor) records(k *kind) []*record {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return k.members.update(baseline{at: m.swept, fromZero: true})
+	return k.members.update(baseline{at: m.swept(), fromZero: true})
 }
 
 // members returns a kind's members, in order of name.
@@ -75,70 +78,43 @@ func (m *monitor) sweep(unlessWithin time.Duration) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := time.Now()
-	if now.Sub(m.swept) < unlessWithin {
+	if now.Sub(m.swept()) < unlessWithin {
 		return
 	}
 	for _, k := range m.kinds {
-		for _, r := range k.members.update(baseline{at: m.swept, fromZero: true}) {
+		for _, r := range k.members.update(baseline{at: m.swept(), fromZero: true}) {
 			r.member.sample(now)
+			i, canTell := r.member.(idler)
+			r.idle = canTell && i.idle(now)
 		}
 	}
-	m.swept = now
+	m.sweeps = covering(append(m.sweeps, now), func(at time.Time) bool { return now.Sub(at) < chartWindow })
 }
 
-// past returns a copy of what a member's sample method writes. It first sweeps
-// if nothing else does, as in a handler that was not started.
-func past[T any](m *monitor, samples *T) T {
+// look calls copyPast under the lock, to copy what a member's sample method writes, and returns
+// the times of the sweeps. It first sweeps if nothing else does, as in a handler that was not started.
+func (m *monitor) look(copyPast func()) (sweeps []time.Time) {
 	m.sweep(sampleEvery * 3 / 2)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return *samples
+	copyPast()
+	return m.sweeps
 }
 
-// covering returns the items within a window and the one before them, which is
-// where the window's counts start from.
-func covering[T any](items []T, within func(T) bool) []T {
-	first := slices.IndexFunc(items, within)
-	if first < 0 {
-		first = len(items)
+// toJudge returns the members that may have a finding.
+func (m *monitor) toJudge() (some []*record) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, k := range m.kinds {
+		all := k.members.inOrder
+		if all == nil { // a member has gone since the sweep
+			all = k.members.update(baseline{at: m.swept(), fromZero: true})
+		}
+		for _, r := range all {
+			if !r.idle || r.troubled {
+				some = append(some, r)
+			}
+		}
 	}
-	return items[max(0, first-1):]
-}
-
-// recent trims samples to the nearest that they come to the recent window.
-func recent[S interface{ taken() time.Time }](samples []S, now time.Time) []S {
-	return covering(samples, func(s S) bool { return now.Sub(s.taken()) < recentWindow-sampleEvery/2 })
-}
-
-// recentStats are a member's stats of type S over the recent window.
-type recentStats[S any] struct {
-	stats   func() S
-	samples []*statsAt[S]
-}
-
-type statsAt[S any] struct {
-	at    time.Time
-	stats S
-}
-
-func (s *statsAt[S]) taken() time.Time { return s.at }
-
-func newRecentStats[S any](stats func() S, b baseline) *recentStats[S] {
-	first := &statsAt[S]{at: b.at}
-	if !b.fromZero {
-		first.stats = stats()
-	}
-	return &recentStats[S]{stats, []*statsAt[S]{first}}
-}
-
-func (r *recentStats[S]) sample(now time.Time) {
-	r.samples = recent(append(r.samples, &statsAt[S]{now, r.stats()}), now)
-}
-
-// read returns the stats at the start of the window and now. The window is at least a second.
-func (r *recentStats[S]) read(m *monitor) (then, now *S, window time.Duration) {
-	samples := past(m, &r.samples)
-	at, now := time.Now(), new(r.stats()) // after the samples, so that no count goes down
-	first := recent(samples, at)[0]
-	return &first.stats, now, max(at.Sub(first.at), time.Second)
+	return some
 }

@@ -9,25 +9,15 @@ import (
 	"github.com/threadpool/threadpool/internal/seam"
 )
 
-// chartWindow is the span of the charts, and the most that sizing looks back.
-const chartWindow = 2 * time.Minute
-
-// A history is a pool's past. It has at least one sample and one point. Neither
-// changes once added, so a copy of the slices can be read without the lock.
-type history struct {
-	samples []*sample // over recentWindow
-	points  []point   // over chartWindow
-}
-
-type sample struct {
-	at time.Time
+// A snapshot is what is sampled of a pool.
+type snapshot struct {
 	executor.Stats
 	waiting
 	adapted seam.Sizing
 }
 
-func sampleOf(p *executor.Pool, at time.Time) *sample {
-	s := &sample{at: at, Stats: p.Stats(), adapted: p.Seam().Sizing()}
+func snapshotOf(p *executor.Pool) snapshot {
+	s := snapshot{Stats: p.Stats(), adapted: p.Seam().Sizing()}
 	s.waiting = waiting{ready: s.Queued - s.Deferred, behindKeys: s.BehindKeys, inBackoff: s.InBackoff, delayed: s.Delayed}
 	if s.BehindKeys > 0 {
 		for _, longest := range p.Seam().LongestKeys(1) {
@@ -35,6 +25,19 @@ func sampleOf(p *executor.Pool, at time.Time) *sample {
 		}
 	}
 	return s
+}
+
+// sameSnapshot leaves out what changes only with something else, as the histograms and Failed do.
+func sameSnapshot(a, b snapshot) bool {
+	return a.State == b.State && a.Active == b.Active && a.Limit == b.Limit && a.waiting == b.waiting && a.adapted == b.adapted &&
+		a.Accepted == b.Accepted && a.Completed == b.Completed && a.Dropped == b.Dropped &&
+		a.Rejected == b.Rejected && a.CallerRan == b.CallerRan && a.Retried == b.Retried
+}
+
+// A sample is a pool at one time. Samples between which nothing changed share a snapshot.
+type sample struct {
+	at time.Time
+	*snapshot
 }
 
 // A point is a sample without its histograms, which are large.
@@ -53,17 +56,17 @@ type point struct {
 	waitP99, runP99 time.Duration // since the point before
 }
 
-func newHistory(first *sample) history {
-	return history{[]*sample{first}, []point{first.pointAfter(first)}}
+func (p *watchedPool) sample(now time.Time) {
+	if before, after := p.snapshots.sampleChange(now); after != nil {
+		p.points.add(now, (&sample{now, after}).pointAfter(&sample{snapshot: before}))
+	}
+	p.points.trim(now, chartWindow)
 }
 
-func (h *history) add(next *sample) {
-	h.points = append(h.points, next.pointAfter(h.samples[len(h.samples)-1]))
-	h.points = covering(h.points, func(p point) bool { return next.at.Sub(p.at) < chartWindow })
-	h.samples = recent(append(h.samples, next), next.at)
+func (p *watchedPool) idle(now time.Time) bool {
+	s := p.snapshots.settled(now)
+	return s != nil && s.Active == 0 && s.inQueue() == 0
 }
-
-func (s *sample) taken() time.Time { return s.at }
 
 func (s *sample) pointAfter(before *sample) point {
 	waits, runs := s.since(before)
@@ -88,7 +91,7 @@ type poolState struct {
 }
 
 func stateOf(p *executor.Pool) poolState {
-	s := poolState{cfg: p.Config(), now: sampleOf(p, time.Now())}
+	s := poolState{cfg: p.Config(), now: &sample{time.Now(), new(snapshotOf(p))}}
 	if s.now.Active > 0 {
 		s.busy = slices.DeleteFunc(p.Workers(), func(w executor.Worker) bool { return !w.Busy })
 	}
@@ -107,16 +110,35 @@ func (s *poolState) longLived() (n int) {
 // A reading is a pool as it is now, with its past.
 type reading struct {
 	poolState
-	history
-	stopping bool // the app is
+	samples  []*sample // at each sweep of the recent window; there is at least one
+	stopping bool      // the app is
+
+	// These are for the method points.
+	sweeps  []time.Time
+	changes timeline[point]
 }
 
 func (p *watchedPool) read() *reading {
-	r := &reading{history: past(p.h.monitor, &p.history)}
-	r.poolState = stateOf(p.Pool) // after the history, so that no count goes down
-	r.stopping = p.h.stopping()   // after the state, so that a pool which the drain has closed is not blamed
-	r.samples = recent(r.samples, r.now.at)
+	r := new(reading)
+	var snapshots timeline[*snapshot]
+	r.sweeps = p.h.monitor.look(func() { snapshots, r.changes = p.snapshots.past, p.points })
+	r.poolState = stateOf(p.Pool) // after the past, so that no count goes down
+	// After the state, so that a pool which the drain has closed is not blamed.
+	r.stopping = p.h.stopping()
+	for at, s := range snapshots.atEach(recent(r.sweeps, r.now.at)) {
+		r.samples = append(r.samples, &sample{at, s.value})
+	}
 	return r
+}
+
+// points yields one for each sweep of the chart's window. There is at least one.
+func (r *reading) points(yield func(point) bool) {
+	for at, change := range r.changes.atEach(r.sweeps) {
+		p := change.value
+		if p.at = at; !yield(p) {
+			return
+		}
+	}
 }
 
 // then is the start of the recent window.
@@ -141,9 +163,9 @@ type chartPoint struct {
 }
 
 func (r *reading) chart() []chartPoint {
-	chart := []chartPoint{}
-	for i, p := range r.points[1:] {
-		before := r.points[i]
+	chart, points := []chartPoint{}, slices.Collect(r.points)
+	for i, p := range points[1:] {
+		before := points[i]
 		seconds := float32(max(p.at.Sub(before.at), time.Millisecond).Seconds())
 		c := chartPoint{
 			Age:       float32(r.now.at.Sub(p.at).Seconds()),

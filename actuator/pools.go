@@ -3,7 +3,6 @@ package actuator
 import (
 	"net/http"
 	"strconv"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -37,25 +36,22 @@ func (h *Handler) poolKind() *kind {
 type watchedPool struct {
 	*executor.Pool
 	tunable[executor.Config]
-	h       *Handler
-	history history
+	h         *Handler
+	snapshots *recentStats[snapshot]
+	points    timeline[point] // over chartWindow
 }
 
 func (h *Handler) watchPool(p *executor.Pool, b baseline) member {
-	first := &sample{at: b.at}
-	if !b.fromZero {
-		first = sampleOf(p, b.at)
-	}
+	snapshots := newRecentStats(func() snapshot { return snapshotOf(p) }, sameSnapshot, b)
+	first := &sample{b.at, snapshots.past.last().value}
 	settings := tunableOf(executor.Kind, p)
 	settings.config = func() executor.Config {
 		cfg := p.Config()
 		cfg.StuckAfter = stuckAfter(cfg) // only the actuator uses it, so the pool fills in no default
 		return cfg
 	}
-	return &watchedPool{p, settings, h, newHistory(first)}
+	return &watchedPool{p, settings, h, snapshots, timeline[point]{{b.at, first.pointAfter(first)}}}
 }
-
-func (p *watchedPool) sample(now time.Time) { p.history.add(sampleOf(p.Pool, now)) }
 
 type poolView struct {
 	Name      string   `json:"name"`

@@ -1,6 +1,7 @@
 package actuator
 
 import (
+	"slices"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/catalog"
@@ -9,26 +10,38 @@ import (
 // A roster keeps a record for each of a kind's things, for as long as that thing is
 // listed. The monitor's lock guards it.
 type roster struct {
-	list    func() []any
+	list    func(known []any) (things []any, same bool) // same says that they are the known ones
 	watch   func(thing any, b baseline) member
 	records map[any]*record // by thing, and not by name: a name can be freed and taken again
+
+	// These are from the last update, or nil if a record has been dropped since.
+	things  []any
+	inOrder []*record // never changed, only replaced
 }
 
 // A record is all that the actuator remembers of one thing.
 type record struct {
 	member member
-	logged map[string]time.Time // when each sort of finding last was; only the reporter uses it
-	forget func()               // erases the origins that POSTs have recorded; nil if there are none
+	forget func() // erases the origins that POSTs have recorded; nil if there are none
+	idle   bool   // at the last sweep: see [idler]
+
+	// Only the reporter uses these.
+	logged   map[string]time.Time // when each sort of finding last was
+	troubled bool                 // it had a finding when last judged
 }
 
 // track makes a kind's roster. It calls watch once for each thing that list returns.
 func track[T comparable](list func() []T, watch func(T, baseline) member) *roster {
 	return &roster{
-		list: func() (things []any) {
-			for _, thing := range list() {
+		list: func(known []any) (things []any, same bool) {
+			listed := list()
+			if slices.EqualFunc(listed, known, func(a T, b any) bool { return any(a) == b }) {
+				return known, known != nil
+			}
+			for _, thing := range listed {
 				things = append(things, thing)
 			}
-			return things
+			return things, false
 		},
 		watch: func(thing any, b baseline) member { return watch(thing.(T), b) },
 	}
@@ -40,31 +53,39 @@ func listed[T any](h *Handler, kind catalog.Kind) func() []T {
 }
 
 // update returns the records of the things that are listed now, and drops the others.
-func (r *roster) update(b baseline) (listed []*record) {
-	things := r.list()
+func (r *roster) update(b baseline) (inOrder []*record) {
+	things, same := r.list(r.things)
+	if same {
+		return r.inOrder
+	}
 	kept := make(map[any]*record, len(things))
 	for _, thing := range things {
 		rec := r.records[thing]
 		if rec == nil {
 			rec = &record{member: r.watch(thing, b)}
 		}
-		kept[thing], listed = rec, append(listed, rec)
+		kept[thing], inOrder = rec, append(inOrder, rec)
 	}
 	for thing := range r.records {
 		if kept[thing] == nil {
 			r.drop(thing)
 		}
 	}
-	r.records = kept
-	return listed
+	r.records, r.things, r.inOrder = kept, things, inOrder
+	return inOrder
 }
 
 // drop does nothing if the thing has no record here.
 func (r *roster) drop(thing any) {
-	if rec := r.records[thing]; rec != nil && rec.forget != nil {
+	rec := r.records[thing]
+	if rec == nil {
+		return
+	}
+	if rec.forget != nil {
 		rec.forget()
 	}
 	delete(r.records, thing)
+	r.things, r.inOrder = nil, nil
 }
 
 // onDrop has forget called when a member's record is dropped, or now if it has been.

@@ -41,11 +41,15 @@ func (r *reading) sizing() sizing {
 	if r.cfg.DisableTiming {
 		return sizing{Message: "not enough data: timing is off for this pool"}
 	}
-	now, points := r.now.pointAfter(r.now), r.points
-	for i, p := range r.points {
-		if now.at.Sub(p.at) >= recentWindow && now.timed-p.timed >= tasksToSize {
-			points = r.points[i:]
+	now, points := r.now.pointAfter(r.now), []point(nil)
+	for p := range r.points {
+		if points != nil && now.timed-points[0].timed < tasksToSize {
+			break // the pool is all but idle, and there may be thousands like it
 		}
+		if now.at.Sub(p.at) >= recentWindow && now.timed-p.timed >= tasksToSize {
+			points = points[:0]
+		}
+		points = append(points, p)
 	}
 	from := points[0]
 	window, tasks := now.at.Sub(from.at), now.timed-from.timed
@@ -91,7 +95,8 @@ func (f *figures) workersFor(busy float64) int {
 
 // latestDemand is the attempts a second that wanted a worker over the last second or two.
 func (r *reading) latestDemand() float64 {
-	points := slices.Concat(r.points[max(0, len(r.points)-2):], []point{r.now.pointAfter(r.now)})
+	all := slices.Collect(r.points)
+	points := slices.Concat(all[max(0, len(all)-2):], []point{r.now.pointAfter(r.now)})
 	return r.demand(points) / max(r.now.at.Sub(points[0].at), time.Second).Seconds()
 }
 

@@ -64,8 +64,7 @@ func (d *dump) threads(yield func(thread) bool) {
 func (h *Handler) threadDump(w http.ResponseWriter, r *http.Request) {
 	d, giveBack := h.dumps.borrow(h.pools)
 	defer giveBack()
-	// The app's own server may have no timeout. If w cannot take one, memory is still bounded.
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+	limitWriteTime(w)
 	w.Header().Set("Last-Modified", d.taken.UTC().Format(http.TimeFormat))
 
 	out := bufio.NewWriter(w)

@@ -34,10 +34,12 @@ type reporter struct {
 }
 
 func (r *reporter) report() {
-	for _, k := range r.monitor.kinds {
-		for _, subject := range r.monitor.records(k) {
-			subject.member.logFindings(func(finding string) bool { return r.due(subject, finding) })
-		}
+	for _, subject := range r.monitor.toJudge() {
+		subject.troubled = false
+		subject.member.logFindings(func(finding string) bool {
+			subject.troubled = true
+			return r.due(subject, finding)
+		})
 	}
 }
 
