@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/linked"
 )
 
 // An outcome is how a call ended, its fallback aside.
@@ -192,20 +193,20 @@ func (k *call) timeout() time.Duration { return k.ctx.expires - k.started }
 
 // cancel ends the call on its caller's behalf. The outcome goes first, or the
 // error that run returns in answer could be taken for a failure.
-func (k *call) cancel(e *ending) {
-	k.interrupt(canceled, e.err)
+func (k *call) cancel(e *linked.Ending) {
+	k.interrupt(canceled, e.Err)
 	k.ctx.end(e)
 }
 
 // ending returns how run's context ends if the call has timed out or was cancelled.
-func (k *call) ending(o outcome, err error) *ending {
+func (k *call) ending(o outcome, err error) *linked.Ending {
 	switch {
 	case o == timedOut:
-		return &ending{context.DeadlineExceeded, err}
+		return &linked.Ending{Err: context.DeadlineExceeded, Cause: err}
 	case err == context.DeadlineExceeded:
-		return &ending{err, context.Cause(k.caller)}
+		return &linked.Ending{Err: err, Cause: context.Cause(k.caller)}
 	}
-	return &ending{context.Canceled, context.Cause(k.caller)}
+	return &linked.Ending{Err: context.Canceled, Cause: context.Cause(k.caller)}
 }
 
 // lapse returns the outcome of a call whose time is up.

@@ -23,24 +23,21 @@ type callContext struct {
 
 	// end sets ended and then checks the other two; whoever sets one of those then checks
 	// ended. So one side sees the other.
-	inner   atomic.Pointer[trigger]
+	inner   atomic.Pointer[linked.Trigger]
 	release atomic.Pointer[func()] // stops what keepFor has started
-	ended   atomic.Pointer[ending]
+	ended   atomic.Pointer[linked.Ending]
 }
 
-// An ending is a context's error and its cause, which may be nil.
-type ending struct{ err, cause error }
-
 // returned is how a context ends when the function that it was given to has returned.
-var returned = &ending{err: context.Canceled}
+var returned = &linked.Ending{Err: context.Canceled}
 
 // end ends the context, unless something else has. It need not have its parent yet.
-func (x *callContext) end(e *ending) {
+func (x *callContext) end(e *linked.Ending) {
 	if !x.ended.CompareAndSwap(nil, e) {
 		return
 	}
 	if in := x.inner.Load(); in != nil {
-		in.fire(e)
+		in.Fire(e)
 	}
 	if release := x.release.Load(); release != nil {
 		(*release)()
@@ -49,11 +46,11 @@ func (x *callContext) end(e *ending) {
 
 // endWith ends the context as other has ended, if it has, and reports whether so.
 func (x *callContext) endWith(other context.Context) bool {
-	err := other.Err()
-	if err != nil {
-		x.end(&ending{err, context.Cause(other)})
+	e := linked.EndingOf(other)
+	if e != nil {
+		x.end(e)
 	}
-	return err != nil
+	return e != nil
 }
 
 // catchUp ends the context if its caller's or its parent has ended, since those who watch
@@ -67,18 +64,18 @@ func (x *callContext) catchUp() bool {
 func (x *callContext) arm() context.Context {
 	in := x.inner.Load()
 	if in == nil {
-		in = newTrigger()
-		in.unwatch = x.watchParent()
+		in = linked.NewTrigger()
+		in.Unwatch = x.watchParent()
 		if !x.inner.CompareAndSwap(nil, in) {
-			in.fire(returned)
+			in.Fire(returned)
 			in = x.inner.Load()
 		}
 		x.catchUp() // the parent may have ended before it was watched
 	}
 	if e := x.ended.Load(); e != nil {
-		in.fire(e)
+		in.Fire(e)
 	}
-	return in.ctx
+	return in.Context
 }
 
 // watchParent has the parent's end passed on, and returns how to stop that, or nil.
@@ -108,7 +105,7 @@ func (x *callContext) errAt(now time.Duration) error {
 		if now < x.expires {
 			return nil
 		}
-		x.end(&ending{context.DeadlineExceeded, x.timedOut}) // the timer is late
+		x.end(&linked.Ending{Err: context.DeadlineExceeded, Cause: x.timedOut}) // the timer is late
 	}
 	return x.arm().Err() // and Done agrees
 }
@@ -138,7 +135,7 @@ func (x *callContext) Value(key any) any {
 	// inner has no values, but answers when the context package asks what cancels this
 	// one. Derived contexts then attach to it, and start no goroutine.
 	if in := x.inner.Load(); in != nil {
-		if v := in.ctx.Value(key); v != nil {
+		if v := in.Context.Value(key); v != nil {
 			return v
 		}
 	}

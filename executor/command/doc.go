@@ -36,8 +36,8 @@
 //
 // The command closes a result that it cannot hand over: one that comes with an error, after the
 // timeout, or after the call was cancelled. So run must not return something that others
-// share, unless inside a type that has no Close. A result that has been handed over, or is
-// in a completed future, is the caller's to close.
+// share, unless inside a type that has no Close. It also closes one whose context ends
+// before anyone has read its future. A result that has been handed over is the caller's to close.
 //
 // # On a pool
 //

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/threadpool/threadpool/internal/ctxchain"
+	"github.com/threadpool/threadpool/internal/linked"
 	"github.com/threadpool/threadpool/internal/promise"
 )
 
@@ -22,8 +24,8 @@ import (
 func Execute[T any](ctx context.Context, c *Command, run func(context.Context) (T, error),
 	fallback func(context.Context, error) (T, error),
 ) (value T, err error) {
-	if c == nil || ctx == nil || run == nil {
-		return value, badCall(ctx, c)
+	if err := checkCall(ctx, c, run != nil, c != nil && c.pool != nil); err != nil {
+		return value, err
 	}
 	var o outcome
 	var reason error // err, before any fallback
@@ -47,16 +49,22 @@ func Execute[T any](ctx context.Context, c *Command, run func(context.Context) (
 	return value, err
 }
 
-// badCall explains which of a call's arguments is nil.
-func badCall(ctx context.Context, c *Command) error {
+// checkCall says what is wrong with a call's arguments, if anything. elsewhere says that run would have
+// a goroutine of its own, and so might outlast the caller.
+func checkCall(ctx context.Context, c *Command, hasRun, elsewhere bool) error {
 	switch {
 	case c == nil:
 		return errNilCommand
 	case ctx == nil:
 		return commandError(c.name, errNilContext)
-	default:
+	case !hasRun:
 		return commandError(c.name, errNilRun)
+	case elsewhere:
+		if err := ctxchain.RefuseReused(ctx); err != nil {
+			return commandError(c.name, err)
+		}
 	}
+	return nil
 }
 
 func executeHere[T any](ctx context.Context, c *Command, run func(context.Context) (T, error), now time.Duration) (T, outcome, error) {
@@ -89,7 +97,7 @@ func executeOnPool[T any](ctx context.Context, c *Command, run func(context.Cont
 		a.offer(ctx)
 		c.announce()
 		if _, err := a.decided.Wait(ctx); err != nil {
-			a.cancel(&ending{err, context.Cause(ctx)})
+			a.cancel(&linked.Ending{Err: err, Cause: context.Cause(ctx)})
 		}
 		a.withdraw()
 		c.announce()

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/linked"
 	"github.com/threadpool/threadpool/internal/promise"
 	"github.com/threadpool/threadpool/internal/seam"
 )
@@ -17,7 +18,8 @@ import (
 // The call still ends with ctx: pass [context.WithoutCancel] for one that must
 // outlive its caller. Cancelling the future does the same as cancelling ctx.
 //
-// A result that must be closed is the caller's once the future has it, so read the future.
+// A result that must be closed is the caller's once Get has returned it. If the timeout, the end of ctx
+// or Cancel comes first, the command closes it, and Get returns that error.
 //
 // A call that is refused or cut off because the pools are stopping gets
 // [executor.ErrShutdown] or [executor.ErrStopped] and no fallback, which the
@@ -27,8 +29,8 @@ func Queue[T any](ctx context.Context, c *Command, run func(context.Context) (T,
 ) *executor.Future[T] {
 	q := new(queued[T])
 	q.result.Init(q)
-	if c == nil || ctx == nil || run == nil {
-		q.complete(q.value, badCall(ctx, c))
+	if err := checkCall(ctx, c, run != nil, true); err != nil {
+		q.complete(q.value, err)
 		return (*executor.Future[T])(&q.result)
 	}
 	if c.tracer != nil {
@@ -43,7 +45,7 @@ func Queue[T any](ctx context.Context, c *Command, run func(context.Context) (T,
 		q.wake()
 	}
 	if ctx.Done() != nil {
-		q.unwatch = context.AfterFunc(ctx, func() { q.abandon(&ending{ctx.Err(), context.Cause(ctx)}) })
+		q.unwatch = context.AfterFunc(ctx, func() { q.abandon(linked.EndingOf(ctx)) })
 	}
 	if q.awaiting.Add(-1) == 0 {
 		q.proceed()
@@ -66,6 +68,7 @@ type queued[T any] struct {
 	result   promise.Promise[T]
 	fallback func(context.Context, error) (T, error)
 	late     callContext // the fallback's
+	unread   *unread     // set before the future completes, if its result is a resource
 	hold     seam.Hold   // on the drain, until the future is complete; may be nil
 	unwatch  func() bool // the caller's context; may be nil
 
@@ -112,15 +115,29 @@ func (q *queued[T]) start(ctx context.Context, c *Command) bool {
 // Help implements [promise.Source]. A call has a timeout, so it is never waited for in vain.
 func (q *queued[T]) Help(context.Context) error { return nil }
 
+// Claim implements [promise.Keeper].
+func (q *queued[T]) Claim() error {
+	if q.unread == nil {
+		return nil
+	}
+	return q.unread.claim()
+}
+
 // Cancel implements [promise.Source].
 func (q *queued[T]) Cancel() {
+	if q.result.Ready() {
+		if q.unread != nil {
+			q.unread.cancel()
+		}
+		return
+	}
 	if q.ticket != nil {
 		q.ticket.Withdraw(context.Canceled) // first, so that the future completes here and now
 	}
-	q.abandon(&ending{err: context.Canceled})
+	q.abandon(&linked.Ending{Err: context.Canceled})
 }
 
-func (q *queued[T]) abandon(e *ending) {
+func (q *queued[T]) abandon(e *linked.Ending) {
 	q.cancel(e)
 	q.late.end(e)
 }
@@ -187,6 +204,13 @@ func (q *queued[T]) complete(value T, err error) {
 	}
 	if c := q.ctx.cmd; c != nil && c.tracer != nil {
 		endSpan(q.caller, q.outcome, q.err)
+	}
+	if r := resourceOf(value, err); r.closer != nil {
+		madeWith := &q.late
+		if q.outcome == succeeded {
+			madeWith = &q.ctx
+		}
+		q.unread = newUnread(madeWith, r.closer)
 	}
 	q.result.Complete(value, err)
 	if q.hold == nil {

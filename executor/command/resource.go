@@ -6,6 +6,8 @@ import (
 	"net/http"
 	"reflect"
 	"time"
+
+	"github.com/threadpool/threadpool/internal/linked"
 )
 
 // A resource is a result that must be closed: a response with a body, or a value with a Close method.
@@ -74,7 +76,7 @@ func (x *callContext) keepFor(r resource, until time.Duration) {
 			r.response.Body = &watchedBody{r.response.Body, x}
 		}
 	}
-	timer := time.AfterFunc(until-x.cmd.now(), func() { x.end(&ending{context.DeadlineExceeded, x.timedOut}) })
+	timer := time.AfterFunc(until-x.cmd.now(), func() { x.end(&linked.Ending{Err: context.DeadlineExceeded, Cause: x.timedOut}) })
 	unwatch := func() bool { return false }
 	if x.caller != nil {
 		unwatch = context.AfterFunc(x.caller, func() { x.endWith(x.caller) })

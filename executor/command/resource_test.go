@@ -339,3 +339,41 @@ func TestUpgradedConnectionStaysWritableAndOutlastsItsContext(t *testing.T) {
 		require.NoError(t, response.Body.Close())
 	}
 }
+
+func TestResultThatNobodyReadsFromItsFutureIsClosed(t *testing.T) {
+	for name, tc := range map[string]struct {
+		leave func(future *executor.Future[*conn], cancel func())
+		err   error
+	}{
+		"Cancel":          {func(future *executor.Future[*conn], _ func()) { future.Cancel() }, context.Canceled},
+		"the caller left": {func(_ *executor.Future[*conn], cancel func()) { cancel() }, context.Canceled},
+		"the timeout":     {func(*executor.Future[*conn], func()) { time.Sleep(time.Second) }, command.ErrTimeout},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inModes(t, queuedModes, func(t *testing.T, m mode) {
+				for _, cfg := range []command.Config{{}, forcedOpen} { // from run, and from the fallback
+					for _, read := range []bool{false, true} {
+						c := new(conn)
+						ctx, cancel := context.WithCancel(bg)
+						future := command.Queue(ctx, m.build(t, cfg).Command, c.open(0, nil), c.asFallback(0, nil))
+						<-future.Done()
+						if read {
+							_, _ = future.Get(bg)
+						}
+						tc.leave(future, cancel)
+						synctest.Wait()
+						assert.Equal(t, read && name == "Cancel", c.ctx.Err() == nil)
+						if got, err := future.Get(bg); read {
+							assert.Same(t, c, got)
+							assert.Zero(t, c.closes.Load())
+						} else {
+							assert.ErrorIs(t, err, tc.err)
+							assert.EqualValues(t, 1, c.closes.Load())
+						}
+						cancel()
+					}
+				}
+			})
+		})
+	}
+}

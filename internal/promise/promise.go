@@ -19,6 +19,13 @@ type Source interface {
 	Cancel()
 }
 
+// A Keeper is a Source that may dispose of a result that nobody has come for. Its Cancel is
+// called even once the result is set.
+type Keeper interface {
+	// Claim is for a caller that is about to get a result with no error. It fails if that is gone.
+	Claim() error
+}
+
 // A Promise is a result that is set once. It allocates a channel only for
 // callers that need to select on one.
 type Promise[T any] struct {
@@ -54,9 +61,10 @@ func (p *Promise[T]) Complete(value T, err error) {
 // Ready reports whether the result is set.
 func (p *Promise[T]) Ready() bool { return p.ready.Load() }
 
-// Cancel tells the source, unless the result is already set.
+// Cancel tells the source, unless the result is already set and that is no [Keeper].
 func (p *Promise[T]) Cancel() {
-	if p.read.Store(true); !p.Ready() {
+	p.read.Store(true)
+	if _, keeps := p.source.(Keeper); keeps || !p.Ready() {
 		p.source.Cancel()
 	}
 }
@@ -108,6 +116,10 @@ func (p *Promise[T]) Wait(ctx context.Context) (T, error) {
 	}
 	if p.err != nil {
 		p.read.Store(true)
+	} else if keeper, ok := p.source.(Keeper); ok {
+		if err := keeper.Claim(); err != nil {
+			return *new(T), err
+		}
 	}
 	return p.value, p.err
 }
