@@ -24,7 +24,7 @@ type adaptation struct {
 	pool       *Pool
 	controller *sizer.Controller
 	loops      int
-	lastMove   seam.LimitMove
+	moves      limitMoves
 
 	// Since the last tick.
 	since      time.Duration
@@ -65,7 +65,7 @@ func (p *Pool) applyAdaptiveLocked() {
 		a.controller, a.loops = sizer.New(1, p.cfg.MaxPoolSize, max(running, p.cfg.CorePoolSize)), p.busy-running
 		p.adaptive = a
 		p.adaptive.followControllerLocked("")
-		if a.lastMove = (seam.LimitMove{}); len(p.workers) > 0 {
+		if a.moves = (limitMoves{}); len(p.workers) > 0 {
 			p.adaptive.keepTickingLocked(now)
 		}
 	}
@@ -203,7 +203,7 @@ func (a *adaptation) followControllerLocked(why string) (changed bool) {
 	if limit == p.limit {
 		return false
 	}
-	a.lastMove = seam.LimitMove{At: time.Now(), From: p.limit, To: limit, Why: why}
+	a.moves.add(seam.LimitMove{At: time.Now(), From: p.limit, To: limit, Why: why})
 	p.limit = limit
 	return true
 }
@@ -213,5 +213,33 @@ func (a *adaptation) sizingLocked() seam.Sizing {
 	if a == nil {
 		return seam.Sizing{}
 	}
-	return seam.Sizing{LastMove: a.lastMove, Knee: a.controller.Knee(), WantsMore: a.ticking && a.controller.WantsMore()}
+	return seam.Sizing{LastMove: a.moves.large, LastFall: a.moves.largeFall, Knee: a.controller.Knee(), WantsMore: a.ticking && a.controller.WantsMore()}
+}
+
+// limitMoves keeps the moves that explain the limit. The controller makes small ones all the time.
+type limitMoves struct{ latest, large, largeFall seam.LimitMove }
+
+func (m *limitMoves) add(next seam.LimitMove) {
+	// A fall may take several ticks, and is one move.
+	if last := m.latest; isFall(last) && isFall(next) && next.Why == last.Why && next.At.Sub(last.At) < time.Second {
+		next.From = last.From
+	}
+	m.latest = next
+	if outweighs(next, m.large) {
+		m.large = next
+	}
+	if isFall(next) && isLarge(next) && outweighs(next, m.largeFall) {
+		m.largeFall = next
+	}
+}
+
+func isFall(m seam.LimitMove) bool    { return m.To < m.From }
+func distanceOf(m seam.LimitMove) int { return max(m.To-m.From, m.From-m.To) }
+func isLarge(m seam.LimitMove) bool   { return distanceOf(m) >= max(2, max(m.From, m.To)/3) }
+
+// outweighs reports whether next takes the place of kept. For a minute it must be half as far too,
+// or the first step of a recovery, from 4 to 8, would hide the fall from 100.
+func outweighs(next, kept seam.LimitMove) bool {
+	return !isLarge(kept) || distanceOf(next) >= distanceOf(kept) ||
+		isLarge(next) && (2*distanceOf(next) >= distanceOf(kept) || next.At.Sub(kept.At) >= time.Minute)
 }

@@ -58,7 +58,8 @@ type Pool interface {
 
 // Sizing is a snapshot of what an adaptive pool knows.
 type Sizing struct {
-	LastMove  LimitMove // zero if the limit has not moved
+	LastMove  LimitMove // the last large one, or the last if none was large; zero if the limit has not moved
+	LastFall  LimitMove // the last large one downwards, or zero
 	Knee      int       // about how many tasks can run at once before they slow down or fail; 0 if there is no sign of it
 	WantsMore bool      // tasks wait, and only MaxPoolSize keeps the limit from rising
 }
