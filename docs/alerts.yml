@@ -132,8 +132,13 @@ groups:
           summary: "Callers give up on {{ $value | humanizePercentage }} of the calls of command {{ $labels.name }} on {{ $labels.instance }}."
 
       # One batch is enough, since its items had been accepted. OnAbandon may have saved them.
+      # increase misses what happens before the first scrape, so the other lines are for a series
+      # that is new, and for a process that has restarted.
       - alert: BatchesFailing
-        expr: increase(executor_batcher_batches_total{outcome="failure"}[15m]) > 0
+        expr: |
+          increase(executor_batcher_batches_total{outcome="failure"}[15m]) > 0
+          or (executor_batcher_batches_total{outcome="failure"} > 0 unless last_over_time(executor_batcher_batches_total{outcome="failure"}[1h] offset 15m))
+          or (executor_batcher_batches_total{outcome="failure"} > 0 and on (job, instance) time() - process_start_time_seconds < 900)
         labels: {severity: critical}
         annotations:
           summary: "Batcher {{ $labels.name }} on {{ $labels.instance }} has given up on a batch."
@@ -154,8 +159,12 @@ groups:
         annotations:
           summary: "The latest run of job {{ $labels.name }} failed."
 
+      # The three lines are as in BatchesFailing.
       - alert: JobSkipped
-        expr: increase(executor_job_skipped_total[15m]) > 0
+        expr: |
+          increase(executor_job_skipped_total[15m]) > 0
+          or (executor_job_skipped_total > 0 unless last_over_time(executor_job_skipped_total[1h] offset 15m))
+          or (executor_job_skipped_total > 0 and on (job, instance) time() - process_start_time_seconds < 900)
         labels: {severity: warning}
         annotations:
           summary: "Job {{ $labels.name }} on {{ $labels.instance }} has skipped a time. The actuator says why."

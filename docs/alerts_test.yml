@@ -279,3 +279,35 @@ tests:
         exp_alerts:
           - exp_labels: {instance: shop, name: hung, severity: warning}
             exp_annotations: {summary: "Batcher hung on shop is at its capacity, and callers wait to add items."}
+
+  # What happens before a series is first scraped, or between a restart and the next scrape, is no increase.
+  - interval: 1m
+    input_series:
+      - {series: 'executor_batcher_batches_total{instance="shop",name="new",outcome="failure"}', values: _x55 1+0x5}
+      - {series: 'executor_batcher_batches_total{instance="shop",name="new",outcome="success"}', values: _x55 9+0x5}
+      - {series: 'executor_batcher_batches_total{instance="shop",name="fine",outcome="failure"}', values: _x55 0+0x5}
+      - {series: 'executor_batcher_batches_total{instance="shop",name="old",outcome="failure"}', values: 1+0x60}
+      - {series: 'executor_batcher_batches_total{instance="shop",name="gap",outcome="failure"}', values: 1+0x30 _x20 1+0x9}
+      - {series: 'executor_batcher_batches_total{instance="restarted",name="again",outcome="failure"}', values: 1+0x60}
+      - {series: 'executor_job_skipped_total{instance="shop",name="new"}', values: _x55 1+0x5}
+      - {series: 'executor_job_skipped_total{instance="shop",name="fine"}', values: _x55 0+0x5}
+      - {series: 'executor_job_skipped_total{instance="shop",name="old"}', values: 1+0x60}
+      - {series: 'executor_job_skipped_total{instance="shop",name="gap"}', values: 1+0x30 _x20 1+0x9}
+      - {series: 'executor_job_skipped_total{instance="restarted",name="again"}', values: 1+0x60}
+      - {series: 'process_start_time_seconds{instance="shop"}', values: 0+0x60}
+      - {series: 'process_start_time_seconds{instance="restarted"}', values: 0+0x54 3290+0x5}
+    alert_rule_test:
+      - alertname: BatchesFailing
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: new, outcome: failure, severity: critical}
+            exp_annotations: {summary: "Batcher new on shop has given up on a batch."}
+          - exp_labels: {instance: restarted, name: again, outcome: failure, severity: critical}
+            exp_annotations: {summary: "Batcher again on restarted has given up on a batch."}
+      - alertname: JobSkipped
+        eval_time: 60m
+        exp_alerts:
+          - exp_labels: {instance: shop, name: new, severity: warning}
+            exp_annotations: {summary: "Job new on shop has skipped a time. The actuator says why."}
+          - exp_labels: {instance: restarted, name: again, severity: warning}
+            exp_annotations: {summary: "Job again on restarted has skipped a time. The actuator says why."}
