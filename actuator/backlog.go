@@ -9,7 +9,6 @@ import (
 const (
 	backlogAfter = 5 * time.Second  // a queue that has emptied within this time is a burst
 	longWait     = 10 * time.Second // as in the alert PoolQueueWaitHigh
-	soonCleared  = time.Minute
 )
 
 // backlog catches what saturated cannot: a queue that is long or has no limit. It counts
@@ -35,7 +34,7 @@ func (r *reading) backlog() string {
 		return fmt.Sprintf("%s queued, but every worker is held by a long-lived task.", count(queued, "task is", "tasks are"))
 	case queued > from.forWorkers()+r.now.PoolSize && queued >= r.samples[len(r.samples)/2].forWorkers():
 		message = fmt.Sprintf("The queue grew from %d to %d in the last %v.", from.forWorkers(), queued, lasted.Round(time.Second))
-	case queued > r.now.PoolSize: // with fewer, none waits for longer than one task runs
+	case r.hasLongQueue():
 		message = r.slowQueue()
 	}
 	if message == "" {
@@ -50,7 +49,7 @@ func (r *reading) backlog() string {
 	return message + r.ownLimit()
 }
 
-// slowQueue describes a queue that has a long wait, and will not soon be gone.
+// slowQueue describes a queue that has a long wait.
 //
 // The wait is the queue's length over the rate at which tasks leave it. The measured
 // waits would not do: they are known only once a task has ended, and not at all
@@ -63,7 +62,7 @@ func (r *reading) slowQueue() string {
 		(now.at.Sub(points[first].at) < recentWindow || now.ended-points[first].ended < tasksToSize) {
 		first--
 	}
-	from, midway := points[first], points[(first+len(points))/2]
+	from := points[first]
 	window, ended := now.at.Sub(from.at), now.ended-from.ended
 	if ended == 0 {
 		if window < longWait {
@@ -74,8 +73,7 @@ func (r *reading) slowQueue() string {
 
 	perSecond := float64(ended) / window.Seconds()
 	wait := float64(queued) / perSecond
-	shrinksBy := float64(midway.forWorkers()-queued) / max(1, now.at.Sub(midway.at).Seconds())
-	if wait < longWait.Seconds() || float64(queued) < shrinksBy*soonCleared.Seconds() {
+	if wait < longWait.Seconds() {
 		return ""
 	}
 	return fmt.Sprintf("%d tasks are queued: at %.1f a second, a new one waits about %v.", queued, perSecond, roundedSeconds(wait))

@@ -33,20 +33,23 @@ func (r *reading) findings() findings {
 }
 
 func (r *reading) addOverload(found *findings) {
-	running := r.now.State == executor.Running
-	if running {
-		found.add("ceiling", r.ceiling())
-		found.add("rejecting", r.rejecting())
-	} else {
+	if r.isEnding() { // the other findings give advice that comes too late
 		found.add("closed", r.closed())
+		if r.backlog() != "" {
+			found.add("backlog", fmt.Sprintf("The pool is stopping, and has %s to finish.", count(r.now.inQueue(), "queued task", "queued tasks")))
+		}
+		found.add("retrying", r.retrying())
+		return
 	}
+	found.add("ceiling", r.ceiling())
+	found.add("rejecting", r.rejecting())
 	before := len(*found)
 	found.add("hot-key", r.hotKey())
 	found.add("retrying", r.retrying())
 	found.add("deferred", r.fullOfDeferred())
 	if len(*found) > before && r.now.ready == 0 { // no task waits for a worker
 		(*found)[before].Message += r.blocked()
-	} else if !running || !found.add("saturated", r.saturated()) {
+	} else if !found.add("saturated", r.saturated()) {
 		found.add("backlog", r.backlog())
 	}
 }
@@ -82,8 +85,12 @@ func (r *reading) closed() string {
 	if refused == 0 {
 		return ""
 	}
-	return fmt.Sprintf("The pool is shut down, though the app is not stopping: %s refused in the last %v.",
-		count(refused, "task", "tasks"), r.window().Round(time.Second))
+	state := "shut down, though the app is not stopping"
+	if r.leaving {
+		state = "being removed"
+	}
+	return fmt.Sprintf("The pool is %s: %s refused in the last %v.",
+		state, count(refused, "task", "tasks"), r.window().Round(time.Second))
 }
 
 func (r *reading) rejecting() string {

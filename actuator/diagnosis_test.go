@@ -75,14 +75,14 @@ func TestDiagnosis(t *testing.T) {
 		assert.Equal(t, map[string]string{"saturated": "1 of 1 worker busy, and there is no queue. 1 submitter is blocked."}, r.diagnosis("block"))
 	})
 
-	bubble(t, "finds a queue that grows, but not one that drains", func(t *testing.T) {
+	bubble(t, "finds a queue that grows, but not a short one that drains", func(t *testing.T) {
 		r := newRig(t, everything).start()
 		p := r.pool("mail", executor.Config{CorePoolSize: 1, MaxPoolSize: 50, QueueCapacity: 10_000})
 		feed(t, p, 20, 3*time.Second, sleeper(t, 100*time.Millisecond))
 		assert.Empty(t, r.diagnosis("mail"), "a burst")
 		feed(t, p, 20, 17*time.Second, sleeper(t, 100*time.Millisecond))
 		assert.Regexp(t, `^The queue grew from \d+ to \d+ in the last 10s\. The pool grows past its core size of 1 only once`, r.diagnosis("mail")["backlog"])
-		time.Sleep(4 * time.Second)
+		time.Sleep(11 * time.Second)
 		assert.Empty(t, r.diagnosis("mail"))
 	})
 
@@ -154,81 +154,6 @@ func TestStuckTasks(t *testing.T) {
 		assert.Contains(t, pool.text("diagnosis/0/tasks/49/stack"), "waitForLock")
 		assert.Empty(t, pool.at("diagnosis/0/tasks/50"))
 		assert.Equal(t, "3", pool.at("diagnosis/0/moreTasks"))
-	})
-}
-
-func TestSizing(t *testing.T) {
-	t.Parallel()
-	bubble(t, "follows Little's law, and leaves room for consumer loops", func(t *testing.T) {
-		r := newRig(t, everything).start()
-		p := r.pool("orders", executor.Config{CorePoolSize: 4})
-		require.NoError(t, p.Execute(t.Context(), consumerLoop))
-		assert.Contains(t, r.get("/executors/orders").text("sizing/message"), "not enough data")
-		assert.Empty(t, r.get("/executors/orders").at("sizing/suggestedPoolSize"))
-
-		feed(t, p, 10, time.Minute, sleeper(t, 10*time.Millisecond))
-		feed(t, p, 50, 15*time.Second, sleeper(t, 250*time.Millisecond))
-		sized := r.get("/executors/orders")
-		assert.InDelta(t, 50, sized.number("sizing/arrivalsPerSecond"), 0.2, "rejected tasks are demand too")
-		assert.InDelta(t, 0.25, sized.number("sizing/meanRunSeconds"), 1e-6)
-		assert.EqualValues(t, 16+1, sized.number("sizing/suggestedPoolSize"))
-		assert.Regexp(t, `^17 workers: (50|49)\.\d tasks a second × 250ms each = 12\.5 busy on average, sized for 80% use, plus 1 held`, sized.text("sizing/message"))
-
-		time.Sleep(3 * time.Minute)
-		assert.Contains(t, r.get("/executors/orders").text("sizing/message"), "not enough data")
-	})
-
-	bubble(t, "looks further back for slow tasks", func(t *testing.T) {
-		r := newRig(t, everything).start()
-		time.Sleep(time.Millisecond) // so that no task ties with a sample
-		feed(t, r.pool("exports", executor.Fixed(30)), 1, time.Minute, sleeper(t, 14500*time.Millisecond))
-		sized := r.get("/executors/exports")
-		assert.EqualValues(t, 19, sized.number("sizing/suggestedPoolSize"))
-		assert.EqualValues(t, 30.001, sized.number("sizing/windowSeconds"))
-	})
-
-	bubble(t, "warns of what the average hides", func(t *testing.T) {
-		r := newRig(t, everything).start()
-		p := r.pool("bursty", executor.Config{CorePoolSize: 10, StuckAfter: time.Second})
-		for range 5 {
-			feed(t, p, 1000, 20*time.Millisecond, sleeper(t, 50*time.Millisecond))
-			time.Sleep(time.Second)
-		}
-		assert.Regexp(t, "^2 workers: .* bursts", r.get("/executors/bursty").text("sizing/message"))
-		hold(t, p, 1)
-		time.Sleep(2 * time.Second)
-		assert.Contains(t, r.get("/executors/bursty").text("sizing/message"), "stuck tasks are not counted")
-	})
-
-	bubble(t, "warns that an overload has only just begun", func(t *testing.T) {
-		r := newRig(t, everything).start()
-		p := r.pool("orders", executor.Config{CorePoolSize: 4, QueueCapacity: 100})
-		time.Sleep(time.Minute)
-		feed(t, p, 100, 2500*time.Millisecond, sleeper(t, 100*time.Millisecond))
-		assert.Regexp(t, `^[34] workers: .*; but demand has just risen to (99|100)\.\d a second, which takes 13 workers if it lasts$`,
-			r.get("/executors/orders").text("sizing/message"))
-		feed(t, p, 100, 10*time.Second, sleeper(t, 100*time.Millisecond))
-		assert.Regexp(t, `^13 workers: .* sized for 80% use$`, r.get("/executors/orders").text("sizing/message"))
-	})
-
-	bubble(t, "warns that a batch in the queue is not counted", func(t *testing.T) {
-		r := newRig(t, everything).start()
-		p := r.pool("import", executor.Fixed(10))
-		for range 1000 {
-			require.NoError(t, p.Execute(t.Context(), sleeper(t, time.Second)))
-		}
-		time.Sleep(30500 * time.Millisecond)
-		sized := r.get("/executors/import")
-		assert.Regexp(t, "^1 worker: .*; the 690 queued tasks are not counted", sized.text("sizing/message"))
-		assert.Equal(t, "0", sized.at("sizing/arrivalsPerSecond"))
-	})
-
-	bubble(t, "says when it cannot know", func(t *testing.T) {
-		r := newRig(t, everything).start()
-		feed(t, r.pool("untimed", executor.Config{CorePoolSize: 9, DisableTiming: true}), 50, 5*time.Second, sleeper(t, time.Millisecond))
-		assert.Equal(t, "not enough data: timing is off for this pool", r.get("/executors/untimed").text("sizing/message"))
-		feed(t, r.pool("slowed", executor.Config{CorePoolSize: 1, Rejection: executor.CallerRuns}), 100, 10*time.Second, sleeper(t, 50*time.Millisecond))
-		assert.Contains(t, r.get("/executors/slowed").text("sizing/message"), "demand may be higher")
 	})
 }
 

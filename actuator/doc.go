@@ -47,8 +47,8 @@
 //
 //   - saturated: all workers are busy and the queue is full, or submitters are blocked.
 //   - backlog: for 5 s tasks have waited for workers, and the queue is growing, or every
-//     worker is long-lived, or a new task would wait 10 s and the queue will not clear
-//     within a minute. A queue no longer than the pool is left alone.
+//     worker is long-lived, or a new task would wait 10 s. A queue no longer than the pool
+//     is left alone.
 //   - stuck: the 50 oldest tasks are listed. Long-lived tasks, which call UntilDrain or belong
 //     to an fx hook, are exempt. So is a pool with DisableTiming.
 //   - hot-key: one key has half of a full queue, or has filled KeyQueueCapacity, or for 5 s
@@ -63,9 +63,11 @@
 // It is arrivals a second times the mean run time, over 0.8, plus one for each long-lived
 // task. Arrivals include rejected tasks, and each retry adds to them. A delayed task counts
 // once it is due, and one key's line only as fast as it runs. The window is the last 10 s,
-// extended up to two minutes until it has 30 finished tasks. The message adds a warning if
-// tasks are stuck or deferred, submitters are slowed down, the load has just risen or looks
-// bursty, or it suggests fewer workers while a long queue remains.
+// extended up to two minutes until it has 30 finished tasks. In an overload that began within it,
+// only the time since then counts. With a queue longer than the pool, the size is also enough to
+// clear that within a minute, and no less than the present one. There is none if most attempts
+// fail, or the failures may account for most of the run time. The message adds a warning if
+// tasks are stuck or deferred, submitters are slowed down, or the load looks bursty.
 //
 // # Thread dumps
 //

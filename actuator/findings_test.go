@@ -47,12 +47,14 @@ func TestALongWaitIsABacklog(t *testing.T) {
 		})
 	}
 
-	bubble(t, "in a queue that drains, until its last minute", func(t *testing.T) {
+	bubble(t, "in a queue that drains, until the wait is short", func(t *testing.T) {
 		r := newRig(t, everything).start()
 		submit(t, r.pool("import", executor.Fixed(4)), 2400, sleeper(t, 200*time.Millisecond))
 		time.Sleep(30 * time.Second)
 		assert.Contains(t, r.diagnosis("import")["backlog"], "waits about 1m")
-		time.Sleep(40 * time.Second)
+		time.Sleep(70 * time.Second)
+		assert.Regexp(t, `waits about (19|20)`, r.diagnosis("import")["backlog"])
+		time.Sleep(11 * time.Second)
 		assert.Empty(t, r.diagnosis("import"))
 	})
 

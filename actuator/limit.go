@@ -7,7 +7,7 @@ import (
 	"github.com/threadpool/threadpool/internal/seam"
 )
 
-// A limitMove is the latest change of an adaptive pool's limit.
+// A limitMove is a change of an adaptive pool's limit.
 type limitMove struct {
 	From       int     `json:"from"`
 	To         int     `json:"to"`
@@ -15,9 +15,8 @@ type limitMove struct {
 	Message    string  `json:"message"`
 }
 
-// lastMove returns nil if the limit has not moved, or the pool is not adaptive.
-func (s *sample) lastMove() *limitMove {
-	m := s.adapted.LastMove
+// describeMove returns nil if there was no such move.
+func (s *sample) describeMove(m seam.LimitMove) *limitMove {
 	if m == (seam.LimitMove{}) {
 		return nil
 	}

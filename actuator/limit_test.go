@@ -2,6 +2,8 @@ package actuator_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -35,6 +37,25 @@ func TestAnAdaptivePool(t *testing.T) {
 		assert.Equal(t, "The limit rose from 12 to 16 because tasks were waiting, and more workers had not slowed them down.", pool.text("lastLimitMove/message"))
 		assert.InDelta(t, 4.5, pool.number("lastLimitMove/ageSeconds"), 0.5)
 		assert.EqualValues(t, 16, r.get("/metrics/executor.pool.limit").number("measurements/0/value"))
+	})
+	bubble(t, "keeps the reason for a large fall", func(t *testing.T) {
+		r, p := deferringRig(t, executor.Adaptive(200))
+		feed(t, p, 1201, 20*time.Second, query(1000))
+		before := p.Stats().Limit
+		feed(t, p, 1201, time.Second/2, func(context.Context) error { time.Sleep(5 * time.Millisecond); return errors.New("too many") })
+		fall := r.get("/executors/hooks")
+		assert.Less(t, p.Stats().Limit, before/2)
+		require.Equal(t, fmt.Sprintf("The limit fell from %d to %d because more tasks were failing.", before, p.Stats().Limit), fall.text("lastLimitMove/message"))
+
+		limits, moves := make(map[int]bool), make(map[string]bool)
+		for range 300 {
+			feed(t, p, 1201, time.Second/10, query(1000))
+			pool := r.get("/executors/hooks")
+			limits[p.Stats().Limit], moves[pool.text("lastLimitMove/message")] = true, true
+			require.Equal(t, fall.text("lastLimitMove/message"), pool.text("lastLimitFall/message"))
+		}
+		assert.Greater(t, len(limits), 2, "the limit has moved since")
+		assert.LessOrEqual(t, len(moves), 2, "the fall, and the recovery")
 	})
 	bubble(t, "says when its maximum holds it back, for as long as it does", func(t *testing.T) {
 		r, p := deferringRig(t, executor.Adaptive(20))

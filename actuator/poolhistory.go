@@ -47,11 +47,11 @@ type point struct {
 	active, limit int
 
 	// Totals.
-	arrived, completed, retried uint64
-	refused                     uint64 // rejected or dropped
-	ended                       uint64 // completed or dropped
-	timed                       uint64 // attempts
-	runSeconds                  float64
+	arrived, completed, failed, retried uint64
+	refused                             uint64 // rejected or dropped
+	ended                               uint64 // completed or dropped
+	timed                               uint64 // attempts
+	runSeconds                          float64
 
 	waitP99, runP99 time.Duration // since the point before
 }
@@ -72,7 +72,7 @@ func (s *sample) pointAfter(before *sample) point {
 	waits, runs := s.since(before)
 	return point{
 		at: s.at, waiting: s.waiting, active: s.Active, limit: s.Limit,
-		arrived: s.Accepted + s.Rejected, completed: s.Completed, retried: s.Retried,
+		arrived: s.Accepted + s.Rejected, completed: s.Completed, failed: s.Failed, retried: s.Retried,
 		refused: s.Rejected + s.Dropped, ended: s.Completed + s.Dropped,
 		timed: s.RunTime.Count(), runSeconds: s.RunTime.SumSeconds(),
 		waitP99: waits.Quantile(0.99), runP99: runs.Quantile(0.99),
@@ -112,6 +112,7 @@ type reading struct {
 	poolState
 	samples  []*sample // at each sweep of the recent window; there is at least one
 	stopping bool      // the app is
+	leaving  bool      // the pool is being removed
 
 	// These are for the method points.
 	sweeps  []time.Time
@@ -124,7 +125,7 @@ func (p *watchedPool) read() *reading {
 	r.sweeps = p.h.monitor.look(func() { snapshots, r.changes = p.snapshots.past, p.points })
 	r.poolState = stateOf(p.Pool) // after the past, so that no count goes down
 	// After the state, so that a pool which the drain has closed is not blamed.
-	r.stopping = p.h.stopping()
+	r.stopping, r.leaving = p.h.stopping(), p.Seam().IsLeaving()
 	for at, s := range snapshots.atEach(recent(r.sweeps, r.now.at)) {
 		r.samples = append(r.samples, &sample{at, s.value})
 	}
@@ -140,6 +141,9 @@ func (r *reading) points(yield func(point) bool) {
 		}
 	}
 }
+
+// isEnding reports whether the pool takes no more work, or soon will not, so that no advice applies.
+func (r *reading) isEnding() bool { return r.stopping || r.leaving || r.now.State != executor.Running }
 
 // then is the start of the recent window.
 func (r *reading) then() *sample { return r.samples[0] }

@@ -62,7 +62,8 @@ type poolView struct {
 	Diagnosis findings `json:"diagnosis"`
 	Sizing    sizing   `json:"sizing"`
 
-	LastLimitMove *limitMove `json:"lastLimitMove,omitempty"`
+	LastLimitMove *limitMove `json:"lastLimitMove,omitempty"` // a small move does not replace a large one
+	LastLimitFall *limitMove `json:"lastLimitFall,omitempty"`
 
 	// Left out for a pool that is folded on the dashboard.
 	WaitSeconds *latency           `json:"waitSeconds,omitempty"`
@@ -115,7 +116,7 @@ func (p *watchedPool) summary(r *reading, stuckTasks int) poolView {
 	return poolView{
 		Name: p.Name(), State: r.now.State.String(), Settings: settingsJSON(p.values()),
 		Counts: counts, Recent: recent, Diagnosis: r.findings().listing(stuckTasks), Sizing: r.sizing(),
-		LastLimitMove: r.now.lastMove(),
+		LastLimitMove: r.now.describeMove(r.now.adapted.LastMove), LastLimitFall: r.now.describeMove(r.now.adapted.LastFall),
 	}
 }
 
