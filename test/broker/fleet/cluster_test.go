@@ -3,6 +3,7 @@ package fleet_test
 import (
 	"context"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -48,7 +49,7 @@ var lastPort atomic.Int32
 // those that the system hands out, or any connection could take one while its node is down.
 func freePorts(t *testing.T, n int) (ports []string) {
 	for len(ports) < n {
-		port := 20_000 + int(lastPort.Add(1))
+		port := 20_000 + os.Getpid()%90*100 + int(lastPort.Add(1)) // apart from those of another test binary
 		require.Less(t, port, 30_000, "no port is free")
 		if listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
 			require.NoError(t, listener.Close())
