@@ -7,6 +7,9 @@
 // suspended, one run makes up for all the times that it missed. An error or a panic is
 // logged with the job's name, and the schedule goes on.
 //
+// With [Config.OncePerFleet], a [Lock] gives each time to one process. That of natsfx also
+// keeps runs in different processes from overlapping, and fills [Stats.Fleet].
+//
 // A job ends when its pool begins to stop. A run in progress is then drained like any
 // other task, and the stop never waits for a time that is yet to come. Between runs a
 // job has a timer and no goroutine.

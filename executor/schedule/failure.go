@@ -23,7 +23,7 @@ func (j *Job) log(ctx context.Context, message string, err error, stack []byte) 
 	if suppressed, ok := gate.Pass(); ok {
 		j.pool.Log(seam.Failure{
 			Message: message, Job: j.name, Worker: executor.WorkerName(ctx),
-			Err: withTimeout(ctx, err), Stack: stack, Suppressed: suppressed,
+			Err: withCause(ctx, err), Stack: stack, Suppressed: suppressed,
 		})
 	}
 }
@@ -31,13 +31,13 @@ func (j *Job) log(ctx context.Context, message string, err error, stack []byte) 
 // describe turns a run's error into text of a bounded length. fmt recovers if the
 // error's own method panics.
 func describe(ctx context.Context, err error) *RunError {
-	return &RunError{Type: fmt.Sprintf("%T", err), Message: fmt.Sprintf("%.1000v", withTimeout(ctx, err))}
+	return &RunError{Type: fmt.Sprintf("%T", err), Message: fmt.Sprintf("%.1000v", withCause(ctx, err))}
 }
 
-// withTimeout adds to err that the run had timed out, which "context canceled" does not say.
-func withTimeout(ctx context.Context, err error) error {
-	if context.Cause(ctx) == executor.ErrTimeout && !errors.Is(err, executor.ErrTimeout) {
-		return fmt.Errorf("%w: %w", executor.ErrTimeout, err)
+// withCause adds to err that the run had timed out or lost its lease, which the context's error does not say.
+func withCause(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); (cause == executor.ErrTimeout || cause == ErrLeaseLost) && !errors.Is(err, cause) {
+		return fmt.Errorf("%w: %w", cause, err)
 	}
 	return err
 }

@@ -34,17 +34,10 @@ type Job struct {
 	timer    *time.Timer // nil until the first time is planned
 	run      *run        // from its offer to the pool until it has ended; nil if the job is idle
 	history  history
+	fleet    fleetView
 
 	failures failureLog
 }
-
-// A Lock decides which process of a fleet runs a job at a due time. For one job and
-// time it must report true at most once, among all processes, however late it is asked.
-//
-// It is asked on the pool's worker, just before the run. Losing is neither a run nor a
-// skip. An error is a skip, and is logged. ctx ends when the job is paused or ends, or at its
-// Timeout. A time that is won is run even so, since no other process will run it.
-type Lock func(ctx context.Context, job string, due time.Time) (won bool, err error)
 
 // An Option sets what a [Config] cannot: behaviour that is fixed for the life of a job.
 type Option func(*options)

@@ -22,11 +22,11 @@ type run struct {
 	timeout time.Duration
 
 	// Guarded by the job's mu.
-	ticket     seam.Ticket        // nil until the pool has accepted the run
-	onWorker   bool               // a worker has taken the due time, and it was not withdrawn by then
-	withdrawn  bool               // the job was paused, or ended, before the task was called
-	cancelLock context.CancelFunc // nil until the lock is asked
-	began      time.Time          // when the task was called, or zero
+	ticket    seam.Ticket             // nil until the pool has accepted the run
+	onWorker  bool                    // a worker has taken the due time, and it was not withdrawn by then
+	withdrawn bool                    // the job was paused, or ended, before the task was called
+	endLock   context.CancelCauseFunc // nil unless the lock is being asked
+	began     time.Time               // when the task was called, or zero
 
 	// Written by Run, and read by Finish.
 	lost, lockFailed bool
@@ -75,23 +75,17 @@ func (j *Job) withdrawLocked() *run {
 // unwantedLocked does not wait for halt to notice that the job has ended.
 func (r *run) unwantedLocked() bool { return r.withdrawn || r.job.endedLocked() }
 
-func (r *run) unwanted() bool {
-	r.job.mu.Lock()
-	defer r.job.mu.Unlock()
-	return r.unwantedLocked()
-}
-
 // giveUp takes a withdrawn run out of the pool's queue, or ends its wait for the lock. r may be nil.
 func (r *run) giveUp() {
 	if r == nil {
 		return
 	}
 	r.job.mu.Lock()
-	ticket, cancelLock := r.ticket, r.cancelLock
+	ticket, onWorker := r.ticket, r.onWorker
 	r.job.mu.Unlock()
 	switch {
-	case cancelLock != nil:
-		cancelLock()
+	case onWorker:
+		r.endAsking(context.Canceled)
 	case ticket != nil:
 		ticket.Withdraw(context.Canceled)
 	}
@@ -99,11 +93,26 @@ func (r *run) giveUp() {
 
 // Run implements [seam.Work].
 func (r *run) Run(ctx context.Context) error {
-	if r.scheduled() {
-		if won, err := r.claim(ctx); !won {
-			return err
-		}
+	switch {
+	case !r.scheduled():
+	case r.job.lock != nil:
+		return r.runIfWon(ctx)
+	case !r.take(nil):
+		return nil
 	}
+	return r.call(ctx)
+}
+
+// take notes that a worker has the due time, and reports false if that is no longer wanted.
+func (r *run) take(endLock context.CancelCauseFunc) bool {
+	r.job.mu.Lock()
+	defer r.job.mu.Unlock()
+	r.onWorker, r.endLock = !r.unwantedLocked(), endLock
+	return r.onWorker
+}
+
+// call calls the task.
+func (r *run) call(ctx context.Context) error {
 	j := r.job
 	j.mu.Lock()
 	r.began = time.Now()
@@ -118,35 +127,6 @@ func (r *run) Run(ctx context.Context) error {
 		}
 		j.log(ctx, message, err, stack)
 	})
-}
-
-// claim reports whether this process is to run the due time.
-func (r *run) claim(ctx context.Context) (won bool, err error) {
-	j := r.job
-	j.mu.Lock()
-	wanted := !r.unwantedLocked()
-	if r.onWorker = wanted; wanted && j.lock != nil {
-		ctx, r.cancelLock = context.WithCancel(ctx)
-		defer r.cancelLock()
-	}
-	j.mu.Unlock()
-	if !wanted || j.lock == nil {
-		return wanted, nil
-	}
-
-	ask := func() (err error) {
-		won, err = j.lock(ctx, j.name, r.due)
-		r.lost = !won && err == nil
-		if err != nil && r.unwanted() {
-			won, err = false, nil // giveUp cancelled it
-		}
-		return err
-	}
-	err = guard(ask, func(err error, stack []byte) {
-		r.lockFailed = true
-		j.log(ctx, "job skipped: its lock failed", err, stack)
-	})
-	return won && err == nil, err
 }
 
 // guard calls user code, and then failed if that returns an error, panics or calls

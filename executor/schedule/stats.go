@@ -23,11 +23,13 @@ type Stats struct {
 	Started, Stopped bool // Start has been called; the job has ended
 	Queued, Running  bool // a run waits for a worker or for the lock; the task has been called, and has not returned
 
-	// Failing says that the latest run failed, and no other process has taken a time since.
+	// Failing says that the latest run failed, in whichever process if Fleet is set. Otherwise it
+	// ends when another process takes a time.
 	Failing bool
 
 	// Overdue is how long the oldest due time that no run has served has waited, or 0. With a
 	// fixed delay, a time is due once a run has lasted the delay longer than the last that succeeded.
+	// If Fleet is set, a run in another process counts as one in this process does.
 	Overdue time.Duration
 
 	LastSuccess time.Time // when the latest run that succeeded ended; zero if none has
@@ -38,6 +40,10 @@ type Stats struct {
 
 	LastSkip   time.Time // zero if no time has been skipped
 	SkipReason SkipReason
+
+	// Fleet is what the job has done in all processes. It is nil unless the job has
+	// OncePerFleet and natsfx's lock, and until that has read its bucket.
+	Fleet *FleetStats
 }
 
 // A RunError is a run's error as text, which is safe to keep and to read anywhere.
@@ -92,6 +98,7 @@ func (j *Job) Stats() Stats {
 	stats := h.Stats
 	stats.Started, stats.Stopped = j.started, j.endedLocked()
 	stats.Queued, stats.Running = r != nil && r.began.IsZero(), r != nil && !r.began.IsZero()
+	j.addFleetLocked(&stats)
 	if !j.activeLocked() {
 		return stats
 	}
@@ -108,7 +115,7 @@ func (j *Job) Stats() Stats {
 		waitingSince = r.began.Add(h.usualDuration).Add(j.settings.FixedDelay)
 	}
 	if !waitingSince.IsZero() {
-		stats.Overdue = max(0, now.Sub(waitingSince))
+		stats.Overdue = max(stats.Overdue, now.Sub(waitingSince))
 	}
 	return stats
 }

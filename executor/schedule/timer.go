@@ -31,6 +31,7 @@ func (j *Job) replanLocked() (withdrawn *run) {
 		from = planned.Add(-1)
 	}
 	j.plan = plan{next: last.nextByWallClock(j.settings, from), seen: now.Round(0)}
+	j.fleet.expectedFrom = j.plan.next
 	return nil
 }
 
