@@ -209,9 +209,13 @@ func TestTheLocksDocumentedPermissionsAreEnough(t *testing.T) {
 	r := newRig(t, users(), func(o *server.Options) { o.Users[1].Permissions.Publish.Allow = allowed })
 	r.connectAppsAs("app")
 	var conn *nats.Conn
-	l, now := r.locker(fx.Populate(&conn)), time.Now()
-	for i := range 2 {
-		assert.True(t, l.wins("sweep", now.Add(time.Duration(i))))
-	}
+	g, watcher := newGate(), r.scheduler(yearly, idle)
+	defer g.open()
+	r.scheduler(often, g.run, fx.Populate(&conn))
+	r.until(g.has(1))
+	claimed := r.stored()
+	r.until(func() bool { return r.stored() != claimed }) // renewed
+	g.open()
+	r.shows(watcher, func(f *schedule.FleetStats) bool { return f.Last != nil })
 	assert.NoError(t, conn.LastError())
 }

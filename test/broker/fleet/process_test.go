@@ -48,6 +48,10 @@ func TestMain(m *testing.M) {
 		runJob(os.Args[1])
 		return
 	}
+	if role == "long job" {
+		runLongJob(os.Args[1])
+		return
+	}
 	work(os.Args[1:])
 }
 

@@ -29,9 +29,7 @@ func (t *ticker) Tick(context.Context) error {
 // runJob is the main function of a process with a fleet-wide job.
 func runJob(url string) {
 	t := new(ticker)
-	poolfx.Run(fx.New(
-		poolfx.Module,
-		natsfx.ScheduleLock("schedules"),
+	runScheduler(url,
 		poolfx.Schedule("tick", schedule.Config{FixedRate: 50 * time.Millisecond, OncePerFleet: true}, (*ticker).Tick),
 		fx.Supply(t),
 		fx.Decorate(func(lock schedule.Lock) schedule.Lock {
@@ -40,6 +38,15 @@ func runJob(url string) {
 				return lock(ctx, job, due)
 			}
 		}),
+	)
+}
+
+// runScheduler runs an app that has the schedule lock.
+func runScheduler(url string, jobs ...fx.Option) {
+	poolfx.Run(fx.New(
+		poolfx.Module,
+		natsfx.ScheduleLock("schedules"),
+		fx.Options(jobs...),
 		fx.Provide(func(lc fx.Lifecycle) (*nats.Conn, error) {
 			conn, err := nats.Connect(url, nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond))
 			lc.Append(fx.StopHook(conn.Close))
