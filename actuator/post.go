@@ -146,6 +146,11 @@ func setFromJSON[C any](row setting.Row[C], c *C, value json.Token) error {
 		}
 		return nil
 
+	case row.Type == setting.TypeRate && !isString:
+		number, ok := value.(json.Number)
+		if text = number.String(); !ok {
+			return wrongType(row.JSON, `a number, or a string such as "100/m"`, value)
+		}
 	case row.Type == setting.TypeDuration && !isString:
 		return wrongType(row.JSON, `a string such as "30s"`, value)
 	case !isString:

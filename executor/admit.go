@@ -79,7 +79,15 @@ func (p *Pool) placeForLocked(t *optionTask) (place placement, line *keyLine, wh
 // placeForRunnableLocked has the JDK's rule: a new worker below the core size, then the queue, then a new
 // worker below the maximum.
 func (p *Pool) placeForRunnableLocked() placement {
-	if p.cfg.growsFirst() {
+	switch {
+	case p.gate.on && p.notFullLocked():
+		return inQueue
+	case p.gate.on && p.adaptive != nil:
+		p.adaptive.turnedAway = true
+		return nowhere
+	case p.gate.on:
+		return nowhere
+	case p.cfg.growsFirst():
 		return p.placeGrowingFirstLocked()
 	}
 	size := len(p.workers)
@@ -133,7 +141,10 @@ func (p *Pool) idleWorkersLocked() int {
 	if p.cfg.QueueCapacity == 0 {
 		size = p.limit
 	}
-	return max(0, -p.backlogLocked()) + max(0, min(size, math.MaxInt32)-len(p.workers))
+	if p.gate.paused || p.gate.on && p.queuedLocked() > 0 {
+		return 0
+	}
+	return max(0, p.freeWorkersLocked()-p.queuedLocked()) + max(0, min(size, math.MaxInt32)-len(p.workers))
 }
 
 // newCreditLocked counts the tasks that need nothing but to be queued.
@@ -143,6 +154,8 @@ func (p *Pool) newCreditLocked() int {
 		return 0
 	case p.cfg.MaxQueueWait > 0 && p.deferred.timer.scanDue == never: // the next task must set the timer
 		return 0
+	case p.gate.on:
+		return p.creditAtGateLocked()
 	case len(p.workers) >= p.eagerSizeLocked():
 		return max(0, p.queueRoomLocked())
 	case p.cfg.growsFirst(): // beyond the free workers, a task gets a new one
@@ -157,7 +170,11 @@ func (p *Pool) queueRoomLocked() int {
 	if p.cfg.QueueCapacity == Unbounded {
 		return math.MaxInt32
 	}
-	room := min(p.cfg.QueueCapacity, math.MaxInt/2) - p.backlogLocked() - p.deferred.room()
+	capacity := p.cfg.QueueCapacity
+	if p.gate.on {
+		capacity = p.capacityAtGateLocked()
+	}
+	room := min(capacity, math.MaxInt/2) - p.backlogLocked() - p.deferred.room()
 	if p.blocked.waking != nil {
 		room-- // reserved for it
 	}
@@ -169,13 +186,20 @@ func (p *Pool) deferredRoomLocked() int {
 	if p.cfg.QueueCapacity == Unbounded {
 		return math.MaxInt
 	}
-	lacking := max(0, min(p.limit, math.MaxInt32)-len(p.workers))
-	return min(p.cfg.QueueCapacity-p.deferred.bounded(), p.queueRoomLocked()+lacking)
+	return min(p.cfg.QueueCapacity-p.deferred.bounded(), p.queueRoomLocked()+p.roomInNewWorkersLocked())
+}
+
+// roomInNewWorkersLocked counts the tasks that the pool could accept by starting a worker for each. takeMu is enough.
+func (p *Pool) roomInNewWorkersLocked() int {
+	if p.gate.on {
+		return 0
+	}
+	return max(0, min(p.limit, math.MaxInt32)-len(p.workers))
 }
 
 // notFullLocked reports whether fewer than limit + QueueCapacity tasks are in flight.
 func (p *Pool) notFullLocked() bool {
-	return p.queueRoomLocked() > -max(0, p.limit-len(p.workers))
+	return p.queueRoomLocked() > -p.roomInNewWorkersLocked()
 }
 
 // neverFitsLocked reports whether e has a delay, which a pool with no queue has no room for however long its
@@ -191,7 +215,10 @@ func (p *Pool) refusalLocked(why obstacle) error { return p.cfg.refusals[why] }
 // findWorkersLocked wakes a worker for the queued tasks, and starts those that their submitters would have
 // started: a task may also join the queue when its turn or its time comes.
 func (p *Pool) findWorkersLocked() {
-	p.wakeWorkerLocked()
+	if p.wakeWorkerLocked(); p.gate.on {
+		p.findWorkerAtGateLocked()
+		return
+	}
 	// A queue that only a resize has left overfull starts no worker, as in the JDK.
 	mayOverflow := p.cfg.QueueCapacity != Unbounded && (p.deferred.madeReady || p.deferred.count > 0)
 	p.deferred.madeReady = false

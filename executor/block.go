@@ -155,6 +155,7 @@ func (p *Pool) block(a *admission, e *entry) error {
 		if open && err == nil && (w.place == nil || w.place == b.line.Front() || ownCallback) {
 			why = p.admitLocked(e)
 		}
+		var gateChanged <-chan struct{}
 		switch {
 		case why == noObstacle:
 			b.stopWaiting(w, key)
@@ -163,6 +164,8 @@ func (p *Pool) block(a *admission, e *entry) error {
 		case !open:
 			err = refusal
 		case err != nil:
+		case ownWorker && e.options().submitterMayRun() && p.gate.on && !p.needsHelpLocked():
+			gateChanged = p.gate.changed.next()
 		case ownWorker && isGroupItem:
 			p.countAcceptedLocked(e)
 			b.stopWaiting(w, key)
@@ -202,6 +205,7 @@ func (p *Pool) block(a *admission, e *entry) error {
 		}
 		select {
 		case <-w.wake:
+		case <-gateChanged:
 		case <-ctx.Done():
 		}
 	}

@@ -79,6 +79,16 @@ type Config struct {
 	// A task that calls [UntilDrain] raises the limit by one while it runs. With
 	// DisableTiming the pool still reads the clock, though Stats shows no times.
 	Adaptive bool
+
+	// Rate is how many attempts may start each second, in this process. 0 means no limit. It covers
+	// retries, groups, batches, commands, jobs and feeds, and holds during a stop. Starts are evenly spaced,
+	// and an idle pool saves up no burst. Tasks wait for it in the queue, and take no worker. The pool is full
+	// when QueueCapacity of them wait, or as many as it has idle workers for if that is more.
+	Rate float64
+
+	// Paused starts no task. Those that are running finish, and the queue takes up to QueueCapacity. A stop
+	// resumes the pool, except that the tasks that have an OnAbandon are saved instead.
+	Paused bool
 }
 
 func (c *Config) growsFirst() bool { return c.GrowFirst || c.Adaptive }
@@ -129,7 +139,12 @@ func newSettings(pool string, declared Config) (settings, error) {
 		return poolError(pool, fmt.Errorf("%w (%s)", ErrSaturated, fmt.Sprintf(format, args...)))
 	}
 	hint := ""
-	if s.QueueCapacity == 0 {
+	switch {
+	case s.Paused:
+		hint = ": the pool is paused"
+	case s.Rate > 0:
+		hint = fmt.Sprintf(", rate %.4g a second", s.Rate)
+	case s.QueueCapacity == 0:
 		hint = ": with no queue, a task is accepted only if a worker is free"
 	}
 	size := "max pool size"
@@ -186,6 +201,9 @@ func resolve(pool string, c Config) (_ Config, found setting.Problems) {
 	if c.KeyQueueCapacity < 0 {
 		found.Add("{KeyQueueCapacity} is %d: it must be positive, or 0 for no limit", c.KeyQueueCapacity)
 	}
+	if !(c.Rate >= 0) || math.IsInf(c.Rate, 0) {
+		found.Add("{Rate} is %v: it must be a positive number of starts a second, or 0 for no limit", c.Rate)
+	}
 	if c.StuckAfter < 0 {
 		found.Add("{StuckAfter} is %v: it must be positive, or 0 for one minute", c.StuckAfter)
 	}
@@ -215,7 +233,8 @@ const (
 	Abort Policy = iota
 
 	// CallerRuns runs the task on the submitting goroutine, which slows the
-	// submitter down. Hooks run as usual, and the drain waits for the task.
+	// submitter down. Hooks run as usual, and the drain waits for the task. A pool that
+	// has a Rate, or is paused, returns [ErrSaturated] instead.
 	CallerRuns
 
 	// Discard drops the new task with [ErrDiscarded]. Execute returns nil.

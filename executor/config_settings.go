@@ -53,6 +53,10 @@ var settingsTable = &setting.Table[Config]{
 			"grow-first"),
 		setting.Live("Adaptive", setting.Boolean, func(c *Config) *bool { return &c.Adaptive },
 			"adaptive"),
+		setting.Live("Rate", setting.Rate, func(c *Config) *float64 { return &c.Rate },
+			"rate"),
+		setting.Live("Paused", setting.Boolean, func(c *Config) *bool { return &c.Paused },
+			"paused"),
 	},
 }
 
@@ -108,6 +112,9 @@ func warn(pool string, declared Config) (found setting.Problems) {
 	if c.MaxQueueWait > 0 && c.QueueCapacity == 0 {
 		found.Add("{MaxQueueWait} has no effect: {QueueCapacity} is 0, so no task waits to start")
 	}
+	if c.Rate > 0 && c.Rejection == CallerRuns && c.QueueCapacity != Unbounded {
+		found.Add("{Rate} keeps {CallerRuns} from running tasks, so a full pool refuses them; set {Rejection} to {Block} to slow submitters down")
+	}
 	if c.StuckAfter > 0 && c.DisableTiming {
 		found.Add("{StuckAfter} has no effect: {DisableTiming} is set, so no task is reported as stuck")
 	}
@@ -124,6 +131,7 @@ var hints = []setting.Hint{
 	setting.Instead(`use "keep-alive", with a unit, as in 60s or 1m`,
 		"keep-alive-seconds", "keep-alive-time-seconds", "keep-alive-minutes", "keep-alive-time-minutes", "keep-alive-millis"),
 	setting.Instead(`use "rejection"`, "rejected-execution-handler", "rejected-handler", "rejected-policy", "reject-policy"),
+	setting.Instead(`use "rate", as in 50/s or 100/m`, "rate-limit", "max-rate", "limit-for-period", "permits-per-second"),
 	setting.Instead(`use "thread-name-prefix"`, "name-prefix", "thread-prefix"),
 	setting.Instead(`remove it: "max-size" always applies`, "allow-maximum-size-to-diverge-from-core-size"),
 	setting.Instead("all pools are drained together, within poolfx.shutdown.await-termination",

@@ -48,6 +48,8 @@ type deferredTasks struct {
 	expiring  int  // expired tasks whose OnAbandon has yet to return; they still take room
 	madeReady bool // one has joined the queue since the pool was last settled
 
+	forgoesDelays bool // see seam.Testing
+
 	keys      keyTable
 	evictable evictable
 
@@ -103,7 +105,7 @@ func (d *deferredTasks) acceptLocked(t *optionTask, line *keyLine, place placeme
 	d.deferLocked(t)
 	d.indexForEvictionLocked(t)
 	switch {
-	case t.line != nil && t.line.firstDropped != 0 && t.canAbandon():
+	case t.line != nil && t.line.firstDropped != 0 && t.canAbandon(), d.savesInsteadLocked(t):
 		d.dropForStopLocked(&t.entry)
 	case delay > 0:
 		if d.sleepLocked(t, t.eligibleAt); t.isBatch {
@@ -207,7 +209,7 @@ func (d *deferredTasks) deferRetryLocked(r *runner, v nextStep) {
 	case t.cancelled.Load():
 		a := d.beginDropLocked(context.Canceled, []entry{d.dropWaitingLocked(&t.entry)})
 		go a.announce()
-	case d.pool.state >= Stop:
+	case d.pool.state >= Stop, d.savesInsteadLocked(t):
 		d.dropForStopLocked(&t.entry)
 	case v.atOnce:
 		d.readyIfAbleLocked(t, now)

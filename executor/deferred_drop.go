@@ -144,6 +144,7 @@ func (d *deferredTasks) announceExpired(a announcement) {
 func (d *deferredTasks) countDropLocked(e *entry, reason error) {
 	kind := lossByDrop(e, reason)
 	d.drops.unannounced++
+	d.pool.gate.changed.wakeAll()
 	d.beginUnfinishedLocked(e, kind)
 	if e.wantsAbandon() {
 		d.addSaveLocked(e, reasonFor(e, reason), kind, reason == ErrExpired)

@@ -117,7 +117,7 @@ func (d *deferredTasks) findVictimLocked(newcomer *entry, why obstacle) (victim 
 // aboutToStartLocked returns the queued tasks that a free worker is coming for. They count as
 // active, so they are not evicted.
 func (d *deferredTasks) aboutToStartLocked() (tasks map[*entry]bool) {
-	if free := d.pool.freeWorkersLocked(); free > 0 {
+	if free := d.pool.freeWorkersLocked(); free > 0 && !d.pool.gate.on {
 		for e := range d.pool.inStartOrderLocked() {
 			if put(&tasks, e, true); len(tasks) == free {
 				break

@@ -22,13 +22,30 @@ const shortestBackoff = 10 * time.Millisecond
 
 // fitAllToStopLocked is fitToStopLocked for every task that is asleep.
 func (d *deferredTasks) fitAllToStopLocked() {
-	if d.count == 0 {
+	if d.saveInsteadOfResumingLocked(); d.count == 0 {
 		return
 	}
 	now := d.pool.now()
 	for _, t := range slices.Collect(d.timer.tasks.all()) {
 		if t.asleep { // dropping one may have dropped those behind it
 			d.fitToStopLocked(t, now)
+		}
+	}
+}
+
+// A stop resumes a paused pool, so that nothing is lost. But it was paused for a reason, so the tasks that
+// can be saved are.
+func (d *deferredTasks) savesInsteadLocked(t *optionTask) bool {
+	return d.pool.cfg.Paused && t.canAbandon() && d.pool.isStoppingLocked()
+}
+
+func (d *deferredTasks) saveInsteadOfResumingLocked() {
+	if !d.pool.cfg.Paused || !d.pool.isStoppingLocked() {
+		return
+	}
+	for _, t := range d.allWaitingWithOptionsLocked() {
+		if d.savesInsteadLocked(t) {
+			d.dropForStopLocked(t.waitingEntry())
 		}
 	}
 }
@@ -44,6 +61,9 @@ func (d *deferredTasks) fitToStopLocked(t *optionTask, now time.Duration) {
 	switch isFilling := t.isBatch && t.attempts == 0; {
 	case isFilling && p.state != Running: // nothing more can be added
 		d.wakeLocked(t, now)
+	case d.forgoesDelays && !t.isBatch && t.attempts == 0:
+		t.entry.flags |= notReported
+		d.dropForStopLocked(&t.entry)
 	case deadline.IsZero():
 	case isFilling: // the watch starts it sooner, unless some task runs all that time
 		d.sleepLocked(t, min(wakeAt, now+max(left, 0)/4))
@@ -75,7 +95,8 @@ func (d *deferredTasks) shortenBackoffLocked(t *optionTask, now, wakeAt, left ti
 // what the pool needs for the retries of all its tasks, and what the tasks behind t on its key need.
 func (d *deferredTasks) timeForBackoffsLocked(t *optionTask, attempts int, left time.Duration) time.Duration {
 	run, least := float64((poolMember{d.pool}).meanRunLocked()), left/4
-	needed := run * float64(attempts) * max(1, float64(d.inBackoff)/float64(d.pool.limit))
+	round := max(run, run*float64(d.inBackoff)/float64(d.pool.limit), float64(d.pool.gate.interval)*float64(d.inBackoff))
+	needed := round * float64(attempts)
 	if line := t.line; line != nil {
 		needed += float64(line.length-1) * (run + float64(shortestBackoff))
 		if line.backoffShortened { // the first of a long key gets its chance, but they cannot all have a quarter

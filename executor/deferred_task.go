@@ -45,11 +45,11 @@ type optionTask struct {
 }
 
 type extras struct {
-	maxWait, timeout time.Duration
-	retry            Retry
-	onAbandon        func(context.Context, error) error
-	label            string // of a batch's lane
-	parts            uint32 // attempts of a batch that went on to another part, and so do not count
+	delay, maxWait, timeout time.Duration
+	retry                   Retry
+	onAbandon               func(context.Context, error) error
+	label                   string // of a batch's lane
+	parts                   uint32 // attempts of a batch that went on to another part, and so do not count
 
 	lastErr          error         // of the latest attempt
 	finishBy         time.Duration // when a stop wants its last backoff over, or 0
@@ -65,8 +65,8 @@ type extras struct {
 func (t *optionTask) init(p *Pool, o *TaskOptions, work seam.Work) {
 	t.pool, t.work, t.options, t.entry.ticket = p, work, t, &t.ticket
 	t.key, t.priority, t.eligibleAt = o.Key, o.Priority, o.Delay
-	if o.MaxWait != 0 || o.Timeout != 0 || o.Retry.Attempts > 1 || o.OnAbandon != nil {
-		t.extras = &extras{maxWait: o.MaxWait, timeout: o.Timeout, retry: o.Retry, onAbandon: o.OnAbandon}
+	if o.Delay != 0 || o.MaxWait != 0 || o.Timeout != 0 || o.Retry.Attempts > 0 || o.OnAbandon != nil {
+		t.extras = &extras{delay: o.Delay, maxWait: o.MaxWait, timeout: o.Timeout, retry: o.Retry, onAbandon: o.OnAbandon}
 	}
 }
 

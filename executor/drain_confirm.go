@@ -304,7 +304,7 @@ func (w *waiter) stallsAt(t *ticket, receiptMovedAt, now time.Time) time.Time {
 	defer p.takeMu.Unlock()
 	o, first := t.options, w.firstInLineLocked(t)
 	onlySleepers := p.queuedLocked() == 0 && p.busy == p.tracker.counts.heldWorkers && p.tracker.workerless.Len() == 0 && p.deferred.count > 0
-	if o != nil && o.asleep || first != nil && first.asleep || onlySleepers {
+	if o != nil && o.asleep || first != nil && first.asleep || onlySleepers || p.queuedLocked() > 0 && p.now() < p.gate.opensAt() {
 		w.since = now
 	}
 	waiting, running := p.acknowledgedLocked()

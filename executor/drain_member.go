@@ -62,6 +62,7 @@ func (p poolMember) stopAdvancedLocked() {
 	if p.tracker.closing.Load() {
 		p.blocked.wakeAll()
 	}
+	p.applyGateLocked()
 	p.deferred.fitAllToStopLocked()
 }
 

@@ -31,6 +31,7 @@ type tracker struct {
 	mu         *sync.Mutex // the member's: a pool's takeMu
 	watches    []*watch
 	published  memberState // what the watches were told last
+	changed    broadcast   // at any change, while it has a watch
 	counts     workCounts
 	closeBy    time.Time // the earliest deadline of a Close, or zero
 	lost       losses
@@ -105,6 +106,7 @@ func (t *tracker) publishLocked() {
 }
 
 func (t *tracker) tellWatchesLocked() {
+	t.changed.wakeAll()
 	t.member.wakeWaitersLocked()
 	if state := t.member.stateLocked(); state != t.published {
 		t.published = state

@@ -237,7 +237,9 @@ type groupTask struct {
 	finished atomic.Bool
 }
 
-func (t *groupTask) runUnlessStarted() (ran bool) { return !t.finished.Load() && t.runHereIfStranded() }
+func (t *groupTask) runUnlessStarted() (ran bool) {
+	return !t.finished.Load() && t.runHereIfStranded(t.group.ctx)
+}
 
 // Finish implements [seam.Work].
 func (t *groupTask) Finish(err error) {

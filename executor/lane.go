@@ -147,11 +147,15 @@ func (l *lane) AwaitRoom(ctx context.Context, caller seam.Item, room <-chan stru
 	}
 	var changed <-chan struct{}
 	if helps && l.line.length > 0 {
-		if next := l.line.firstReady(); next != nil {
-			l.helpAndUnlock(next, stepAside)
+		switch next := l.line.firstReady(); {
+		case next == nil:
+			changed = p.deferred.nextChangeLocked(helpTopic{line: &l.line})
+		case p.gate.on && !p.needsHelpLocked():
+			changed = p.gate.changed.next()
+		default:
+			l.helpAndUnlock(ctx, next, stepAside)
 			return ctx.Err()
 		}
-		changed = p.deferred.nextChangeLocked(helpTopic{line: &l.line})
 	}
 	mayBeRefused := p.blocked.others.next()
 	p.unlock()
@@ -166,9 +170,9 @@ func (l *lane) AwaitRoom(ctx context.Context, caller seam.Item, room <-chan stru
 
 // helpAndUnlock is Pool.helpAndUnlock for a worker that waits for room. stepAside takes the batcher's
 // lock, which comes before the pool's.
-func (l *lane) helpAndUnlock(t *optionTask, stepAside func()) {
+func (l *lane) helpAndUnlock(ctx context.Context, t *optionTask, stepAside func()) {
 	p := l.pool
-	stranded := p.backlogLocked() > 0
+	stranded := p.needsHelpLocked()
 	if p.unlock(); !stranded { // a free worker is coming for it
 		runtime.Gosched()
 		return
@@ -178,7 +182,7 @@ func (l *lane) helpAndUnlock(t *optionTask, stepAside func()) {
 		p.unlock()
 		return
 	}
-	p.helpAndUnlock(t)
+	p.helpAndUnlock(ctx, t)
 }
 
 func (l *lane) IsCaller(ctx context.Context) bool {

@@ -38,6 +38,9 @@
 // A task with options may be deferred: it waits outside the queue for its key, its delay
 // or a backoff, and joins the queue when it could start (deferred.go).
 //
+// A pool that has a rate, or is paused, holds tasks in its queue while workers are free. Its timer then stands
+// in for the worker of the second and third rules (rate.go).
+//
 // The limit is how many tasks may run at once. It is MaxPoolSize, unless the pool is
 // adaptive (resize_adaptive.go). When it falls, workers leave as their tasks end.
 //
@@ -126,6 +129,7 @@ type Pool struct {
 	terminatingGoroutine atomic.Uint64 // the goroutine that runs the Terminated hooks, or 0
 	failures             failureLog
 	removal              removal
+	gate                 gate
 	waitingGroups        list.List // of *group: those that have had to wait for their turn; putMu guards it
 }
 
@@ -187,6 +191,9 @@ func (p *Pool) unlock() {
 // blocked submitter, counts the rest as credit, and tells the drain.
 func (p *Pool) settleLocked() {
 	p.findWorkersLocked()
+	if p.state != Running && p.queuedLocked() == 0 { // some may have parked at the gate
+		p.parked.wakeAll()
+	}
 	if first := p.blocked.nextToWake(); first != nil {
 		if _, _, why := p.placeForLocked(first.options); why != poolFull {
 			p.blocked.wakeFirst()
@@ -231,4 +238,9 @@ func (p *Pool) freeWorkersLocked() int { return max(0, min(len(p.workers), p.lim
 
 // backlogLocked counts the queued tasks that have no worker coming for them. It is negative if free workers
 // are left over. takeMu is enough.
-func (p *Pool) backlogLocked() int { return p.queuedLocked() - p.freeWorkersLocked() }
+func (p *Pool) backlogLocked() int {
+	if p.gate.on {
+		return p.queuedLocked()
+	}
+	return p.queuedLocked() - p.freeWorkersLocked()
+}

@@ -58,6 +58,7 @@ func (p *Pool) Reconfigure(edit func(*Config)) error {
 			p.deferred.indexForEvictionLocked(t)
 		}
 	}
+	p.deferred.saveInsteadOfResumingLocked()
 	p.blocked.wakeAll() // what keeps them out may have changed
 	p.dismissIdleLocked()
 	p.resizeGroupsLocked()
@@ -67,6 +68,7 @@ func (p *Pool) Reconfigure(edit func(*Config)) error {
 // setSettingsLocked stores s. A new pool needs no lock.
 func (p *Pool) setSettingsLocked(s settings) {
 	p.cfg = s
+	p.applyGateLocked()
 	p.applyAdaptiveLocked()
 	p.timed.Store(!s.DisableTiming || s.Adaptive)
 	p.stampsQueue.Store(!s.DisableTiming || s.MaxQueueWait > 0)
@@ -165,7 +167,8 @@ func (p *Pool) dismissIdleLocked() {
 	now := p.now()
 	for len(p.parked.stack) > 0 {
 		w := p.parked.stack[0]
-		expired := p.idleWorkersExpireLocked() && now-w.idleSince >= p.cfg.KeepAlive && p.backlogLocked() < 0
+		needed := p.backlogLocked() >= 0 && !p.gate.on // a gate starts a worker when it needs one
+		expired := p.idleWorkersExpireLocked() && now-w.idleSince >= p.cfg.KeepAlive && !needed
 		if !expired && len(p.workers) <= p.limit {
 			break
 		}

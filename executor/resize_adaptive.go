@@ -190,6 +190,9 @@ func (a *adaptation) takeSampleLocked(now time.Duration) sizer.Sample {
 		}
 	}
 	s.Full = s.Full && a.loops < p.limit
+	if p.gate.isBottleneck(now, s.Elapsed) { // more workers would start nothing sooner
+		s.Waiting, s.Behind, s.Full = 0, 0, false
+	}
 	return s
 }
 

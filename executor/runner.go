@@ -228,9 +228,12 @@ func (r *runner) endedByDrain() bool {
 }
 
 // runInlineAndUnlock runs e on the calling goroutine, in place of a worker.  A task that was not accepted, as
-// under CallerRuns, does not count as completed.
+// under CallerRuns, does not count as completed. If the pool has a gate, the caller has found it open.
 func (p *Pool) runInlineAndUnlock(e *entry, accepted bool) {
 	r := &runner{pool: p, task: *e}
+	if p.gate.on {
+		p.passGateLocked(0)
+	}
 	p.tracker.addLocked(&r.activity, "", e)
 	r.applyOptionsLocked()
 	r.startClockLocked(p.ifTimedLocked(p.stamp()))

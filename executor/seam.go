@@ -3,7 +3,6 @@ package executor
 import (
 	"cmp"
 	"context"
-	"math"
 	"sync/atomic"
 	"time"
 
@@ -60,10 +59,10 @@ func (a poolSeam) Room() (tasks, workers int) {
 	p := a.p
 	p.lock()
 	defer p.unlock()
-	if p.state != Running || p.tracker.closing.Load() {
+	if p.state != Running || p.tracker.closing.Load() || p.gate.paused {
 		return 0, 0
 	}
-	lacking := max(0, min(p.limit, math.MaxInt32)-len(p.workers))
+	lacking := p.roomInNewWorkersLocked()
 	tasks = max(0, p.queueRoomLocked()) + lacking
 	if p.deferred.room() > 0 {
 		tasks = max(0, p.queueRoomLocked()+lacking)
@@ -83,6 +82,12 @@ func (a poolSeam) LongestKeys(n int) []seam.KeyLoad {
 	a.p.takeMu.Lock()
 	defer a.p.takeMu.Unlock()
 	return a.p.deferred.keys.longest(n)
+}
+
+func (a poolSeam) Paused() (bool, <-chan struct{}) {
+	a.p.takeMu.Lock()
+	defer a.p.takeMu.Unlock()
+	return a.p.gate.paused, a.p.gate.reset.next()
 }
 
 func (a poolSeam) Limit() int {

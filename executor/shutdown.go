@@ -110,6 +110,7 @@ func (p *Pool) AwaitTermination(ctx context.Context) error {
 // advanceLocked moves to Shutdown or Stop, and wakes all who must notice.
 func (p *Pool) advanceLocked(to State) {
 	p.state = max(p.state, to)
+	p.applyGateLocked()
 	p.parked.wakeAll()
 	p.blocked.wakeAll()
 }
@@ -129,10 +130,11 @@ func (p *Pool) endWork() {
 // and nothing is left.
 func (p *Pool) tryTerminate() {
 	p.lock()
-	ours := p.workInProgress == 0 && p.deferred.count == 0 && (p.state == Shutdown || p.state == Stop)
+	ours := p.workInProgress == 0 && p.deferred.count+p.queuedLocked() == 0 && (p.state == Shutdown || p.state == Stop)
 	if ours {
 		p.state = Tidying
 		p.deferred.timer.stop()
+		p.gate.stop()
 		p.adaptive.stop()
 	}
 	p.unlock()

@@ -139,6 +139,8 @@ func (p *Pool) admitAndUnlock(a *admission, e *entry, usePolicy bool) error {
 		policy = Abort
 	} else if e.flags&groupItem != 0 {
 		policy = Block
+	} else if policy == CallerRuns && p.gate.on {
+		policy = Abort
 	}
 	switch policy {
 	case Block:
@@ -154,8 +156,8 @@ func (p *Pool) admitAndUnlock(a *admission, e *entry, usePolicy bool) error {
 	default:
 		p.rejected++
 		err := p.refusalLocked(why)
+		a.aborted = p.cfg.Rejection == Abort
 		p.unlock()
-		a.aborted = true
 		return err
 	}
 	return nil

@@ -63,12 +63,12 @@ func (t *ticket) runIfWorker(ctx context.Context) error {
 	case t.options != nil:
 		return t.options.helpIfWorker(ctx)
 	default:
-		t.runPlainIfWorker()
+		t.runPlainIfWorker(ctx)
 	}
 	return nil
 }
 
-func (t *ticket) runPlainIfWorker() {
+func (t *ticket) runPlainIfWorker(ctx context.Context) {
 	// Finding out which goroutine this is takes microseconds, and a free worker
 	// usually has the task sooner.
 	prospect := t.prospect()
@@ -77,28 +77,50 @@ func (t *ticket) runPlainIfWorker() {
 		prospect = t.prospect()
 	}
 	if prospect != needsNoHelp && t.pool.calledByWorker() {
-		t.runHereIfStranded()
+		t.runHereIfStranded(ctx)
 	}
 }
 
 // runHereIfStranded runs a plain task on the calling worker if it is still queued and no
 // other is free to, and reports whether it did.
-func (t *ticket) runHereIfStranded() bool {
+func (t *ticket) runHereIfStranded(ctx context.Context) bool {
 	p := t.pool
-	// Leave the task to a free worker, so that tasks run side by side. That worker
-	// may be dismissed instead, so see it arrive.
-	for t.prospect() == workerComing {
-		runtime.Gosched()
+	for t.prospect() != needsNoHelp && ctx.Err() == nil {
+		p.lock()
+		switch {
+		case t.slot == nil:
+			p.unlock()
+		case p.needsHelpLocked():
+			e := p.unqueueLocked(t.slot)
+			p.runInlineAndUnlock(&e, true)
+			return true
+		default:
+			p.standByAndUnlock(ctx)
+		}
 	}
+	return false
+}
 
-	p.lock()
-	if t.slot == nil {
-		p.unlock()
-		return false
+// needsHelpLocked reports whether a worker that waits for a task should run it now. It leaves it to a free
+// worker, so that tasks run side by side. takeMu is enough.
+func (p *Pool) needsHelpLocked() bool {
+	if p.gate.on {
+		return (p.freeWorkersLocked() == 0 || p.queuedLocked() == 0) && p.gateIsOpenLocked(0)
 	}
-	e := p.unqueueLocked(t.slot)
-	p.runInlineAndUnlock(&e, true)
-	return true
+	return p.backlogLocked() > 0
+}
+
+// standByAndUnlock is for a waiting worker whose help is not needed now. It must then look again, since the
+// free worker may be dismissed before it gets to the task.
+func (p *Pool) standByAndUnlock(ctx context.Context) {
+	if !p.gate.on {
+		p.unlock()
+		runtime.Gosched()
+		return
+	}
+	changed := p.gate.changed.next()
+	p.unlock()
+	_ = awaitSignal(ctx, changed)
 }
 
 // A prospect says whether a task will get a worker.
@@ -196,9 +218,9 @@ func (t *optionTask) helpOnce(ctx context.Context) bool {
 		p.unlock()
 		return false
 	case t.state == ready:
-		p.helpAndUnlock(t)
+		p.helpAndUnlock(ctx, t)
 	case !t.hasTurn && t.line.firstReady() != nil:
-		p.helpAndUnlock(t.line.firstReady())
+		p.helpAndUnlock(ctx, t.line.firstReady())
 	default:
 		changed := p.deferred.nextChangeLocked(t.helpTopic())
 		p.unlock()
@@ -207,12 +229,10 @@ func (t *optionTask) helpOnce(ctx context.Context) bool {
 	return true
 }
 
-// helpAndUnlock runs an attempt of a ready task on the calling worker. If a free worker is coming for the task
-// it only yields, and the caller must look again, since that worker may yet be dismissed.
-func (p *Pool) helpAndUnlock(t *optionTask) {
-	if p.backlogLocked() <= 0 {
-		p.unlock()
-		runtime.Gosched()
+// helpAndUnlock runs an attempt of a ready task on the calling worker, or else stands by.
+func (p *Pool) helpAndUnlock(ctx context.Context, t *optionTask) {
+	if !p.needsHelpLocked() {
+		p.standByAndUnlock(ctx)
 		return
 	}
 	e := p.deferred.takeOutLocked(t)

@@ -134,7 +134,14 @@ func (w *worker) next() bool {
 // claimLocked starts the next queued task, if there is one and the pool is within its limit. takeMu is enough.
 func (w *worker) claimLocked(now time.Duration) bool {
 	p := w.pool
-	found := len(p.workers) <= p.limit && p.dequeueLocked(&w.task)
+	var found bool
+	switch {
+	case len(p.workers) > p.limit:
+	case p.gate.on:
+		found = p.claimThroughGateLocked(&w.task, now)
+	default:
+		found = p.dequeueLocked(&w.task)
+	}
 	if found {
 		w.startLocked(now)
 	} else {
@@ -200,7 +207,7 @@ func (w *worker) awaitTask() bool {
 // enough.
 func (p *Pool) wakeWorkerLocked() {
 	k := &p.parked
-	canWake := k.waking == nil && len(k.stack) > 0
+	canWake := k.waking == nil && len(k.stack) > 0 && !p.gate.paused && !p.gate.timerSet
 	if p.needWake.Load() != canWake {
 		p.needWake.Store(canWake)
 	}
@@ -208,9 +215,12 @@ func (p *Pool) wakeWorkerLocked() {
 	if !canWake || p.queuedLocked() == 0 {
 		return
 	}
+	p.needWake.Store(false)
+	if p.gate.on && !p.gateIsOpenLocked(0) {
+		return
+	}
 	last := len(k.stack) - 1
 	k.waking, k.stack[last] = k.stack[last], nil
 	k.stack = k.stack[:last]
-	p.needWake.Store(false)
 	k.waking.wake <- true
 }

@@ -29,7 +29,11 @@ type Pool interface {
 	// Room returns how many more tasks the pool would accept now, and how
 	// many of those could have a worker to themselves if all the workers that
 	// the pool starts before it queues were running.
+	// A paused pool has no room.
 	Room() (tasks, workers int)
+
+	// Paused reports whether the pool is paused, and no stop has resumed it. changed is closed when that may have changed.
+	Paused() (paused bool, changed <-chan struct{})
 
 	// Limit returns Stats.Limit, without the cost of the rest.
 	Limit() int
@@ -54,6 +58,30 @@ type Pool interface {
 
 	// Log logs a failure as the pool's. The caller limits the rate.
 	Log(f Failure)
+
+	Testing
+}
+
+// Testing is what executortest needs of a pool.
+type Testing interface {
+	// Waiting returns the tasks that have not started, in the order accepted.
+	Waiting() []WaitingTask
+
+	// AwaitIdle waits until the pool has nothing to do but for delays that end beyond the horizon. It fails
+	// if the pool is paused and never would be idle.
+	AwaitIdle(horizon time.Duration) error
+
+	// ForgoDelayedTasks has a stop drop the tasks that wait for their delay, and not report them.
+	ForgoDelayedTasks()
+}
+
+// A WaitingTask has the fields of an executor.TaskOptions.
+type WaitingTask struct {
+	Key                     string
+	Priority, Attempts      int
+	Delay, MaxWait, Timeout time.Duration
+	Backoff, MaxBackoff     time.Duration
+	OnAbandon               func(context.Context, error) error
 }
 
 // Sizing is a snapshot of what an adaptive pool knows.

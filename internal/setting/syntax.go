@@ -36,10 +36,11 @@ type Form struct {
 // A Type decides a value's type in JSON, and its field on the dashboard.
 type Type string
 
-// In JSON, all but the first two are strings.
+// In JSON, all but the first three are strings.
 const (
 	TypeNumber   Type = "number" // an int in Go
 	TypeBoolean  Type = "boolean"
+	TypeRate     Type = "rate" // a float64 for each second; a user may write a unit too
 	TypeDuration Type = "duration"
 	TypeText     Type = "text"
 	TypeList     Type = "list" // of texts, with commas between; the file may also have a YAML list

@@ -92,7 +92,7 @@ type Row[C any] struct {
 type Value struct {
 	*Key
 	Text string // as a user would write it, or "default" for a zero that stands for one
-	Data any    // for JSON: an int, a bool or Text; nil for such a zero
+	Data any    // for JSON: a number, a bool or Text; nil for such a zero
 }
 
 // Live returns the row of a setting that can change while the app runs. field
@@ -125,7 +125,7 @@ func Static[C, V any](field string, s Syntax[V], at func(*C) *V, name string, al
 			switch v := *at(&c); {
 			case s.check(v) != nil:
 				return Value{key, "default", nil}
-			case s.Type == TypeNumber || s.Type == TypeBoolean:
+			case s.Type == TypeNumber || s.Type == TypeBoolean || s.Type == TypeRate:
 				return Value{key, s.Format(v), v}
 			default:
 				return Value{key, s.Format(v), s.Format(v)}
