@@ -35,7 +35,7 @@ func TestExecutorShowsSettingsCountsAndWorkers(t *testing.T) {
 		assert.Equal(t, "RUNNING", pool.text("state"))
 		assert.JSONEq(t, `{"corePoolSize":1,"maxPoolSize":1,"queueCapacity":2,"keepAlive":"1m0s","allowCoreTimeout":false,
 			"rejection":"abort","threadNameFormat":"orders-%d","stuckAfter":"1m0s","disableTiming":false,"growFirst":false,"adaptive":false,
-			"maxQueueWait":"0s","taskTimeout":"0s","keyQueueCapacity":0}`, pool.at("settings"))
+			"maxQueueWait":"0s","taskTimeout":"0s","keyQueueCapacity":0,"paused":false,"rate":0}`, pool.at("settings"))
 		assert.JSONEq(t, `{"poolSize":1,"largestPoolSize":1,"limit":1,"active":1,"longLived":0,"queued":0,"deferred":0,"blocked":0,
 			"accepted":3,"completed":2,"failed":1,"dropped":0,"rejected":1,"retried":0,"expired":0}`, pool.at("counts"))
 		assert.JSONEq(t, `[{"name":"orders-0","runningSeconds":3,"longLived":false,"stuck":false}]`, pool.at("busyWorkers"))

@@ -38,7 +38,7 @@ func (r *runner) judgeFailure() {
 
 // abandonFailed calls the OnAbandon of a task that has failed for good, and logs the
 // failure unless that deals with it.
-func (r *runner) abandonFailed(panicked bool) {
+func (r *runner) abandonFailed(ctx context.Context, panicked bool) {
 	r.pool.takeMu.Lock()
 	if r.inAbandon = r.options.isNextToSave(); r.inAbandon {
 		r.pool.deferred.saves.calling++
@@ -48,7 +48,7 @@ func (r *runner) abandonFailed(panicked bool) {
 		return
 	}
 	if r.afterwards.dealtWith = r.pool.deferred.callOnAbandon(&r.activity, &r.task, r.err); !r.afterwards.dealtWith {
-		r.logFailure(panicked)
+		r.logFailure(ctx, panicked)
 	}
 }
 

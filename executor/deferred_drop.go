@@ -235,12 +235,12 @@ func (a *announcement) complete(e *entry) {
 	case e.hasWork():
 		e.ticket.work.Finish(reasonFor(e, a.reason))
 	case a.reason == ErrExpired && e.options().pendingSave() == nil:
-		a.pool.deferred.logExpiry()
+		a.pool.deferred.logExpiry(e)
 	}
 }
 
-func (d *deferredTasks) logExpiry() {
-	d.pool.log(seam.Failure{Message: "task expired", Err: ErrExpired})
+func (d *deferredTasks) logExpiry(e *entry) {
+	d.pool.log(seam.Failure{Context: detach(e.values), Message: "task expired", Key: e.key(), Err: ErrExpired})
 }
 
 func (a *announcement) endAnnouncement() {

@@ -4,8 +4,6 @@ import (
 	"container/list"
 	"context"
 	"time"
-
-	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A save is a call of OnAbandon that a task is owed, apart from one that its worker makes straight
@@ -139,7 +137,7 @@ func (d *deferredTasks) save(t *optionTask) {
 	if s.wanted && d.callOnAbandon(&s.activity, &s.entry, s.reason) {
 		err = nil
 	} else if s.expired && !s.entry.hasWork() {
-		d.logExpiry()
+		d.logExpiry(&s.entry)
 	}
 }
 
@@ -161,14 +159,19 @@ func (d *deferredTasks) endSaveLocked(t *optionTask, err error) {
 // callOnAbandon reports whether the task's OnAbandon dealt with it. a is the activity
 // of the calling goroutine.
 func (d *deferredTasks) callOnAbandon(a *activity, e *entry, reason error) (dealtWith bool) {
-	task := new(a.contextWith(e.values, e.options()))
-	d.pool.callHook("OnAbandon", a.name, func() {
-		err := e.options().extras.onAbandon(context.WithoutCancel(task), reason)
-		if dealtWith = err == nil; !dealtWith {
-			d.pool.log(seam.Failure{Message: "OnAbandon failed", Worker: a.name, Err: &bothErrors{err, reason}})
+	ctx := context.WithoutCancel(new(a.contextWith(e.values, e.options())))
+	var err error
+	returned := false
+	defer func() {
+		if !returned {
+			err = newPanicError(recover())
 		}
-	})
-	return dealtWith
+		if dealtWith = err == nil; !dealtWith {
+			d.pool.reportLost(ctx, a.name, e, &bothErrors{err, reason})
+		}
+	}()
+	err, returned = e.options().extras.onAbandon(ctx, reason), true
+	return err == nil
 }
 
 // A hard stop cancels a running task and drops those behind it on its key. Their saves wait for it to

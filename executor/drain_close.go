@@ -41,6 +41,7 @@ func (all members) close(ctx, grace context.Context, sinceStop bool) error {
 			failure.add(t.lostSinceLocked(before[t]))
 		}
 		t.mu.Unlock()
+		t.failures.flush()
 	}
 	return failure.orNil()
 }

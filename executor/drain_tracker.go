@@ -14,9 +14,10 @@ import (
 // A tracker holds the drain's counts and flags for one member: a pool, or a
 // registry's holds.
 type tracker struct {
-	drain  *drain
-	name   string
-	member member
+	drain    *drain
+	name     string
+	member   member
+	failures *failureLog
 
 	hardStop    context.Context // the cancellation of every task
 	setHardStop context.CancelCauseFunc
@@ -77,6 +78,7 @@ func (c *workCounts) countRunning(a *activity, delta int) {
 
 func (t *tracker) init(d *drain, name string, m member, mu *sync.Mutex) {
 	t.drain, t.name, t.member, t.mu = d, name, m, mu
+	t.failures = newFailureLog(t)
 	t.hardStop, t.setHardStop = context.WithCancelCause(context.Background())
 	t.draining, t.setDraining = context.WithCancel(context.Background())
 }

@@ -96,6 +96,7 @@ func (c *call[T]) Finish(err error) {
 	}
 }
 
+func (c *call[T]) isCancelled() bool       { return c.ctx.aborted.Load() }
 func (c *call[T]) errorRead() *atomic.Bool { return c.future.promise().ErrorRead() }
 
 // Help implements [promise.Source].
@@ -153,6 +154,7 @@ func (c *optionCall[T]) Finish(err error) {
 	c.future.promise().Complete(c.value, err)
 }
 
+func (c *optionCall[T]) isCancelled() bool       { return c.task.cancelled.Load() }
 func (c *optionCall[T]) errorRead() *atomic.Bool { return c.future.promise().ErrorRead() }
 
 // Help implements [promise.Source].

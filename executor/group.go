@@ -237,6 +237,8 @@ type groupTask struct {
 	finished atomic.Bool
 }
 
+func (t *groupTask) isCancelled() bool { return t.group.ctx.Err() == context.Canceled }
+
 func (t *groupTask) runUnlessStarted() (ran bool) {
 	return !t.finished.Load() && t.runHereIfStranded(t.group.ctx)
 }

@@ -1,6 +1,10 @@
 package executor
 
-import "github.com/threadpool/threadpool/internal/seam"
+import (
+	"context"
+
+	"github.com/threadpool/threadpool/internal/seam"
+)
 
 // A batch may be flushed in parts, each in an attempt of its own. So unlike any other task it may go
 // on after an attempt that succeeds, and end with an error that is not its last attempt's.
@@ -10,7 +14,7 @@ func (t *optionTask) countedAttempts() int { return int(t.attempts - t.extras.pa
 
 // endFlush decides what becomes of a batch, once judgeFailure, the hooks and the span have seen its attempt.
 // err is that attempt's own error.
-func (r *runner) endFlush(err error, panicked bool) {
+func (r *runner) endFlush(ctx context.Context, err error, panicked bool) {
 	if r.afterwards.retry {
 		return
 	}
@@ -43,8 +47,8 @@ func (r *runner) endFlush(err error, panicked bool) {
 		r.pool.takeMu.Unlock()
 	}
 	if panicked = panicked || v.Halved; r.task.wantsAbandon() { // any of the parts may have panicked
-		r.abandonFailed(panicked)
+		r.abandonFailed(ctx, panicked)
 	} else {
-		r.logFailure(panicked)
+		r.logFailure(ctx, panicked)
 	}
 }

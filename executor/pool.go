@@ -76,6 +76,8 @@ import (
 	"sync/atomic"
 	"time"
 	"unicode/utf8"
+
+	"github.com/threadpool/threadpool/internal/outcome"
 )
 
 // A Task is work for a pool. Its error is counted, logged and given to the
@@ -127,7 +129,7 @@ type Pool struct {
 	reconfiguring        sync.Mutex    // held around Reconfigure's edit
 	unpacedUntil         atomic.Int64  // on the pool's clock; see paceGrowth
 	terminatingGoroutine atomic.Uint64 // the goroutine that runs the Terminated hooks, or 0
-	failures             failureLog
+	outcomes             outcome.Log
 	removal              removal
 	gate                 gate
 	waitingGroups        list.List // of *group: those that have had to wait for their turn; putMu guards it
@@ -156,7 +158,6 @@ func newPool(d *drain, name string, cfg Config, opts []Option) (*Pool, error) {
 		errShut:    poolError(name, ErrShutdown),
 		terminated: make(chan struct{}),
 		ranked:     rankedTasks{taskHeap: taskHeap{kind: byRank}},
-		failures:   failureLog{pool: name},
 	}
 	for _, opt := range opts {
 		if opt != nil {

@@ -20,7 +20,6 @@ type Registry struct {
 	drain     drain
 	opts      []Option
 	holds     holdSet
-	failures  failureLog // of work that takes no worker
 	stopping  context.Context
 	beginStop context.CancelFunc
 
@@ -34,7 +33,7 @@ type Registry struct {
 // NewRegistry returns an empty registry. The options apply to each of its
 // pools, before the pool's own.
 func NewRegistry(opts ...Option) *Registry {
-	r := &Registry{opts: slices.Clone(opts), failures: failureLog{pool: holdsName}}
+	r := &Registry{opts: slices.Clone(opts)}
 	r.stopping, r.beginStop = context.WithCancel(context.Background())
 	r.drain.shared = true
 	r.drain.starters.Store(goid.Current(), anyHook) // an app runs all its constructors on one goroutine

@@ -3,12 +3,10 @@ package executor
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/mark"
-	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A runner calls a pool's tasks between their hooks. Each worker has one, and so
@@ -90,6 +88,9 @@ func (r *runner) call(ctx context.Context) {
 		r.err = r.task.ticket.work.Run(ctx)
 	}
 	r.calling = nil
+	if r.err == nil && r.pool.outcomes.WantsSuccesses() {
+		r.pool.outcomes.Succeeded(r.task.key())
+	}
 	if r.err != nil || hooked || r.limit.after > 0 || r.span != nil || r.options != nil && r.options.isBatch {
 		r.endCall(ctx, false)
 	}
@@ -111,20 +112,22 @@ func (r *runner) endCall(ctx context.Context, panicked bool) {
 	r.toldToStop = r.err != nil && r.tracker.stopping.Load() && saysToStop(r.err)
 	isBatch := r.options != nil && r.options.isBatch
 	if isBatch {
-		defer r.endFlush(r.err, panicked) // last, even if a hook calls runtime.Goexit
+		defer r.endFlush(ctx, r.err, panicked) // last, even if a hook calls runtime.Goexit
 	}
 	if r.err != nil && r.options != nil {
 		r.judgeFailure()
 	}
-	if r.err != nil && r.task.answersACaller() {
-		r.err = mark.Spend(r.err)
+	if r.err != nil {
+		if r.recordFailure(ctx); r.task.answersACaller() {
+			r.err = mark.Spend(r.err)
+		}
 	}
 	switch {
 	case r.err == nil || r.afterwards.retry || isBatch:
 	case r.task.wantsAbandon():
-		defer r.abandonFailed(panicked) // after the hooks, even if one calls runtime.Goexit
+		defer r.abandonFailed(ctx, panicked) // after the hooks, even if one calls runtime.Goexit
 	default:
-		r.logFailure(panicked)
+		r.logFailure(ctx, panicked)
 	}
 	if r.span != nil {
 		defer r.endSpan(panicked)
@@ -188,31 +191,6 @@ func (r *runner) afterHooks(task context.Context) {
 			r.pool.callHook("AfterExecute", r.name, func() { h.AfterExecute(ctx, r.err) })
 		}
 	}
-}
-
-// logFailure logs r.err unless someone else will see it.
-func (r *runner) logFailure(panicked bool) {
-	if r.task.flags&groupItem != 0 {
-		return
-	}
-	p := r.pool
-	isBatch := r.options != nil && r.options.isBatch
-	seesErrors := func(h Hooks) bool { return h.AfterExecute != nil }
-	if !panicked && !isBatch && p.tracker.drain.app.Report == nil && slices.ContainsFunc(p.opts.hooks, seesErrors) {
-		return
-	}
-	defer func() { _ = recover() }() // r.err's methods are user code, and may panic too
-
-	f := seam.Failure{Message: "task failed", Worker: r.name, Err: r.err}
-	if pe, ok := errors.AsType[*PanicError](r.err); ok && panicked {
-		f.Message, f.Stack = "task panicked", pe.Stack
-	} else if r.task.hasWork() && !isBatch || r.endedByDrain() {
-		return
-	}
-	if isBatch {
-		f.Err = fmt.Errorf("%s: %w", r.options.extras.label, r.err)
-	}
-	p.log(f)
 }
 
 // endedByDrain reports whether the task is a loop that returned its UntilDrain

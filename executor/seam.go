@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/seam"
 )
 
@@ -73,7 +74,8 @@ func (a poolSeam) Room() (tasks, workers int) {
 func (a poolSeam) Catalog() *catalog.Catalog { return &a.p.tracker.drain.catalog }
 func (a poolSeam) IsLeaving() bool           { return a.p.tracker.removing.Load() }
 func (a poolSeam) Stopping() context.Context { return a.p.tracker.draining }
-func (a poolSeam) Log(f seam.Failure)        { a.p.failures.writeUnlimited(a.p.tracker.drain.app.Report, f) }
+func (a poolSeam) Log(f seam.Failure)        { a.p.tracker.failures.writeUnlimited(f) }
+func (a poolSeam) Outcomes() outcome.Report  { return a.p.outcomes.Report() }
 func (a poolSeam) OnRemove(leave func()) (func(), bool) {
 	return a.p.removal.addDependent(&a.p.tracker, leave)
 }
@@ -110,7 +112,7 @@ type registrySeam struct{ r *Registry }
 func (a registrySeam) App() seam.App                { return a.r.drain.app }
 func (a registrySeam) SetApp(app seam.App)          { a.r.drain.app = app }
 func (a registrySeam) KeepPool(name, reason string) { a.r.keepPool(name, reason) }
-func (a registrySeam) Report(f seam.Failure)        { a.r.failures.write(a.r.drain.app.Report, f) }
+func (a registrySeam) Report(f seam.Failure)        { a.r.holds.tracker.failures.write(f) }
 func (a registrySeam) Stopping() context.Context    { return a.r.stopping }
 func (a registrySeam) Catalog() *catalog.Catalog    { return &a.r.drain.catalog }
 func (a registrySeam) EnterHook(h seam.Hook) func() { return a.r.drain.enterHook(h) }

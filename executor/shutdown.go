@@ -148,6 +148,7 @@ func (p *Pool) tryTerminate() {
 		p.unlock()
 		close(p.terminated)
 	}()
+	p.tracker.failures.flush()
 	for _, h := range p.opts.hooks {
 		if h.Terminated != nil {
 			p.terminatingGoroutine.Store(goid.Current())

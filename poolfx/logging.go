@@ -4,6 +4,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/internal/seam"
+	"github.com/threadpool/threadpool/internal/slogcore"
 	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
 )
 
@@ -14,7 +15,7 @@ type logger struct{ *zap.Logger }
 func newLogger(app telemetry.Loggers) logger { return logger{app.Named("poolfx")} }
 
 func (l logger) failure(f seam.Failure) {
-	var fields []zap.Field
+	fields := []zap.Field{slogcore.Context(f.Context)}
 	for _, attr := range f.Attrs() {
 		if err, ok := attr.Value.Any().(error); ok { // zap.Any would prefer another of its methods
 			fields = append(fields, zap.NamedError(attr.Key, err))

@@ -72,3 +72,17 @@ func AskedWait(err error) (_ time.Duration, asked bool) {
 	}
 	return 0, false
 }
+
+type refusal struct{ error }
+
+func (e *refusal) Unwrap() error { return e.error }
+
+// Refusal marks an error as a breaker's answer to earlier failures. Those say more, so it must not push them out
+// of a list of errors.
+func Refusal(err error) error { return &refusal{err} }
+
+// IsRefusal reports whether err wraps a Refusal.
+func IsRefusal(err error) bool {
+	_, is := errors.AsType[*refusal](err)
+	return is
+}

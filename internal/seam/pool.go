@@ -2,10 +2,12 @@ package seam
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/outcome"
 )
 
 // Pool is what layers need of an executor.Pool.
@@ -55,6 +57,9 @@ type Pool interface {
 	// and before its name is free. It reports false, and keeps nothing, if the removal has
 	// begun. cancel may be called more than once, and from leave.
 	OnRemove(leave func()) (cancel func(), ok bool)
+
+	// Outcomes returns the errors of the pool's attempts. The tasks of layers are listed, but make no streak.
+	Outcomes() outcome.Report
 
 	// Log logs a failure as the pool's. The caller limits the rate.
 	Log(f Failure)
@@ -139,18 +144,26 @@ type Ticket interface {
 // A Failure is an error that no caller will see: that of a task given to
 // Execute, or a panic in any task or hook. Failures are already rate-limited.
 type Failure struct {
-	Message    string // what happened, for example "task panicked"
+	Context    context.Context // the task's, for a log that reads its values; may be nil
+	Message    string          // what happened, for example "task panicked"
 	Pool       string
 	Worker     string // empty if it did not happen on a worker
 	Job        string // empty unless a scheduled job failed
-	Err        error
+	Key        string // empty unless the task has one
+	Err        error  // nil if the line only counts others
 	Stack      []byte // of a panic
 	Suppressed int    // failures of this kind left out since the last report
 }
 
 // Attrs returns the fields of the failure's line in a log.
 func (f Failure) Attrs() []slog.Attr {
-	attrs := []slog.Attr{slog.String("pool", f.Pool), slog.String("worker", f.Worker), slog.Any("error", f.Err)}
+	attrs := []slog.Attr{slog.String("pool", f.Pool)}
+	if f.Err != nil {
+		attrs = append(attrs, slog.String("worker", f.Worker), slog.Any("error", f.Err))
+	}
+	if f.Key != "" {
+		attrs = append(attrs, slog.String("key", fmt.Sprintf("%.256s", f.Key)))
+	}
 	if f.Job != "" {
 		attrs = append(attrs, slog.String("job", f.Job))
 	}

@@ -15,6 +15,10 @@ import (
 // becomes the attribute "logger".
 func Logger(log *slog.Logger) *zap.Logger { return zap.New(core{log.Handler()}, zap.AddCaller()) }
 
+// Context returns a field that has a line handled with ctx, in which a handler may find a trace's id. Any other
+// zap logger leaves the field out.
+func Context(ctx context.Context) zap.Field { return zap.Field{Type: zapcore.SkipType, Interface: ctx} }
+
 // core implements [zapcore.Core].
 type core struct{ handler slog.Handler }
 
@@ -46,7 +50,13 @@ func (c core) Write(entry zapcore.Entry, fields []zapcore.Field) error {
 		record.AddAttrs(slog.String("logger", entry.LoggerName))
 	}
 	record.AddAttrs(attrsOf(fields)...)
-	_ = c.handler.Handle(context.Background(), record) // as in slog.Logger; zap would print the error to standard error
+	ctx := context.Background()
+	for _, field := range fields {
+		if given, ok := field.Interface.(context.Context); ok && field.Type == zapcore.SkipType {
+			ctx = given
+		}
+	}
+	_ = c.handler.Handle(ctx, record) // as in slog.Logger; zap would print the error to standard error
 	return nil
 }
 
