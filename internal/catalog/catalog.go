@@ -17,6 +17,7 @@ const (
 	Commands Kind = "commands"
 	Batchers Kind = "batchers"
 	Jobs     Kind = "jobs"
+	Feeds    Kind = "feeds" // each is a seam.Feed
 	Zones    Kind = "zones" // that jobs share, since each takes kilobytes
 )
 
