@@ -14,7 +14,7 @@ import (
 const (
 	ack        = "+ACK"
 	nak        = "-NAK"
-	term       = "+TERM"
+	term       = "+TERM" // before nats-server 2.10.4, one with a reason is confirmed and ignored
 	inProgress = "+WPI"
 )
 
@@ -28,154 +28,172 @@ const (
 	refusedPullInterval = 10 * time.Second
 )
 
-// answerState is the pump's record of its answers. Each asks for a receipt, and
+// answerState is the record of a consumer's answers. Each asks for a confirmation, and
 // counts only when that comes: the broker refuses a publication without telling
 // the code that made it.
 type answerState struct {
-	awaited     int // final answers whose receipts may still come
-	unconfirmed int // those whose receipts will not, since the last that did or the stop began
+	awaited     int // final answers whose confirmations may still come
+	unconfirmed int // those whose confirmations will not, since the last that did or the stop began
 
-	// Set from an answer that got no receipt until the next that does.
+	// Set from an answer that got no confirmation until the next that does.
 	probeSubject string // that answer's
 	probedAt     time.Time
 	refused      bool // it is certain that answers do not reach the consumer
 }
 
-// end queues d for its final answer.
-func (p *pump) end(d *delivery) {
-	if d.hung {
-		p.hung.Add(-1)
-	}
-	d.endedAt = time.Now()
-	p.ended = append(p.ended, d)
-}
-
 // answerEnded tells the broker how deliveries ended, as far as checks allow.
-func (p *pump) answerEnded() {
-	if len(p.ended) == 0 {
+func (c *consumer) answerEnded() {
+	if len(c.ended) == 0 {
 		return
 	}
 	// While reconnecting, the client would save answers up and send them unchecked.
-	connected, closed := p.link.conn.IsConnected(), p.link.conn.IsClosed()
+	connected, closed := c.link.conn.IsConnected(), c.link.conn.IsClosed()
 	n := 0
-	for _, d := range p.ended {
-		if !closed && (!connected || !p.verified(d.endedAt)) {
+	for _, d := range c.ended {
+		if !closed && (!connected || !c.verified(d.endedAt)) {
 			break
 		}
-		if body, result, ok := p.settle(d); ok {
-			p.sendFinal(d, body, result)
+		if body := c.settle(d); body != "" {
+			c.sendFinal(d, body)
 		}
 		n++
 	}
-	p.ended = slices.Delete(p.ended, 0, n)
+	c.ended = slices.Delete(c.ended, 0, n)
 }
 
 // cannotAnswer reports whether further messages would be handled in vain.
-func (p *pump) cannotAnswer() bool {
-	if p.answers.refused {
-		return time.Since(p.pulls.sentAt) < refusedPullInterval
+func (c *consumer) cannotAnswer() bool {
+	if c.answers.refused {
+		return time.Since(c.pulls.sentAt) < refusedPullInterval
 	}
-	return len(p.ended) > 0 && time.Since(p.ended[0].endedAt) > replyGrace
+	return len(c.ended) > 0 && time.Since(c.ended[0].endedAt) > replyGrace
 }
 
-// settle lets go of d, logs how it ended, and returns its answer if it has one.
-func (p *pump) settle(d *delivery) (body string, result outcome, ok bool) {
-	delete(p.held, d)
-	p.unindex(d)
-	if d.orphaned {
-		p.report("message is not answered, because its consumer was deleted", d.fields(d.err)...)
-		return "", 0, false
-	}
-
-	// The last word on a message is never rate-limited: nothing else says which it was.
-	switch d.outcome(d.err, p.isLastDelivery(d.count)) {
-	case acked:
-		return ack, acked, true
-	case poisoned:
-		p.log.Error("message is poison and will not be delivered again", d.fields(d.err)...)
-		return term + " " + d.poison, poisoned, true
-	case exhausted:
-		p.logExhausted(d, d.err)
-		if d.blameless() && p.ceasing.taken() {
-			p.stranded++
+// settle lets go of d, logs how it ended, and returns its answer, or "" if it is to have none.
+func (c *consumer) settle(d *delivery) (body string) {
+	delete(c.held, d)
+	d.unindex()
+	defer d.lease.release()
+	c.letterFaultLasts(d, 0)
+	switch a := d.attempt; {
+	case d.orphaned:
+		c.report("message is not answered, because its consumer was deleted", d.fields(a.err)...)
+		return ""
+	case d.lease.lapsed():
+		if d.isLast() && a.err != nil {
+			c.logGivenUp(d, a.err)
 		}
-		return nak, exhausted, true
+		c.report("message is not answered, because another process may have it by now", d.fields(a.err)...)
+		return ""
+	case d.result == retried, d.result == returned:
+		return c.giveBack(d)
 	}
 
-	if d.blameless() && p.cancelling.taken() {
-		p.givenBack++
+	// The feed has finished with the message.
+	delete(c.failures.history, d.key)
+	c.letterFaultEnded(d)
+	if c.blocked.sequence == d.key.sequence {
+		c.blocked = blockage{}
+	}
+	if d.result == acked {
+		return ack
+	}
+	c.logGivenUp(d, d.attempt.err)
+	if d.attempt.blameless() && c.ceasing.taken() {
+		c.stranded++
+	}
+	if d.attempt.blameless() && !d.kept {
+		return nak // a term would delete from a work queue a message that has not even failed
+	}
+	return term
+}
+
+// giveBack returns the answer for a message that is to be delivered again.
+func (c *consumer) giveBack(d *delivery) (body string) {
+	a := d.attempt
+	if a.blameless() && c.cancelling.taken() {
+		c.givenBack++
 	}
 	switch {
-	case d.neglected && time.Since(d.aliveAt) >= ackWait(p.info.Config):
+	case d.neglected && time.Since(d.aliveAt) >= ackWait(c.info.Config):
 		// The broker has taken it back. A nak would take it from whoever has it now.
-		p.report("message failed after its ack wait had passed", d.fields(d.err)...)
-		return "", 0, false
-	case d.blameless() && p.pulls.open != nil:
+		c.report("message failed after its ack wait had passed", d.fields(a.err)...)
+		return ""
+	case a.blameless() && c.pulls.open != nil:
 		// Or that pull would bring it straight back, and use up its deliveries.
-		return nakAfter(2 * pullExpiry), returned, true
-	case d.blameless():
-		return nak, returned, true
+		return nakAfter(2 * pullExpiry)
+	case a.blameless():
+		return nak
 	}
-	delay := p.cfg.retryDelay(d.count)
-	p.report("message failed and will be delivered again", append(d.fields(d.err), zap.Duration("after", delay))...)
-	return nakAfter(delay), retried, true
+	delay := c.scheduleRetry(d)
+	c.letterFaultLasts(d, delay)
+	c.report("message failed and will be delivered again", append(d.fields(a.err), zap.Duration("after", delay))...)
+	return nakAfter(delay)
 }
 
-func (p *pump) isLastDelivery(count int) bool {
-	limit := p.info.Config.MaxDeliver
-	return limit > 0 && count >= limit
+// logGivenUp logs the last word on a message, which is never rate-limited.
+func (p *pump) logGivenUp(d *delivery, cause error) {
+	text := "message has used up MaxDeliver and will not be delivered again"
+	switch {
+	case d.result == poisoned:
+		text = "message is poison and will not be delivered again"
+	case !d.isLast():
+		text = "message keeps failing while others succeed, and will not be delivered again"
+	}
+	if !d.kept { // nothing else says which it was, and zap's sampler drops lines that have the same text
+		text += fmt.Sprintf("; sequence %d has no dead letter", d.key.sequence)
+	}
+	p.log.Error(text, d.fields(cause)...)
 }
 
-func (p *pump) logExhausted(d *delivery, cause error) {
-	p.log.Error("message has used up MaxDeliver and will not be delivered again", d.fields(cause)...)
-}
-
-func (p *pump) sendFinal(d *delivery, body string, result outcome) {
-	p.answers.awaited++
-	p.send(d.ackSubject, body, func(err error) {
-		p.answers.awaited--
+func (c *consumer) sendFinal(d *delivery, body string) {
+	c.answers.awaited++
+	result := d.result
+	c.send(d.ackSubject, body, func(err error) {
+		c.answers.awaited--
 		if err != nil {
-			p.answers.unconfirmed++
-			p.meters.ackErrors.Inc()
+			c.answers.unconfirmed++
+			c.counts.ackErrors.Add(1)
 			return
 		}
-		p.meters.outcomes[result].Inc()
+		c.counts.outcomes[result].Add(1)
 	})
 }
 
-// send sends an answer of any kind, and calls done with the lack of a receipt, or nil.
-func (p *pump) send(subject, body string, done func(error)) {
+// send sends an answer of any kind, and calls done with the lack of a confirmation, or nil.
+func (c *consumer) send(subject, body string, done func(error)) {
 	replied := func(_ *nats.Msg, err error) {
-		p.noteReceipt(subject, err)
+		c.noteConfirmation(subject, err)
 		done(err)
 	}
-	if _, err := p.link.ask(subject, []byte(body), replied); err != nil {
+	if _, err := c.link.ask(nats.Msg{Subject: subject, Data: []byte(body)}, replied); err != nil {
 		replied(nil, err)
 	}
 }
 
-func (p *pump) noteReceipt(subject string, err error) {
-	state := &p.answers
+func (c *consumer) noteConfirmation(subject string, err error) {
+	state := &c.answers
 	switch {
 	case err == nil:
 		state.probeSubject, state.refused = "", false
-		if !p.ceasing.taken() {
+		if !c.ceasing.taken() {
 			state.unconfirmed = 0
 		}
-		p.setFault(answerFault, nil)
+		c.setFault(answerFault, c.partition, nil)
 	case !state.refused: // or a vaguer cause would replace the certain one
 		state.probeSubject = subject
 		state.refused = errors.Is(err, nats.ErrPermissionViolation) || errors.Is(err, nats.ErrNoResponders)
-		p.setFault(answerFault, fmt.Errorf("acks do not reach the consumer: it was deleted, its server is down, or this user may not publish to $JS.ACK: %w", err))
+		c.setFault(answerFault, c.partition,
+			fmt.Errorf("acks do not reach the consumer: it was deleted, its server is down, or this user may not publish to $JS.ACK: %w", err))
 	}
 }
 
 // probe finds out when answers get through again, which an idle feed would
 // never learn. The broker confirms a report of progress
 // whatever has become of the message.
-func (p *pump) probe() {
-	if state := &p.answers; state.probeSubject != "" && time.Since(state.probedAt) >= probeInterval {
+func (c *consumer) probe() {
+	if state := &c.answers; state.probeSubject != "" && time.Since(state.probedAt) >= probeInterval {
 		state.probedAt = time.Now()
-		p.send(state.probeSubject, inProgress, func(error) {})
+		c.send(state.probeSubject, inProgress, func(error) {})
 	}
 }

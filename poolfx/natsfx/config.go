@@ -17,13 +17,27 @@ type Config struct {
 	Consumer string // the durable name; processes that use the same one share the messages
 	Pool     string // as declared with poolfx.Pool
 
-	// Settings are applied to the consumer at each start, which creates or
-	// updates it. Leave the names in them empty. If Settings is nil, a consumer
-	// that exists is used as it is, and a new one gets the broker's defaults.
+	// Settings are applied to the consumer at each start. Only the fields that are set
+	// change a consumer that exists, and its start position never changes. If Settings
+	// is nil, such a consumer is used as it is. Leave the names in them empty.
+	//
+	// Where the broker would choose a MaxAckPending of 1,000, the feed asks for 100,000.
 	Settings *jetstream.ConsumerConfig
 
+	// Partitions makes the feed keep order: the whole fleet handles one message of each
+	// partition at a time, in the order of the stream. Subject is the filter of a partition,
+	// with %d for its number from 0, as in "orders.%d.>". Partition n is the consumer
+	// <Consumer>-<n>. Neither can change once those exist. They need nats-server 2.10.
+	Partitions int // 0: no order; at most 1,024
+	Subject    string
+
+	// NoDeadLetters has the feed terminate a message that it gives up on without keeping
+	// a copy. On a work queue, that deletes the message for good.
+	NoDeadLetters bool
+
 	// RetryDelay is the wait after a message's first delivery fails. It doubles
-	// with each delivery, up to MaxRetryDelay.
+	// with each delivery, up to MaxRetryDelay. That stretches if retries would
+	// otherwise take more than half of the workers' time.
 	RetryDelay    time.Duration // 0: a second, or MaxRetryDelay if that is less
 	MaxRetryDelay time.Duration // 0: a minute, or RetryDelay if that is more
 }
@@ -54,6 +68,7 @@ func (c Config) resolved() (Config, error) {
 		errs = append(errs, fmt.Errorf("RetryDelay is %v: it cannot exceed MaxRetryDelay, %v", c.RetryDelay, c.MaxRetryDelay))
 	}
 
+	errs = append(errs, c.checkPartitions())
 	if c.Settings != nil {
 		settings := *c.Settings
 		for _, name := range []string{settings.Name, settings.Durable} {
@@ -61,7 +76,7 @@ func (c Config) resolved() (Config, error) {
 				errs = append(errs, fmt.Errorf("the Settings name another consumer, %q: leave Name and Durable empty", name))
 			}
 		}
-		settings.Durable, c.Settings = c.Consumer, &settings
+		settings.Name, settings.Durable, c.Settings = "", "", &settings
 		errs = append(errs, usable(settings))
 	}
 	return c, errors.Join(errs...)
@@ -76,11 +91,15 @@ func usable(c jetstream.ConsumerConfig) error {
 		return errors.New("the consumer has a DeliverSubject, so it pushes: use a pull consumer")
 	case c.PriorityPolicy != jetstream.PriorityPolicyNone || len(c.PriorityGroups) > 0:
 		return errors.New("the consumer has priority groups, which a feed cannot join: use one without")
+	case c.HeadersOnly:
+		return errors.New("the consumer is HeadersOnly, so the handler would get no bodies: use one that is not")
+	case c.ReplayPolicy != jetstream.ReplayInstantPolicy:
+		return errors.New("the consumer's replay policy is ReplayOriginal, which holds messages back for longer than a pull lasts: use ReplayInstant")
 	}
 	return nil
 }
 
-// retryDelay returns the wait after the given delivery has failed.
+// retryDelay returns the usual wait after the given delivery has failed.
 func (c Config) retryDelay(delivery int) time.Duration {
 	doublings := max(delivery-1, 0)
 	if c.RetryDelay > c.MaxRetryDelay>>doublings {

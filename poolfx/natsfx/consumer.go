@@ -1,67 +1,41 @@
 package natsfx
 
 import (
-	"context"
-	"errors"
-	"fmt"
-	"strings"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-const requestTimeout = 5 * time.Second
+// A consumer is the pump's record of one of the broker's consumers: the feed's only one, or a partition's.
+type consumer struct {
+	*pump
+	name      string
+	partition int
+	info      *jetstream.ConsumerInfo // as of the latest check
+	unfit     error                   // why the feed cannot use it as it is now
 
-// bind finds, creates or updates the consumer.
-func (f *feed) bind(ctx context.Context) (jetstream.Consumer, error) {
-	timeout := requestTimeout
-	if deadline, ok := ctx.Deadline(); ok {
-		// Once its own timeout ends, fx reports that instead of our error.
-		timeout = min(timeout, time.Until(deadline)/2)
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
+	byKey map[key]*delivery // those held that a second delivery would be merged with
+	ended []*delivery       // held, and ready to be answered
 
-	consumer, err := f.findOrCreate(ctx)
-	switch {
-	case err == nil:
-		return consumer, usable(consumer.CachedInfo().Config)
-	case errors.Is(err, jetstream.ErrStreamNotFound):
-		return nil, fmt.Errorf("there is no stream %q: create it before the feed starts: %w", f.cfg.Stream, err)
-	case !f.js.Conn().IsConnected():
-		return nil, fmt.Errorf("%w: %w", f.disconnected(), err)
-	case errors.Is(err, nats.ErrNoResponders), errors.Is(err, context.DeadlineExceeded):
-		if refusal := lastRefusal(f.js.Conn()); refusal != nil {
-			err = fmt.Errorf("%w, after %w", err, refusal)
-		}
-		return nil, fmt.Errorf("JetStream does not answer at %v: check that it is enabled, and that this user may use it: %w", f.js.Conn().Servers(), err)
-	}
-	return nil, fmt.Errorf("binding the consumer: %w", err)
+	pulls   pullState
+	list    initialList
+	checks  checkState
+	answers answerState
+	blocked blockage
 }
 
-func (f *feed) findOrCreate(ctx context.Context) (jetstream.Consumer, error) {
-	if f.cfg.Settings != nil {
-		return f.js.CreateOrUpdateConsumer(ctx, f.cfg.Stream, *f.cfg.Settings)
+func newConsumer(p *pump, partition int, info *jetstream.ConsumerInfo) *consumer {
+	now := time.Now() // it has just been looked up
+	return &consumer{
+		pump: p, name: p.cfg.consumerName(partition), partition: partition, info: info, byKey: make(map[key]*delivery),
+		pulls:  pullState{limit: minPullBytes, endedAt: now},
+		checks: checkState{begunAt: now, movedAt: now, reconnects: p.link.conn.Stats().Reconnects},
 	}
-	consumer, err := f.js.Consumer(ctx, f.cfg.Stream, f.cfg.Consumer)
-	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		// Processes that start together may all get here: the same settings twice are no error.
-		return f.js.CreateConsumer(ctx, f.cfg.Stream, jetstream.ConsumerConfig{Durable: f.cfg.Consumer})
-	}
-	return consumer, err
 }
 
-// apiSubject returns the subject of a request about the consumer.
-func (f *feed) apiSubject(request string) string {
-	prefix := jetstream.DefaultAPIPrefix
-	switch opts := f.js.Options(); {
-	case opts.Domain != "":
-		prefix = "$JS." + opts.Domain + ".API."
-	case opts.APIPrefix != "":
-		prefix = strings.TrimSuffix(opts.APIPrefix, ".") + "."
-	}
-	return prefix + "CONSUMER." + request + "." + f.cfg.Stream + "." + f.cfg.Consumer
+func (c *consumer) isLastDelivery(count int) bool {
+	limit := c.info.Config.MaxDeliver
+	return limit > 0 && count >= limit
 }
 
 // ackWait returns the shortest time that the broker waits for an ack.

@@ -1,19 +1,12 @@
 package natsfx
 
 import (
-	"context"
-	"errors"
+	"fmt"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
-
-	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/linked"
-	"github.com/threadpool/threadpool/internal/seam"
-	"github.com/threadpool/threadpool/internal/tracing"
 )
 
 // A key tells a stream's messages apart, even from those of an earlier stream
@@ -23,16 +16,18 @@ type key struct {
 	published int64
 }
 
-func keyOf(meta *nats.MsgMetadata) key { return key{meta.Sequence.Stream, meta.Timestamp.UnixNano()} }
-
-// A delivery is a message that the feed holds, and its task on the pool.
+// A delivery is a message that the feed holds. Only the pump uses it. Its way is:
+//
+//	receive → begin → (attempt) → end → conclude → (keep a dead letter) → queueAnswer → settle
+//	            ^                  |
+//	            +---- resting -----+
 type delivery struct {
-	feed    *feed
-	key     key
-	message Message
-	isLast  bool // message is the last delivery that MaxDeliver allows
+	consumer *consumer
+	key      key
+	message  Message
+	lease    *lease
 
-	// The pump's, about the latest delivery: the broker may make another meanwhile.
+	// About the latest delivery: the broker may make another meanwhile.
 	ackSubject   string
 	count        int       // of deliveries so far
 	checksBefore int       // checks of the consumer that began before it was pulled
@@ -40,32 +35,14 @@ type delivery struct {
 	aliveAt      time.Time // when the broker's ack timer last started, or a little earlier
 	neglected    bool      // keepAlive is letting that timer run out
 
-	// The pump's, about the task.
-	ticket  seam.Ticket // nil until the pool has accepted it
-	hung    bool        // see keepAlive
-	endedAt time.Time
+	attempt *attempt // the latest
+	rested  bool     // there were others before it; see rest
+	hung    bool     // see keepAlive
 
-	handling atomic.Pointer[linked.Context] // the handler's context, while the handler runs
-
-	// Whoever takes the claim has the delivery settled: Run, Finish if the pool
-	// dropped it, or the pump if a stop ran out of time first.
-	claimed atomic.Bool
-
-	// The claimant's, until it is settled.
-	started     bool
-	interrupted bool   // the handler failed during a hard stop
-	poison      string // the reason, if the handler gave ErrPoison
-	err         error
-}
-
-func newDelivery(f *feed, msg *nats.Msg, meta *nats.MsgMetadata) *delivery {
-	return &delivery{
-		feed: f, key: keyOf(meta),
-		message: Message{
-			Subject: msg.Subject, Header: msg.Header, Data: msg.Data,
-			Sequence: meta.Sequence.Stream, Published: meta.Timestamp, Delivery: int(meta.NumDelivered),
-		},
-	}
+	concluded bool // there will be no further attempt
+	result    outcome
+	kept      bool      // its dead letter is stored
+	endedAt   time.Time // when its answer was queued
 }
 
 // fields name d in the log, with err unless that is nil.
@@ -75,79 +52,88 @@ func (d *delivery) fields(err error) []zap.Field {
 	}
 }
 
-// outlivesContext reports whether the handler runs though its context has ended.
-func (d *delivery) outlivesContext() bool {
-	ctx := d.handling.Load()
-	return ctx != nil && ctx.Err() != nil
-}
+func (d *delivery) isLast() bool { return d.consumer.isLastDelivery(d.count) }
 
-func (d *delivery) claim() bool { return d.claimed.CompareAndSwap(false, true) }
-
-// blameless reports whether d.err is no fault of the message.
-func (d *delivery) blameless() bool { return !d.started || d.interrupted }
-
-// Run implements [seam.Work].
-func (d *delivery) Run(task context.Context) error {
-	if d.feed.cancelling.taken() || !d.claim() { // a worker got here before it was withdrawn
-		return executor.ErrStopped
-	}
-	d.started = true
-	// Not cancelled on return, because work that the handler began may still use it.
-	ctx := linked.To(task)
-	defer ctx.Unlink()
-	defer context.AfterFunc(d.feed.cancelling, func() { ctx.Cancel(executor.ErrStopped) })()
-	d.handling.Store(ctx)
-	defer d.handling.Store(nil)
-
-	err := d.feed.handler.Handle(ctx.Context, d.message)
-	// Here and not in the pump, because an error's methods may panic.
-	switch {
-	case errors.Is(err, ErrPoison):
-		d.poison = reason(err)
-	case err != nil:
-		// A context may also end by a hook's timeout, which is a failure like any other.
-		d.interrupted = d.feed.cancelling.taken() || errors.Is(context.Cause(task), executor.ErrStopped)
-	}
-	return err
-}
-
-// Subject implements [tracing.Named].
-func (d *delivery) Subject() tracing.Subject {
-	return tracing.Subject{Name: d.feed.cfg.name(), Message: &tracing.Message{Header: d.message.Header, Delivery: d.message.Delivery}}
-}
-
-// Outcome implements [tracing.Named].
-func (d *delivery) Outcome(err error) string { return outcomeNames[d.outcome(err, d.isLast)] }
-
-// outcome returns what the broker is to be told of a delivery that has ended with err.
-func (d *delivery) outcome(err error, isLast bool) outcome {
-	switch {
-	case err == nil:
-		return acked
-	case d.poison != "":
-		return poisoned
-	case isLast:
-		return exhausted
-	case d.blameless():
-		return returned
-	}
-	return retried
-}
-
-// Finish implements [seam.Work].
-func (d *delivery) Finish(err error) {
-	if d.started || d.claim() {
-		d.err = err
-		d.feed.finish(d)
+// unindex has the next delivery of d's message count as a new one.
+func (d *delivery) unindex() {
+	if d.consumer.byKey[d.key] == d {
+		delete(d.consumer.byKey, d.key)
 	}
 }
 
-// reason returns err's text, cut so that the ack is never too large to send.
+// receive takes a message of the consumer.
+func (c *consumer) receive(msg *nats.Msg, meta *nats.MsgMetadata) {
+	c.countPulled(msg.Size())
+	c.list.received(meta.Timestamp, c.info)
+	if meta.NumDelivered > 1 {
+		c.counts.redeliveries.Add(1)
+	}
+	// If it is held already, an outage outlasted the ack wait. The task that is under way will do.
+	k := key{meta.Sequence.Stream, meta.Timestamp.UnixNano()}
+	d := c.byKey[k]
+	if d == nil || d.lease.lapsed() {
+		d = &delivery{consumer: c, key: k, message: Message{
+			Subject: msg.Subject, Header: msg.Header, Data: msg.Data,
+			Sequence: k.sequence, Published: meta.Timestamp, Delivery: int(meta.NumDelivered),
+		}}
+		if c.cfg.Partitions > 0 {
+			d.lease = newLease(c.pulls.sentAt.Add(ackWait(c.info.Config)))
+		}
+		c.held[d], c.byKey[k] = struct{}{}, d
+	}
+	d.ackSubject, d.count, d.orphaned = msg.Reply, int(meta.NumDelivered), false
+	d.checksBefore, d.aliveAt = c.pulls.checksBefore, c.pulls.sentAt
+	if d.attempt == nil {
+		c.begin(d)
+	}
+}
+
+// begin makes an attempt at d.
+func (p *pump) begin(d *delivery) {
+	d.attempt = &attempt{
+		feed: p.feed, message: d.message, lease: d.lease, isLast: d.isLast(), earlier: p.earlierFailureOf(d),
+		onReturn: p.wakePeers, onDone: func() { p.finish(d) },
+	}
+	p.working++
+	p.enqueue(d.attempt)
+}
+
+// end takes a delivery whose attempt is done.
+func (p *pump) end(d *delivery) {
+	p.working--
+	if d.hung {
+		p.hung.Add(-1)
+	}
+	if a := d.attempt; a.err != nil && !a.poison && !a.blameless() {
+		p.noteFailure(d)
+		if p.rest(d) {
+			return
+		}
+	} else if a.err == nil {
+		p.failures.streak, p.failures.pullAt = 0, time.Time{}
+	}
+	p.conclude(d)
+}
+
+// conclude decides what becomes of d. One that the feed gives up on is answered only once it is kept.
+func (p *pump) conclude(d *delivery) {
+	d.concluded, d.result = true, d.attempt.outcome(d.attempt.err, d.isLast())
+	comesBack := d.lease.lapsed() && !d.isLast()
+	if givesUp := d.result == poisoned || d.result == exhausted; givesUp && !comesBack && p.keep(d) {
+		return
+	}
+	delete(p.keeping, d) // a hung handler has succeeded after all
+	d.queueAnswer()
+}
+
+func (d *delivery) queueAnswer() {
+	d.endedAt = time.Now()
+	d.consumer.ended = append(d.consumer.ended, d)
+}
+
+// reason returns err's text on one line, cut to 1 KiB. Package fmt survives an error whose methods panic.
 func reason(err error) string {
-	const limit = 256
-	text := err.Error()
-	if text == "" {
-		return ErrPoison.Error()
-	}
-	return strings.ToValidUTF8(text[:min(len(text), limit)], "?")
+	text := fmt.Sprint(err)
+	text = strings.ToValidUTF8(text[:min(len(text), 1024)], "?")
+	return strings.Join(strings.Fields(text), " ")
 }

@@ -9,14 +9,17 @@
 // What the broker is told depends on how the [Handler] ends:
 //
 //	it returns nil              ack
-//	it returns ErrPoison        terminate: the message is never delivered again
+//	it returns ErrPoison        terminate, once the message is kept as a dead letter
 //	any other error, or panic   nak, with a delay that doubles at each delivery
+//	that, for the last time     as for ErrPoison
 //	it is queued or running     in progress, so it may outlast the ack wait
 //	it outlives its context     nothing, so the ack wait takes it to another worker
 //	the pool drops it           nak, for another process to take
 //
 // An answer counts only once the broker has confirmed it. None is sent for a
 // message whose consumer has since been deleted and made anew.
+//
+// With [Config].Partitions, the processes also keep to the order of each partition.
 //
 // A feed pulls only what its pool has room for. When the app stops, it ceases
 // pulling, finishes what it holds and has its acks confirmed, all before
@@ -45,27 +48,47 @@
 // # Answering
 //
 // The ack follows the task's AfterExecute hooks. It does not wait for tasks or commands
-// that the handler began without awaiting them. A term has the first 256 bytes of the
-// error as its reason. Progress is reported each quarter of AckWait. An answer that the
-// broker refuses or never gets counts as an ack error, and its message comes back after
-// AckWait. While acks are refused, the feed pulls only every ten seconds.
+// that the handler began without awaiting them. Progress is reported each quarter of
+// AckWait. An answer that the broker refuses or never gets counts as an ack error, and its
+// message comes back after AckWait. While acks are refused, the feed pulls only every ten seconds.
 //
 // The broker applies an ack to whichever message has that sequence now, so a feed checks
 // that its consumer is still the same one before it answers. One check, a CONSUMER.INFO
-// request, serves for 100 ms, so a busy feed makes up to ten a second. A stream that is
-// deleted, made anew and delivered from within that time and a round trip can go unnoticed.
-// Otherwise the old consumer's messages are handled and logged, but not answered. A feed that
-// may not make the request handles messages without the check; with nil Settings it cannot start.
+// request, serves for 100 ms, so a busy feed makes up to ten a second for each partition. A
+// stream that is deleted, made anew and delivered from within that time and a round trip can go
+// unnoticed. Otherwise the old consumer's messages are handled and logged, but not answered.
 //
 // Progress ceases when a handler runs on after its context has ended, but a late success is
 // still acked. While such handlers occupy all of a pool's workers, the feed lets go of its
 // queued messages in the same way.
 //
+// # Failing messages
+//
+// The nth first delivery in a row to fail delays pulling by n × 10 µs, until any message
+// succeeds. When more messages are being retried than the pool has workers, MaxRetryDelay
+// stretches to 2 × those messages × the handler's time ÷ the workers, up to an hour.
+//
+// From its tenth delivery, a message that fails becomes a dead letter if this process has seen it
+// fail before, on its ninth or later, and has seen another message succeed in between. That does not
+// apply to an error with a RetryAfter, to partitions, or under an explicit MaxDeliver, -1 included.
+// Deliveries that an open breaker refused in this process are not counted.
+//
+// Under a MaxDeliver, a message that an open breaker refuses is not given back: it is tried again
+// in this process. So is the storing of a dead letter for a message on its last delivery. Neither
+// takes room in the pool, and the feed does not pull while 64 messages wait in these ways.
+//
+// # Partitions
+//
+// Each partition is a consumer with a MaxAckPending of 1. While the pool has any room, the feed
+// has a pull open on each partition of which it holds no message, so it may come to hold one
+// for each beyond that room. If the broker has confirmed no progress on a message for AckWait,
+// its handler is cancelled or not started, and it gets no answer whatever the result.
+//
 // # Health
 //
-// A feed is DOWN while the connection is down or has been silent for five seconds, while
-// pulls, acks or checks of the consumer fail, and while its pool is shut down or has only
-// hung workers.
+// A feed is DOWN while the connection is down or has been silent or blocked for five seconds,
+// while pulls, acks or checks of the consumer fail, while a dead letter cannot be stored, and while
+// its pool is shut down or has only hung workers. A pause is no fault.
 //
 // # Stopping
 //
@@ -75,6 +98,7 @@
 //     stop hook is running, queued messages are given back, without waiting for Dropped
 //     hooks. Running handlers are cancelled, and their messages are answered as they return.
 //     The message of a handler that still runs at the cutoff comes back after AckWait.
+//     Any of these that is on its last delivery becomes a dead letter instead.
 //  4. The feed waits for the broker to confirm the acks: two seconds for one that is away,
 //     and about five for one that is connected but silent.
 //

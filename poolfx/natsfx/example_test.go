@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor"
@@ -49,6 +50,33 @@ func ExampleFeed() {
 		poolfx.Pool("billing", executor.Config{CorePoolSize: 8, QueueCapacity: 8}),
 		fx.Provide(Connect, NewBilling),
 		natsfx.Feed[*Billing](natsfx.Config{Stream: "ORDERS", Consumer: "billing", Pool: "billing"}),
+	))
+}
+
+// Each customer's orders are handled one at a time and in order, by whichever process is free.
+func ExampleFeed_partitions() {
+	createStream := func(conn *nats.Conn) error {
+		js, err := jetstream.New(conn)
+		if err != nil {
+			return err
+		}
+		_, err = js.CreateStream(context.Background(), jetstream.StreamConfig{
+			Name: "ORDERS", Subjects: []string{"orders.*"}, // orders.<customer>
+			SubjectTransform: &jetstream.SubjectTransformConfig{
+				Source: "orders.*", Destination: "orders.{{partition(16,1)}}.{{wildcard(1)}}",
+			},
+		})
+		return err
+	}
+	poolfx.Run(fx.New(
+		poolfx.Module,
+		poolfx.Pool("billing", executor.Fixed(8)),
+		fx.Provide(Connect, NewBilling),
+		fx.Invoke(createStream),
+		natsfx.Feed[*Billing](natsfx.Config{
+			Stream: "ORDERS", Consumer: "billing", Pool: "billing",
+			Partitions: 16, Subject: "orders.%d.>",
+		}),
 	))
 }
 

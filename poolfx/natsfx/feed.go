@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/zap"
@@ -13,13 +14,14 @@ import (
 	"github.com/threadpool/threadpool/internal/throttle"
 )
 
-// A feed ties one consumer to one pool. Between start and stop, its pump does
-// the work.
+// A feed ties one consumer, or one for each partition, to one pool. Between start and
+// stop, its pump does the work. It implements [seam.Feed].
 type feed struct {
-	cfg    Config
-	pool   *executor.Pool
-	meters *meters
-	wake   chan struct{} // there may be something to settle, or room to pull for
+	cfg     Config
+	pool    *executor.Pool
+	wake    chan struct{}    // there may be something to settle, or room to pull for
+	errands chan func(*pump) // see onPump
+	letters letterBox
 
 	// Set by wire.
 	handler  Handler
@@ -34,15 +36,23 @@ type feed struct {
 	cancelling step // give back what has not started, and cancel what has
 	abandoning step // wait no longer for handlers
 
-	done   chan struct{} // closed when the pump has ended
-	result error         // the pump's, to be read after that
+	exiting step           // the pump has ended
+	helpers sync.WaitGroup // goroutines that end with it
+	done    chan struct{}  // closed after those
+	result  error          // the pump's, to be read after that
 
-	started atomic.Bool
-	hung    atomic.Int32 // handlers that run on after their contexts have ended; see keepAlive
+	started    atomic.Bool
+	unreturned atomic.Int32  // attempts that wait for the pool or are in it
+	hung       atomic.Int32  // handlers that run on after their contexts have ended; see keepAlive
+	successes  atomic.Uint64 // attempts that have succeeded
+	counts     counts
 
 	mu       sync.Mutex
-	finished []*delivery // ended by the pool, and not yet seen by the pump
-	faults   [len(faultLogs)]error
+	finished []*delivery // those whose attempts are done, and that the pump has yet to see
+	faults   map[faultKey]error
+	stats    seam.FeedStats // the pump's part of them
+	polledAt time.Time      // when it last wrote that
+	replay   seam.FeedReplay
 }
 
 // A step is a context that ends when the step is taken.
@@ -60,16 +70,19 @@ func (s step) taken() bool { return s.Err() != nil }
 
 func newFeed(cfg Config, pool *executor.Pool) *feed {
 	f := &feed{
-		cfg: cfg, pool: pool,
-		wake: make(chan struct{}, 1), done: make(chan struct{}),
-		ceasing: newStep(), cancelling: newStep(), abandoning: newStep(),
+		cfg: cfg, pool: pool, faults: make(map[faultKey]error),
+		wake: make(chan struct{}, 1), errands: make(chan func(*pump)), done: make(chan struct{}),
+		ceasing: newStep(), cancelling: newStep(), abandoning: newStep(), exiting: newStep(),
 	}
-	f.meters = newMeters(f)
+	f.letters.init(f)
 	return f
 }
 
+// Name implements [seam.Feed].
+func (f *feed) Name() string { return f.cfg.Stream + "." + f.cfg.Consumer }
+
 func (f *feed) start(ctx context.Context) error {
-	consumer, err := f.bind(ctx)
+	infos, err := f.bind(ctx)
 	if err != nil {
 		return f.cfg.wrap(err)
 	}
@@ -88,13 +101,17 @@ func (f *feed) start(ctx context.Context) error {
 	unwatchDrain := context.AfterFunc(f.registry.Stopping(), f.drainBegan)
 	unwatchHardStop := context.AfterFunc(hold.Context(), f.cancelling.take)
 
-	info := consumer.CachedInfo()
-	f.meters.backlog.Set(float64(info.NumPending))
+	p := newPump(hold.Context(), f, link, infos)
 	f.started.Store(true)
-	f.log.Info("feed started", zap.Uint64("backlog", info.NumPending))
+	f.log.Info("feed started", zap.Uint64("backlog", p.backlog()))
 
+	if !f.cfg.NoDeadLetters {
+		f.helpers.Go(f.letters.watch)
+	}
 	go func() {
-		f.result = newPump(hold.Context(), f, link, info).run()
+		f.result = p.run()
+		f.exiting.take()
+		f.helpers.Wait()
 		link.close()
 		unwatchDrain()
 		unwatchHardStop()
@@ -104,19 +121,28 @@ func (f *feed) start(ctx context.Context) error {
 	return nil
 }
 
-// finish hands d back to the pump. It wakes every feed of the pool, so that the
-// one that freed a slot does not always get it back.
+// finish hands d back to the pump.
 func (f *feed) finish(d *delivery) {
 	f.mu.Lock()
 	f.finished = append(f.finished, d)
 	f.mu.Unlock()
+	signal(f.wake)
+}
+
+// wakePeers wakes every feed of the pool, so that the one that freed a slot does not always get it back.
+func (f *feed) wakePeers() {
 	for _, peer := range f.peers {
 		if peer.pool == f.pool {
-			select {
-			case peer.wake <- struct{}{}:
-			default:
-			}
+			signal(peer.wake)
 		}
+	}
+}
+
+// signal fills a channel that has room for one, unless it is full.
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 

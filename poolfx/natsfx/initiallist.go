@@ -22,8 +22,8 @@ func (l *initialList) underWay(info *jetstream.ConsumerInfo) bool {
 
 // received notes a message. One that is newer than the list comes after it.
 func (l *initialList) received(published time.Time, info *jetstream.ConsumerInfo) {
-	if l.madeBy.IsZero() && info.Delivered.Consumer > 0 {
-		l.madeBy = info.TimeStamp
+	if l.madeBy.IsZero() && info.Delivered.Last != nil {
+		l.madeBy = *info.Delivered.Last
 	}
 	l.over = l.over || !l.madeBy.IsZero() && published.After(l.madeBy)
 }

@@ -88,10 +88,11 @@ func (l *link) close() {
 }
 
 // ask sends a request. Unless it returns an error, done is called once, later.
-func (l *link) ask(subject string, body []byte, done func(*nats.Msg, error)) (*request, error) {
+func (l *link) ask(msg nats.Msg, done func(*nats.Msg, error)) (*request, error) {
 	l.sent++
-	r := &request{subject, l.inbox + strconv.Itoa(l.sent), time.Now(), l.conn.Stats().Reconnects, done}
-	if err := l.conn.PublishRequest(subject, r.reply, body); err != nil {
+	msg.Reply = l.inbox + strconv.Itoa(l.sent)
+	r := &request{msg.Subject, msg.Reply, time.Now(), l.conn.Stats().Reconnects, done}
+	if err := l.conn.PublishMsg(&msg); err != nil {
 		return nil, err
 	}
 	l.await(r)
@@ -148,6 +149,11 @@ func (l *link) poll() {
 			l.auditor.Go(func() { l.auditResult <- l.audit() })
 		}
 	}
+}
+
+// disconnected describes a connection that is not up.
+func disconnected(conn *nats.Conn) error {
+	return fmt.Errorf("cannot reach NATS at %v: the connection is %v", conn.Servers(), conn.Status())
 }
 
 // lastRefusal returns the connection's latest error, if that is for want of a permission.

@@ -6,14 +6,17 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/threadpool/threadpool/executor"
 )
 
 // A Handler processes the messages of a [Feed], as tasks of its pool and so
-// concurrently and in no fixed order.
+// concurrently. They come in no fixed order, except within a partition.
 type Handler interface {
 	// Handle returns nil once the message needs no more work. ctx is cancelled,
 	// with the cause executor.ErrStopped, if a stop runs out of time while Handle
-	// runs. Otherwise only the pool's TaskTimeout or its hooks end it: returning does not.
+	// runs. With partitions it is also cancelled if the broker has been out of reach for
+	// AckWait. Otherwise only the pool's TaskTimeout or its hooks end it: returning does not.
 	// If Handle runs on after that, the message may be delivered again beside it.
 	Handle(ctx context.Context, msg Message) error
 }
@@ -26,10 +29,11 @@ type Message struct {
 	Data      []byte
 	Sequence  uint64    // its position in the stream, the same at every delivery
 	Published time.Time // when the stream stored it
-	Delivery  int       // 1 the first time that the broker hands it to any process
+	Delivery  int       // 1 the first time that the broker hands it to any process; in a replay, one more than it had
 }
 
 // ErrPoison is what a handler returns, or wraps, to say that a message can
-// never succeed. The broker does not deliver it again, and puts the error's
-// text in its MSG_TERMINATED advisory.
-var ErrPoison = errors.New("poison message")
+// never succeed. The message becomes a dead letter, and the broker does not deliver
+// it again. A handler's own [executor.Permanent] does the same. ErrPoison is one, so it
+// also ends a task's retries.
+var ErrPoison = executor.Permanent(errors.New("poison message"))

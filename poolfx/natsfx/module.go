@@ -12,6 +12,8 @@ import (
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/poolfx"
 	"github.com/threadpool/threadpool/poolfx/internal/installed"
 	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
@@ -96,8 +98,11 @@ func (f *feed) wire(handler Handler, app appParams) (err error) {
 
 	f.handler, f.peers, f.registry = handler, app.Feeds.All, app.Registry.Seam()
 	f.log = app.Log.Named("natsfx").With(zap.String("feed", f.cfg.name()), zap.String("pool", f.cfg.Pool))
-	if err := f.meters.register(app.Metrics); err != nil {
+	if err := app.Metrics.Register(newCollector(f)); err != nil {
 		return fmt.Errorf("registering its metrics: %w", err)
+	}
+	if _, err := catalog.Add[seam.Feed](f.registry.Catalog(), catalog.Feeds, f.Name(), f); err != nil {
+		return err
 	}
 	app.Lifecycle.Append(fx.Hook{OnStart: f.start, OnStop: f.stop})
 	return nil

@@ -29,6 +29,9 @@ func TestBadConfigFailsNew(t *testing.T) {
 	settings := func(s jetstream.ConsumerConfig) func(*natsfx.Config) {
 		return func(c *natsfx.Config) { c.Settings = &s }
 	}
+	partitions := func(n int, subject string, s *jetstream.ConsumerConfig) func(*natsfx.Config) {
+		return func(c *natsfx.Config) { c.Partitions, c.Subject, c.Settings = n, subject, s }
+	}
 	for want, edit := range map[string]func(*natsfx.Config){
 		"Stream is empty":          func(c *natsfx.Config) { c.Stream = "" },
 		"Consumer is empty":        func(c *natsfx.Config) { c.Consumer = "" },
@@ -41,6 +44,15 @@ func TestBadConfigFailsNew(t *testing.T) {
 		"ack policy is AckAll":     settings(jetstream.ConsumerConfig{AckPolicy: jetstream.AckAllPolicy}),
 		"use a pull consumer":      settings(jetstream.ConsumerConfig{DeliverSubject: "push"}),
 		"priority groups":          settings(jetstream.ConsumerConfig{PriorityGroups: []string{"a"}}),
+		"is HeadersOnly":           settings(jetstream.ConsumerConfig{HeadersOnly: true}),
+		"is ReplayOriginal":        settings(jetstream.ConsumerConfig{ReplayPolicy: jetstream.ReplayOriginalPolicy}),
+		"Partitions is -1":         partitions(-1, "s.%d", nil),
+		"from 0 to 1024":           partitions(1025, "s.%d", nil),
+		"without Partitions":       partitions(0, "s.%d", nil),
+		`Subject is ""`:            partitions(2, "", nil),
+		`Subject is "s.%d.%d"`:     partitions(2, "s.%d.%d", nil),
+		"Settings have a filter":   partitions(2, "s.%d", &jetstream.ConsumerConfig{FilterSubject: "s.1"}),
+		"MaxAckPending is 2":       partitions(2, "s.%d", &jetstream.ConsumerConfig{MaxAckPending: 2}),
 	} {
 		cfg := validConfig()
 		edit(&cfg)

@@ -11,31 +11,40 @@ import (
 // has ended, and messages that are queued behind nothing but hung handlers. The
 // ack wait then takes those messages to another process.
 func (p *pump) keepAlive() {
-	now, interval := time.Now(), ackWait(p.info.Config)/4
-	stuck := p.poolIsStuck()
+	now, stuck := time.Now(), p.poolIsStuck()
 	for d := range p.held {
-		due := d.aliveAt.Add(interval)
+		c := d.consumer
+		wait := ackWait(c.info.Config)
+		due := d.aliveAt.Add(wait / 4)
 		switch {
 		case d.hung || now.Before(due):
-		case d.outlivesContext():
-			d.hung, d.neglected = true, true
-			p.hung.Add(1)
-			p.unindex(d) // so that a new delivery to this process gets a task of its own
-			p.report("handler is still running after its context ended, so its message is left to the ack wait", d.fields(nil)...)
-			if p.isLastDelivery(d.count) && !d.orphaned {
-				p.log.Error("hung handler's message is on its last delivery, and is lost unless the handler succeeds", d.fields(nil)...)
-			}
+		case d.attempt.outlivesContext():
+			p.neglectHung(d)
+		case d.lease.lapsed():
+			d.unindex()
 		case d.orphaned:
-		case stuck && !d.claimed.Load():
+		case stuck && !d.attempt.claimed.Load():
 			d.neglected = true
-		case p.verified(due) || now.Sub(due) >= interval: // a slow check must not cost the message
+		case c.verified(due) || now.Sub(due) >= wait/4: // a slow check must not cost the message
 			d.aliveAt, d.neglected = now, false
-			p.send(d.ackSubject, inProgress, func(err error) {
+			c.send(d.ackSubject, inProgress, func(err error) {
 				if err != nil {
-					p.meters.ackErrors.Inc()
+					p.counts.ackErrors.Add(1)
+					return
 				}
+				d.lease.extend(now.Add(wait))
 			})
 		}
+	}
+}
+
+func (p *pump) neglectHung(d *delivery) {
+	d.hung, d.neglected = true, true
+	p.hung.Add(1)
+	d.unindex() // so that a new delivery to this process gets a task of its own
+	p.report("handler is still running after its context ended, so its message is left to the ack wait", d.fields(nil)...)
+	if d.isLast() && !d.orphaned && !p.keep(d) {
+		p.log.Error("hung handler's message is on its last delivery, and is lost unless the handler succeeds", d.fields(nil)...)
 	}
 }
 

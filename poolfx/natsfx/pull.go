@@ -19,6 +19,10 @@ const (
 
 	maxBatch = 256
 
+	// Messages that wait for a breaker, or for their dead letters to be stored, take no room
+	// in the pool. Pulling pauses at this many.
+	maxSetAside = 64
+
 	// The range of a pull's limit in bytes. A broker drops a connection for
 	// which it has queued 64 MiB, or whose queue takes ten seconds to write.
 	minPullBytes = 32 << 10
@@ -37,7 +41,7 @@ type pull struct {
 	messages, bytes int  // received so far
 }
 
-// pullState is the pump's record of its pulls.
+// pullState is the record of a consumer's pulls.
 type pullState struct {
 	open     *pull // there is at most one
 	endedAt  time.Time
@@ -49,11 +53,32 @@ type pullState struct {
 	sentAt       time.Time // of the latest
 }
 
+// pullAll opens a pull on each consumer that may have one. A partition's pull reserves no room,
+// or idle partitions would keep it from busy ones.
+func (p *pump) pullAll() {
+	if time.Now().Before(p.failures.pullAt) || len(p.resting)+len(p.keeping) >= maxSetAside {
+		return
+	}
+	batch := 0
+	for _, c := range p.consumers {
+		if !c.mayPull() {
+			continue
+		}
+		if batch == 0 {
+			// While reconnecting, the client would save the request up for later.
+			if batch = p.appetite(); batch <= 0 || !p.link.conn.IsConnected() {
+				return
+			}
+		}
+		c.pull(batch)
+	}
+}
+
 // appetite returns how many messages to ask for.
 func (p *pump) appetite() int {
 	room, _ := p.slots.Room()
 	room -= len(p.waiting)
-	if p.poolIsStuck() && p.info.NumPending < uint64(max(room, 0)) {
+	if p.poolIsStuck() && p.backlog() < uint64(max(room, 0)) {
 		return 0 // the backlog would only sit in the queue: it is too short to make the pool grow
 	}
 	// One message in reserve for each worker hides the round trip; more would
@@ -61,48 +86,52 @@ func (p *pump) appetite() int {
 	// is full must have that filled.
 	if cfg := p.pool.Config(); cfg.QueueCapacity <= 0 || cfg.GrowFirst || cfg.Adaptive || cfg.MaxPoolSize <= max(cfg.CorePoolSize, 1) {
 		workers := min(p.slots.Limit(), 1<<29) - p.hungInPool()
-		unfinished := len(p.held) - len(p.ended) - int(p.hung.Load())
+		unfinished := int(p.unreturned.Load() - p.hung.Load())
 		room = min(room, 2*workers-unfinished)
 	}
 	return min(room, maxBatch)
 }
 
-// pull asks for as much as the pool has room for, unless a pull is open.
-func (p *pump) pull() {
-	state, limits := &p.pulls, p.info.Config
-	// While reconnecting, the client would save the request up for later.
-	if state.open != nil || state.failed && time.Since(state.endedAt) < retryAfter || !p.link.conn.IsConnected() {
-		return
+func (c *consumer) mayPull() bool {
+	state := &c.pulls
+	switch {
+	case state.open != nil, state.failed && time.Since(state.endedAt) < retryAfter:
+		return false
+	case c.cfg.Partitions > 0 && len(c.byKey) > 0:
+		return false // the broker has nothing more for anyone until that message is answered
 	}
-	if usable(limits) != nil || p.cannotAnswer() {
-		return // health says why
-	}
-	next := &pull{Batch: p.appetite(), MaxBytes: state.limit, Expires: pullExpiry, oversize: state.oversize}
-	if next.Batch <= 0 {
-		return
+	return c.unfit == nil && !c.cannotAnswer() // or else health says why
+}
+
+// pull asks for up to batch messages.
+func (c *consumer) pull(batch int) {
+	state, limits := &c.pulls, c.info.Config
+	next := &pull{Batch: batch, MaxBytes: state.limit, Expires: pullExpiry, oversize: state.oversize}
+	if c.cfg.Partitions > 0 { // a message's lease counts from when its pull was sent
+		next.Batch, next.Expires = 1, min(pullExpiry, ackWait(limits)/4)
 	}
 	next.Batch = atMost(next.Batch, limits.MaxRequestBatch)
 	next.MaxBytes = atMost(next.MaxBytes, limits.MaxRequestMaxBytes)
 	next.Expires = atMost(next.Expires, limits.MaxRequestExpires)
-	if next.oversize || p.list.underWay(p.info) {
+	if next.oversize || c.list.underWay(c.info) {
 		next.Batch, next.MaxBytes = 1, 0 // MaxRequestMaxBytes does not apply to a pull with no limit
 	}
 	next.due = next.Batch
 
 	// An open pull hears of the consumer's deletion. After a gap, only a check does.
 	if state.failed || time.Since(state.endedAt) > checkValidity {
-		p.verified(time.Now())
+		c.verified(time.Now())
 	}
 	body, err := json.Marshal(next)
 	if err == nil {
-		next.request, err = p.link.ask(p.apiSubject("MSG.NEXT"), body, p.pullReplied)
+		next.request, err = c.link.ask(nats.Msg{Subject: c.apiSubject("CONSUMER.MSG.NEXT", c.cfg.Stream, c.name), Data: body}, c.pullReplied)
 	}
 	if err != nil {
-		p.endPull(err)
+		c.endPull(err)
 		return
 	}
 	state.open, state.oversize = next, false
-	state.checksBefore, state.sentAt = p.checks.begun, time.Now()
+	state.checksBefore, state.sentAt = c.checks.begun, time.Now()
 }
 
 // atMost applies one of a consumer's limits, of which zero means none.
@@ -114,8 +143,8 @@ func atMost[T int | time.Duration](value, limit T) T {
 }
 
 // countPulled credits a message of the given size to the open pull.
-func (p *pump) countPulled(size int) {
-	open := p.pulls.open
+func (c *consumer) countPulled(size int) {
+	open := c.pulls.open
 	if open == nil {
 		return
 	}
@@ -123,32 +152,32 @@ func (p *pump) countPulled(size int) {
 	open.bytes += size
 	// The broker sends no status after the last message, or the last byte, that was asked for.
 	if open.messages >= open.due || open.MaxBytes > 0 && open.bytes >= open.MaxBytes {
-		p.endPull(nil)
+		c.endPull(nil)
 	}
 }
 
 // pullReplied takes the status with which the broker closes the open pull.
-func (p *pump) pullReplied(status *nats.Msg, err error) {
-	open := p.pulls.open
+func (c *consumer) pullReplied(status *nats.Msg, err error) {
+	open := c.pulls.open
 	switch {
 	case errors.Is(err, errReconnected):
-		p.pulls = pullState{limit: minPullBytes} // the network may be another one now
+		c.pulls = pullState{limit: minPullBytes} // the network may be another one now
 		return
 	case errors.Is(err, errNoReply) && open.messages > 0:
-		p.endPull(nil)
+		c.endPull(nil)
 		return
 	case errors.Is(err, errNoReply), errors.Is(err, nats.ErrNoResponders):
-		p.endPull(fmt.Errorf("the consumer does not answer: it was deleted, its server is down, or this user may not pull from it: %w", err))
+		c.endPull(fmt.Errorf("the consumer does not answer: it was deleted, its server is down, or this user may not pull from it: %w", err))
 		return
 	case err != nil:
-		p.endPull(err)
+		c.endPull(err)
 		return
 	}
 
 	code, description := status.Header.Get("Status"), status.Header.Get("Description")
 	tooLarge := strings.EqualFold(description, "Message Size Exceeds MaxBytes")
 	if code != "408" && !tooLarge && !strings.EqualFold(description, "Batch Completed") {
-		p.endPull(fmt.Errorf("the broker replied %s %s", code, description))
+		c.endPull(fmt.Errorf("the broker replied %s %s", code, description))
 		return
 	}
 	// In a cluster the status can overtake messages that are being replicated.
@@ -157,38 +186,38 @@ func (p *pump) pullReplied(status *nats.Msg, err error) {
 	if unsent, err := strconv.Atoi(status.Header.Get("Nats-Pending-Messages")); err == nil {
 		open.due = open.Batch - unsent
 	}
-	p.pulls.oversize = tooLarge && open.due == 0
+	c.pulls.oversize = tooLarge && open.due == 0
 	if open.messages < open.due {
-		p.link.await(open.request)
+		c.link.await(open.request)
 		return
 	}
-	p.endPull(nil)
+	c.endPull(nil)
 }
 
-func (p *pump) endPull(err error) {
-	state := &p.pulls
+func (c *consumer) endPull(err error) {
+	state := &c.pulls
 	if open := state.open; open != nil {
-		p.link.forget(open.request)
-		p.resizePulls(open)
+		c.link.forget(open.request)
+		c.resizePulls(open)
 	}
 	state.open, state.endedAt, state.failed = nil, time.Now(), err != nil
 	if err != nil {
-		p.checks.validFrom = time.Time{}
-		p.meters.pullErrors.Inc()
+		c.checks.validFrom = time.Time{}
+		c.counts.pullErrors.Add(1)
 	}
-	p.setFault(pullFault, err)
+	c.setFault(pullFault, c.partition, err)
 }
 
 // resizePulls sets the limit to what the network carries in a second, at the
 // rate of the pull that has ended. A message that is on its way cannot be
 // reported in progress, and delays all else on the app's connection. The limit
 // grows only to twice what has been carried, since short bursts can be fast.
-func (p *pump) resizePulls(ended *pull) {
+func (c *consumer) resizePulls(ended *pull) {
 	if ended.bytes == 0 {
 		return
 	}
-	allowed := min(time.Second, ackWait(p.info.Config)/4)
+	allowed := min(time.Second, ackWait(c.info.Config)/4)
 	carried := float64(ended.bytes) * allowed.Seconds() / max(time.Since(ended.request.sentAt), time.Microsecond).Seconds()
-	grown := min(max(p.pulls.limit, 2*ended.bytes), maxPullBytes)
-	p.pulls.limit = max(int(min(carried, float64(grown))), minPullBytes)
+	grown := min(max(c.pulls.limit, 2*ended.bytes), maxPullBytes)
+	c.pulls.limit = max(int(min(carried, float64(grown))), minPullBytes)
 }

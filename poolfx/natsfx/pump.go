@@ -30,58 +30,67 @@ const (
 // message with no body and a Status header for a status from the broker.
 type pump struct {
 	*feed
-	ctx   context.Context // the hold's, so that a closing pool still accepts
-	link  *link
-	slots seam.Pool
-	info  *jetstream.ConsumerInfo // as of the latest check
+	ctx       context.Context // the hold's, so that a closing pool still accepts
+	link      *link
+	slots     seam.Pool
+	consumers []*consumer // by partition
+	byName    map[string]*consumer
 
-	held    map[*delivery]struct{} // received, and not yet answered
-	byKey   map[key]*delivery      // those that a second delivery would be merged with
-	waiting []*delivery            // held, but the room that they were pulled for has gone
-	ended   []*delivery            // held, and ready to be answered
+	held    map[*delivery]struct{}     // received, and not yet answered
+	working int                        // those whose attempts are not done
+	resting map[*delivery]time.Time    // those that wait for a breaker, and until when
+	keeping map[*delivery]*letterState // those that wait for their dead letters to be stored
+	waiting []*attempt                 // those that the pool has yet to find room for
 
-	pulls   pullState
-	list    initialList
-	checks  checkState
-	answers answerState
+	failures    failureState
+	letterFault letterFault
 	stopState
 }
 
-func newPump(ctx context.Context, f *feed, l *link, info *jetstream.ConsumerInfo) *pump {
-	now := time.Now() // the consumer has just been looked up
-	return &pump{
-		feed: f, ctx: ctx, link: l, slots: f.pool.Seam(), info: info,
-		held: make(map[*delivery]struct{}), byKey: make(map[key]*delivery),
-		pulls: pullState{limit: minPullBytes, endedAt: now}, checks: checkState{begunAt: now},
+func newPump(ctx context.Context, f *feed, l *link, infos []*jetstream.ConsumerInfo) *pump {
+	p := &pump{
+		feed: f, ctx: ctx, link: l, slots: f.pool.Seam(), byName: make(map[string]*consumer),
+		held: make(map[*delivery]struct{}), resting: make(map[*delivery]time.Time), keeping: make(map[*delivery]*letterState),
+		failures: failureState{history: make(map[key]history)},
 	}
+	for n, info := range infos {
+		c := newConsumer(p, n, info)
+		p.consumers, p.byName[c.name] = append(p.consumers, c), c
+	}
+	p.publishStats()
+	return p
 }
 
 // run returns once the feed has ceased and told the broker all that it can.
 func (p *pump) run() error {
 	poll := time.NewTicker(pollInterval)
 	defer poll.Stop()
-	ceasing, cancelling := p.ceasing.Done(), p.cancelling.Done()
+	ceasing, cancelling, abandoning := p.ceasing.Done(), p.cancelling.Done(), p.abandoning.Done()
 	for {
 		p.dispatch()
 		for _, d := range p.takeFinished() {
 			p.end(d)
 		}
-		p.answerEnded()
-		p.meters.held.Set(float64(len(p.held)))
+		for _, c := range p.consumers {
+			c.answerEnded()
+		}
+		p.counts.held.Store(int64(len(p.held)))
 
 		if !p.ceasing.taken() {
-			p.pull()
-		} else if p.mayConclude() {
-			return p.conclude()
+			p.pullAll()
+		} else if p.mayExit(abandoning == nil) {
+			return p.exit()
 		}
 
 		select {
 		case msg := <-p.link.arrivals:
-			p.receive(msg)
+			p.route(msg)
 			for range len(p.link.arrivals) {
-				p.receive(<-p.link.arrivals)
+				p.route(<-p.link.arrivals)
 			}
 		case <-p.wake:
+		case errand := <-p.errands:
+			errand(p)
 		case <-poll.C:
 			p.poll()
 		case <-ceasing:
@@ -89,78 +98,78 @@ func (p *pump) run() error {
 		case <-cancelling:
 			cancelling = nil
 			p.withdraw()
+		case <-abandoning:
+			abandoning = nil
+			p.abandon()
 		}
 	}
 }
 
 // poll does what depends on time.
 func (p *pump) poll() {
+	defer p.publishStats()
 	p.link.poll()
+	p.pollFailures()
 	if !p.link.conn.IsConnected() {
-		p.checks.validFrom = time.Time{}
+		p.setFault(connectionFault, 0, disconnected(p.link.conn))
+		for _, c := range p.consumers {
+			c.checks.validFrom = time.Time{}
+		}
 		return
 	}
+	p.setFault(connectionFault, 0, nil)
 	var silence error
 	if p.link.silent {
 		silence = errSilent
 	}
-	p.setFault(linkFault, silence)
-	if time.Since(p.checks.begunAt) >= checkInterval || p.checks.failed && !p.checks.waived {
-		p.check()
-	}
+	p.setFault(linkFault, 0, silence)
 	p.keepAlive()
-	p.probe()
+	p.pollLetters()
+	for _, c := range p.consumers {
+		c.checkIfDue()
+		c.probe()
+	}
 }
 
-func (p *pump) receive(msg *nats.Msg) {
+// route passes an arrival to the request or the consumer that it is for.
+func (p *pump) route(msg *nats.Msg) {
 	if stored := p.link.route(msg); !stored {
 		return
 	}
-	p.countPulled(msg.Size())
 	meta, err := msg.Metadata()
-	if err != nil {
-		p.report("ignored a message that is not from a stream", zap.String("subject", msg.Subject), zap.Error(err))
+	if err != nil || p.byName[meta.Consumer] == nil {
+		p.report("ignored a message that is not from the feed's consumer", zap.String("subject", msg.Subject), zap.Error(err))
 		return
 	}
-	p.list.received(meta.Timestamp, p.info)
-	if meta.NumDelivered > 1 {
-		p.meters.redeliveries.Inc()
-	}
-	// If it is held already, an outage outlasted the ack wait. The task that is under way will do.
-	d := p.byKey[keyOf(meta)]
-	if d == nil {
-		d = newDelivery(p.feed, msg, meta)
-		d.isLast = p.isLastDelivery(d.message.Delivery)
-		p.held[d], p.byKey[d.key] = struct{}{}, d
-		p.waiting = append(p.waiting, d)
-	}
-	d.ackSubject, d.count, d.orphaned = msg.Reply, int(meta.NumDelivered), false
-	d.checksBefore, d.aliveAt = p.pulls.checksBefore, p.pulls.sentAt
+	p.byName[meta.Consumer].receive(msg, meta)
 }
 
-// unindex has the next delivery of d's message count as a new one.
-func (p *pump) unindex(d *delivery) {
-	if p.byKey[d.key] == d {
-		delete(p.byKey, d.key)
-	}
+func (p *pump) enqueue(a *attempt) {
+	p.unreturned.Add(1)
+	p.waiting = append(p.waiting, a)
 }
 
-// dispatch offers the waiting messages to the pool. One that finds it full
-// waits on, because a nak would use up one of its deliveries.
+// dispatch offers the waiting attempts to the pool. One that finds it full
+// waits on, because a nak would use up one of its message's deliveries.
 func (p *pump) dispatch() {
 	for len(p.waiting) > 0 {
-		d, err := p.waiting[0], executor.ErrStopped
-		if !p.cancelling.taken() {
+		var err error
+		switch a := p.waiting[0]; {
+		case p.cancelling.taken():
+			err = executor.ErrStopped
+		case a.lease.lapsed():
+			err = errLapsed
+		default:
 			if room, _ := p.slots.Room(); room == 0 && p.pool.Stats().State == executor.Running {
 				return // an offer would count as a rejection
 			}
-			if d.ticket, err = p.slots.Offer(p.ctx, d, 0); errors.Is(err, executor.ErrSaturated) {
+			if a.ticket, err = p.slots.Offer(p.ctx, a, 0); errors.Is(err, executor.ErrSaturated) {
 				return
 			}
 		}
-		p.waiting = slices.Delete(p.waiting, 0, 1)
 		if err != nil {
-			d.Finish(err)
+			p.waiting[0].Finish(err)
 		}
+		p.waiting = slices.Delete(p.waiting, 0, 1)
 	}
 }

@@ -1,6 +1,7 @@
 package natsfx
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,79 +70,121 @@ type stopState struct {
 // withdraw gives back to the broker what has not started.
 func (p *pump) withdraw() {
 	for d := range p.held {
-		if d.ticket != nil && d.claim() {
-			d.err = executor.ErrStopped
-			p.end(d)
-			// This runs the Dropped hooks, which the pool's close waits for. No answer may.
-			go d.ticket.Withdraw(executor.ErrStopped)
+		d.attempt.withdraw()
+	}
+}
+
+// abandon keeps the messages that are still being handled, if the broker will not deliver them again.
+func (p *pump) abandon() {
+	for d := range p.held {
+		if !d.concluded && d.isLast() && !d.orphaned {
+			p.keep(d)
 		}
 	}
 }
 
-// mayConclude reports whether a feed that has ceased has nothing left that is
+// mayExit reports whether a feed that has ceased has nothing left that is
 // worth waiting for.
-func (p *pump) mayConclude() bool {
-	abandoning, connected := p.abandoning.taken(), p.link.conn.IsConnected()
-	if len(p.held) > len(p.ended) && !abandoning {
+func (p *pump) mayExit(abandoned bool) bool {
+	if len(p.resting) > 0 || !abandoned && (p.working > 0 || p.replayState().Running) {
 		p.idleSince = time.Time{}
 		return false
 	}
 	if p.idleSince.IsZero() {
 		p.idleSince = time.Now()
 	}
-	pulling := p.pulls.open != nil && (connected || !p.link.drained())
-	switch {
-	case !pulling && len(p.ended)+p.answers.awaited == 0:
-		return true
-	case time.Since(p.idleSince) < brokerPatience:
-		return false
-	case abandoning || !connected:
-		return true
-	case pulling && p.pulls.open.oversize:
-		return false // the message that is on its way explains any silence
+	connected := p.link.conn.IsConnected()
+	patient := time.Since(p.idleSince) < brokerPatience
+	hopeful := !abandoned && connected && !p.link.silent
+	for _, state := range p.keeping {
+		if patient || hopeful && state.err == nil {
+			return false
+		}
 	}
-	return p.link.silent || !pulling && len(p.ended) > 0 && p.checks.failed
+	for _, c := range p.consumers {
+		pulling := c.pulls.open != nil && (connected || !p.link.drained())
+		switch {
+		case !pulling && len(c.ended)+c.answers.awaited == 0:
+		case patient:
+			return false
+		case !abandoned && connected && pulling && c.pulls.open.oversize:
+			return false // the message that is on its way explains any silence
+		case hopeful && (pulling || len(c.ended) == 0 || !c.checks.failed):
+			return false
+		}
+	}
+	return true
 }
 
-// conclude returns what the stop left undone.
-func (p *pump) conclude() error {
-	unconfirmed := p.answers.unconfirmed + p.answers.awaited
-	for _, d := range p.ended {
-		if _, _, ok := p.settle(d); ok {
-			p.meters.ackErrors.Inc()
-			unconfirmed++
-		}
+// exit returns what the stop left undone.
+func (p *pump) exit() error {
+	var unconfirmed, running, unkept int
+	var pullErr error
+	for _, c := range p.consumers {
+		unconfirmed += c.giveUpAnswers()
+		pullErr = cmp.Or(pullErr, c.giveUpPull())
 	}
-	p.meters.ackErrors.Add(float64(p.answers.awaited))
-	p.meters.held.Set(float64(len(p.held)))
-
-	// A handler that still runs gets no nak, which would have another process
-	// run beside it. The ack wait brings its message back, if any can.
+	// What is still held gets no nak. For a handler that still runs, that would have another
+	// process run beside it. The ack wait brings the message back, if any can.
 	for d := range p.held {
-		if p.isLastDelivery(d.count) && !d.orphaned {
-			p.logExhausted(d, executor.ErrStopped)
+		switch lost := d.isLast() && !d.orphaned; {
+		case d.concluded && lost:
+			p.logGivenUp(d, d.attempt.err)
+			unkept++
+		case d.concluded:
+			unconfirmed++
+		case lost:
+			p.logGivenUp(d, executor.ErrStopped)
 			p.stranded++
+			running++
+		default:
+			running++
 		}
 	}
+	p.publishStats()
 
 	var errs []error
-	if running := len(p.held); p.givenBack+running > 0 || p.stranded > 0 && p.cancelling.taken() {
+	if p.givenBack+running > 0 || p.stranded > 0 && p.cancelling.taken() {
 		errs = append(errs, fmt.Errorf("%w with %d messages given back to the broker and %d still being handled; "+
 			"allow more time with poolfx.AwaitTermination and fx.StopTimeout", context.DeadlineExceeded, p.givenBack, running))
 	}
 	if p.stranded > 0 {
 		errs = append(errs, fmt.Errorf("%d unfinished messages have used up MaxDeliver and will not be delivered again: the log names them", p.stranded))
 	}
-	if unconfirmed > 0 {
-		errs = append(errs, fmt.Errorf("the broker did not confirm the last %d acks, so it may deliver those messages again", unconfirmed), p.fault())
+	if unkept > 0 {
+		errs = append(errs, fmt.Errorf("%d messages on their last delivery could not be kept as dead letters: the log names them", unkept))
 	}
-	if open := p.pulls.open; open != nil && p.link.conn.IsConnected() {
-		const text = "a pull was still open, and any message on its way has used up a delivery"
-		if open.oversize || open.messages > 0 || p.info.NumPending > 0 {
-			errs = append(errs, errors.New(text))
-		} else {
-			p.log.Warn(text)
+	if unconfirmed > 0 {
+		errs = append(errs, fmt.Errorf("the broker did not confirm the last %d acks, so it may deliver those messages again", unconfirmed))
+	}
+	if unkept+unconfirmed > 0 {
+		errs = append(errs, p.fault())
+	}
+	return errors.Join(append(errs, pullErr)...)
+}
+
+// giveUpAnswers returns how many answers the stop leaves unconfirmed.
+func (c *consumer) giveUpAnswers() int {
+	lost := c.answers.awaited
+	for _, d := range c.ended {
+		if c.settle(d) != "" {
+			lost++
 		}
 	}
-	return errors.Join(errs...)
+	c.counts.ackErrors.Add(uint64(lost))
+	return lost + c.answers.unconfirmed
+}
+
+// giveUpPull returns an error if the stop leaves a pull open that is likely to bring a message.
+func (c *consumer) giveUpPull() error {
+	open := c.pulls.open
+	if open == nil || !c.link.conn.IsConnected() {
+		return nil
+	}
+	const text = "a pull was still open, and any message on its way has used up a delivery"
+	if open.oversize || open.messages > 0 || c.info.NumPending > 0 {
+		return errors.New(text)
+	}
+	c.report(text)
+	return nil
 }

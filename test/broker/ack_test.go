@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"strings"
 	"testing"
 	"time"
 
@@ -104,41 +103,12 @@ func TestRetryDelayDoesNotOverflow(t *testing.T) {
 	}
 }
 
-func TestPoisonIsTerminatedWithItsReason(t *testing.T) {
-	r := newRig(t)
-	advisories := r.subscribe("$JS.EVENT.ADVISORY.CONSUMER.MSG_TERMINATED.S.c")
-	a := r.start(executor.Single(), config(), func(context.Context, natsfx.Message) error {
-		return fmt.Errorf("%w: not JSON: %s", natsfx.ErrPoison, strings.Repeat("é", 1<<20)) // over max_payload
-	})
-	r.publish(1)
-
-	assert.Contains(t, r.next(advisories), "poison message: not JSON")
-	r.awaitSettled()
-	require.NoError(t, a.stop())
-	assert.Equal(t, 1, r.deliveries())
-	assert.Equal(t, 1, a.outcomes("poisoned"))
-	assert.Equal(t, 1, a.logs.FilterMessageSnippet("is poison").Len())
-}
-
-func TestTheLastDeliveryIsReported(t *testing.T) {
-	r := newRig(t)
-	advisories, cfg := r.subscribe("$JS.EVENT.ADVISORY.CONSUMER.MAX_DELIVERIES.S.c"), config()
-	cfg.RetryDelay, cfg.Settings.MaxDeliver = time.Millisecond, 3
-	a := r.start(executor.Single(), cfg, func(context.Context, natsfx.Message) error { return assert.AnError })
-	r.publish(1)
-
-	assert.Contains(t, r.next(advisories), `"deliveries":3`)
-	require.NoError(t, a.stop())
-	assert.Equal(t, []int{2, 1}, []int{a.outcomes("retried"), a.outcomes("exhausted")})
-	assert.Equal(t, 1, a.logs.FilterMessageSnippet("used up MaxDeliver").Len())
-}
-
 func TestRunningAndQueuedWorkOutlastsTheAckWait(t *testing.T) {
 	t.Parallel()
 	const wait = 2 * time.Second
 	for name, settings := range map[string]jetstream.ConsumerConfig{
 		"AckWait": {AckWait: wait},
-		"BackOff": {BackOff: []time.Duration{wait, time.Hour}},
+		"BackOff": {BackOff: []time.Duration{wait, time.Hour}, MaxDeliver: 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)

@@ -1,11 +1,15 @@
 package broker_test
 
 import (
+	"context"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"testing"
+	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/prometheus/client_golang/prometheus/testutil"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -53,4 +57,43 @@ func TestTheActuatorShowsAFeedThroughAnOutage(t *testing.T) {
 
 	a.pool().Shutdown()
 	r.until(shows("health/nats.S.c", http.StatusServiceUnavailable, "DOWN"))
+}
+
+func TestNothingThatWatchesAFeedWaitsForABrokerThatDoesNotRead(t *testing.T) {
+	r := newRig(t)
+	link := r.throttle(100 * mbit)
+	var conn *nats.Conn
+	a := r.start(executor.Single(), config(), succeed, fx.Populate(&conn))
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	mend := link.cut()
+	defer mend()
+	calls.Go(func() {
+		for range 64 { // more than the system's buffers hold
+			assert.NoError(t, conn.Publish("noise", make([]byte, 1_000_000)))
+		}
+	})
+
+	// The client would give up on its write only after a minute.
+	down := make(chan struct{})
+	calls.Go(func() { r.until(a.isDown); close(down) })
+	select {
+	case <-down:
+	case <-time.After(patience / 2):
+		require.FailNow(t, "the scrape hangs")
+	}
+	feed := a.feed()
+	assert.ErrorContains(t, feed.Stats().Down, "the broker does not read")
+	var requests sync.WaitGroup
+	for _, request := range []func() error{
+		func() error { return feed.Refresh(bg) },
+		func() error { return feed.Pause(bg, true) },
+		func() error { return feed.Replay(bg) },
+		func() error { _, err := feed.DeadLetters(bg, 1); return err },
+	} {
+		requests.Go(func() { assert.ErrorIs(t, request(), context.DeadlineExceeded) })
+	}
+	requests.Wait()
+	mend()
+	r.until(a.isUp)
 }

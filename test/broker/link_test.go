@@ -20,6 +20,7 @@ const (
 // broker's bytes come back.
 type link struct {
 	frozen sync.RWMutex // while it is locked, no byte comes back
+	deaf   sync.RWMutex // while it is locked, no byte reaches the broker
 }
 
 // throttle has apps that start from now on connect through a link of the given
@@ -46,7 +47,7 @@ func (r *rig) throttle(rate int) *link {
 			}
 			relays.Go(func() {
 				defer broker.Close()
-				_, _ = io.Copy(broker, app) // an error is the end of the connection
+				_, _ = io.Copy(gated{broker, &l.deaf}, app) // an error is the end of the connection
 			})
 			relays.Go(func() {
 				defer app.Close()
@@ -76,6 +77,28 @@ func (l *link) copy(to io.Writer, from io.Reader, rate int) {
 			return
 		}
 	}
+}
+
+// A gated writer waits while its gate is locked.
+type gated struct {
+	to   io.Writer
+	gate *sync.RWMutex
+}
+
+func (g gated) Write(p []byte) (int, error) {
+	g.gate.RLock()
+	defer g.gate.RUnlock()
+	return g.to.Write(p)
+}
+
+// cut holds back all that either side sends, until mend is called. Neither sees the connection close.
+func (l *link) cut() (mend func()) {
+	l.deaf.Lock()
+	thaw := l.freeze()
+	return sync.OnceFunc(func() {
+		l.deaf.Unlock()
+		thaw()
+	})
 }
 
 // freeze holds back all that the broker sends, until thaw is called.

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,6 +27,9 @@ import (
 	"go.uber.org/zap/zaptest/observer"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/seam"
+	"github.com/threadpool/threadpool/internal/testproc"
 	"github.com/threadpool/threadpool/poolfx"
 	"github.com/threadpool/threadpool/poolfx/natsfx"
 	"github.com/threadpool/threadpool/test/broker"
@@ -50,18 +54,28 @@ const (
 type rig struct {
 	t      *testing.T
 	dir    string
-	server *server.Server
+	server *server.Server // nil if the broker is a program
 	url    string
 	port   int
 	js     jetstream.JetStream
+
+	program *program // nil if the broker is embedded
 
 	configure []func(*server.Options)
 	appURL    string // where apps connect, if not to url
 }
 
 func newRig(t *testing.T, configure ...func(*server.Options)) *rig {
+	return newRigOn(t, os.Getenv(programVariable), configure...)
+}
+
+// newRigOn uses the nats-server of the given name or path, or the embedded one if that is empty.
+func newRigOn(t *testing.T, name string, configure ...func(*server.Options)) *rig {
 	t.Parallel()
 	r := &rig{t: t, dir: t.TempDir(), port: broker.AnyPort, configure: configure}
+	if name != "" {
+		r.program = &program{t: t, path: testproc.Tool(t, name)}
+	}
 	r.startBroker()
 	t.Cleanup(r.stopBroker)
 	conn, err := connect(r.url)
@@ -83,13 +97,49 @@ func (r *rig) options() *server.Options {
 }
 
 func (r *rig) startBroker() {
+	if r.program != nil {
+		r.port = r.program.start(r.options())
+		r.url = "nats://127.0.0.1:" + strconv.Itoa(r.port)
+		return
+	}
 	var err error
 	r.server, err = broker.Start(r.options())
 	require.NoError(r.t, err)
 	r.url, r.port = r.server.ClientURL(), r.server.Addr().(*net.TCPAddr).Port
 }
 
-func (r *rig) stopBroker() { broker.Stop(r.server) }
+func (r *rig) stopBroker() {
+	if r.program != nil {
+		r.program.stop()
+		return
+	}
+	broker.Stop(r.server)
+}
+
+// reload has the broker take up the options as they are now.
+func (r *rig) reload() {
+	if r.program != nil {
+		r.program.reload(r.options())
+		return
+	}
+	require.NoError(r.t, r.server.ReloadOptions(r.options()))
+}
+
+// isBefore reports whether the broker is older than 2.minor.
+func (r *rig) isBefore(minor int) bool {
+	var has int
+	_, err := fmt.Sscanf(r.js.Conn().ConnectedServerVersion(), "2.%d", &has)
+	require.NoError(r.t, err)
+	return has < minor
+}
+
+// needs skips the test if the broker is older than 2.minor.
+func (r *rig) needs(minor int) *rig {
+	if r.isBefore(minor) {
+		r.t.Skipf("needs nats-server 2.%d", minor)
+	}
+	return r
+}
 
 func connect(url string) (*nats.Conn, error) {
 	quiet := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}) // the default prints each refusal
@@ -260,6 +310,20 @@ func (a *app) stopInBackground() <-chan error {
 func (a *app) pool() *executor.Pool {
 	p, _ := a.registry.Get("p")
 	return p
+}
+
+// feed returns the feed of c as the actuator has it.
+func (a *app) feed() seam.Feed {
+	f, found := catalog.Get[seam.Feed](a.registry.Seam().Catalog(), catalog.Feeds, "S.c")
+	require.True(a.t, found)
+	return f
+}
+
+// stats returns that feed's stats, with fresh figures from the broker.
+func (a *app) stats() seam.FeedStats {
+	a.t.Helper()
+	require.NoError(a.t, a.feed().Refresh(bg))
+	return a.feed().Stats()
 }
 
 // metric returns the sum of a metric's series, or of those with a label value.

@@ -91,7 +91,7 @@ func TestAnAckThatWaitedOutAnOutageIsNotSentToANewStream(t *testing.T) {
 	r.stopBroker()
 	r.until(a.isDown)
 	g.open()
-	elsewhere := &rig{t: t, dir: r.dir, port: broker.AnyPort}
+	elsewhere := &rig{t: t, dir: r.dir, port: broker.AnyPort, program: r.program}
 	elsewhere.startBroker()
 	conn, err := connect(elsewhere.url)
 	require.NoError(t, err)

@@ -233,6 +233,7 @@ func TestStopSaysWhichMessagesWillNotComeBack(t *testing.T) {
 	assert.ErrorContains(t, err, "0 messages given back to the broker and 1 still being handled")
 	assert.ErrorContains(t, err, "3 unfinished messages have used up MaxDeliver and will not be delivered again")
 	assert.Equal(t, 3, a.logs.FilterMessageSnippet("message has used up MaxDeliver").Len(), "each is named")
+	assert.Len(t, r.letters(), 3, "whether it was queued, cancelled or left running")
 }
 
 func TestALongStopHookDoesNotDelayTheCancellingOfHandlers(t *testing.T) {

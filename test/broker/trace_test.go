@@ -163,3 +163,23 @@ func TestAMessagesSpanHasTheOutcomeThatItsMetricHas(t *testing.T) {
 	}
 	assert.Equal(t, []string{"S/c #1 poisoned Error", "S/c #1 retried Error", "S/c #2 exhausted Error"}, seen)
 }
+
+func TestAMessagesSpanHasTheMessagingAttributesAndAllItsBaggage(t *testing.T) {
+	r, spans := newRig(t), newTracer()
+	_, err := r.js.PublishMsg(bg, &nats.Msg{Subject: "s.order", Data: []byte("body"), Header: nats.Header{"baggage": {"a=1", "b=2"}}})
+	require.NoError(t, err)
+	a := r.start(executor.Single(), config(), func(ctx context.Context, _ natsfx.Message) error {
+		assert.Equal(t, 2, baggage.FromContext(ctx).Len())
+		return nil
+	}, spans.module())
+	r.until(func() bool { return a.outcomes("acked") == 1 })
+
+	attributes := make(map[string]string)
+	for _, attribute := range spans.GetSpans()[0].Attributes {
+		attributes[string(attribute.Key)] = fmt.Sprint(attribute.Value.AsInterface())
+	}
+	assert.Subset(t, attributes, map[string]string{
+		"messaging.system": "nats", "messaging.destination.name": "s.order", "messaging.nats.stream": "S",
+		"messaging.consumer.group.name": "c", "messaging.message.id": "1", "messaging.message.body.size": "4",
+	})
+}
