@@ -3,6 +3,8 @@ package seam
 import (
 	"context"
 	"time"
+
+	"github.com/threadpool/threadpool/internal/outcome"
 )
 
 // Feed is what the actuator needs of a feed, with all its partitions as one. The registry's
@@ -54,6 +56,10 @@ type FeedStats struct {
 	WaitingForBreaker int // those of them that an open breaker has refused
 	Replay            FeedReplay
 
+	// This process's recent errors, whose keys are subjects, and its streak. Poison that is kept makes no
+	// streak, and one ends too when the fleet has nothing pending. It has no failing keys: see Blocked.
+	Outcomes outcome.Report
+
 	Down            error // why health is DOWN, or nil
 	DeadLetterError error // why a dead letter cannot be stored, or nil; it makes health DOWN
 	CountError      error // why DeadLetters is unknown or out of date, or nil
@@ -61,7 +67,7 @@ type FeedStats struct {
 	// This process's counters. The first five count answers that the broker has confirmed.
 	Acked        uint64
 	Retried      uint64 // the handler failed
-	Returned     uint64 // the pool dropped it, or a stop cancelled it
+	Returned     uint64 // the pool dropped it or was paused, or a stop cancelled it
 	Poisoned     uint64
 	Exhausted    uint64 // it failed for the last time
 	Redeliveries uint64

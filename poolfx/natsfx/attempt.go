@@ -69,6 +69,7 @@ func (a *attempt) Run(task context.Context) error {
 		return executor.ErrStopped
 	}
 	a.started, a.successes = true, a.feed.successes.Load()
+	a.feed.running.Add(1)
 	// Not cancelled on return, because work that the handler began may still use it.
 	ctx := linked.To(task)
 	defer ctx.Unlink()
@@ -112,16 +113,19 @@ func (a *attempt) Finish(err error) {
 }
 
 // withdraw ends an attempt that is queued in the pool.
-func (a *attempt) withdraw() {
+func (a *attempt) withdraw(reason error) {
 	if a.ticket != nil && a.claim() {
 		a.returned()
-		a.done(executor.ErrStopped)
+		a.done(reason)
 		// This runs the Dropped hooks, which the pool's close waits for. No answer may.
-		go a.ticket.Withdraw(executor.ErrStopped)
+		go a.ticket.Withdraw(reason)
 	}
 }
 
 func (a *attempt) returned() {
+	if a.started {
+		a.feed.running.Add(-1)
+	}
 	a.feed.unreturned.Add(-1)
 	a.onReturn()
 }
@@ -144,24 +148,24 @@ func (a *attempt) Subject() tracing.Subject {
 
 // Outcome implements [tracing.Named].
 func (a *attempt) Outcome(err error) string {
-	return outcomeNames[a.outcome(err, a.isLast && !a.refused)]
+	return outcomeNames[a.ending(err, a.isLast && !a.refused)]
 }
 
-// An outcome is how a delivery ended.
-type outcome int
+// An ending is how a delivery ended. Metrics and spans call it the outcome.
+type ending int
 
 const (
-	acked     outcome = iota
-	retried           // the handler failed
-	returned          // the pool dropped it, or a stop cancelled it
-	poisoned          // it can never succeed
-	exhausted         // its last delivery did not succeed
+	acked     ending = iota
+	retried          // the handler failed
+	returned         // the pool dropped it or was paused, or a stop cancelled it
+	poisoned         // it can never succeed
+	exhausted        // its last delivery did not succeed
 )
 
 var outcomeNames = [...]string{"acked", "retried", "returned", "poisoned", "exhausted"}
 
-// outcome returns what becomes of the message if the attempt ends with err.
-func (a *attempt) outcome(err error, isLast bool) outcome {
+// ending returns what becomes of the message if the attempt ends with err.
+func (a *attempt) ending(err error, isLast bool) ending {
 	switch {
 	case err == nil:
 		return acked

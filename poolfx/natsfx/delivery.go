@@ -40,7 +40,7 @@ type delivery struct {
 	hung    bool     // see keepAlive
 
 	concluded bool // there will be no further attempt
-	result    outcome
+	result    ending
 	kept      bool      // its dead letter is stored
 	endedAt   time.Time // when its answer was queued
 }
@@ -100,6 +100,7 @@ func (p *pump) begin(d *delivery) {
 
 // end takes a delivery whose attempt is done.
 func (p *pump) end(d *delivery) {
+	defer p.recordResult(d)
 	p.working--
 	if d.hung {
 		p.hung.Add(-1)
@@ -117,7 +118,7 @@ func (p *pump) end(d *delivery) {
 
 // conclude decides what becomes of d. One that the feed gives up on is answered only once it is kept.
 func (p *pump) conclude(d *delivery) {
-	d.concluded, d.result = true, d.attempt.outcome(d.attempt.err, d.isLast())
+	d.concluded, d.result = true, d.attempt.ending(d.attempt.err, d.isLast())
 	comesBack := d.lease.lapsed() && !d.isLast()
 	if givesUp := d.result == poisoned || d.result == exhausted; givesUp && !comesBack && p.keep(d) {
 		return

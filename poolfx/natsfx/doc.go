@@ -15,6 +15,7 @@
 //	it is queued or running     in progress, so it may outlast the ack wait
 //	it outlives its context     nothing, so the ack wait takes it to another worker
 //	the pool drops it           nak, for another process to take
+//	the pool is paused          the same, unless it has started or is on its last delivery
 //
 // An answer counts only once the broker has confirmed it. None is sent for a
 // message whose consumer has since been deleted and made anew.
@@ -35,6 +36,9 @@
 // arrives, the message waits in the feed for the next free slot. A message that is
 // delivered again while this process still holds it is not started a second time,
 // unless its handler has outlived its context.
+//
+// For a pool with a Rate, the feed asks for no more than can start in a second, or for one. A stop gives
+// back any more than that, such as the messages of many partitions, unless they are on their last delivery.
 //
 // A pull also has a limit in bytes, between 32 KiB and 4 MiB. It follows what the network
 // carries in a second, or in a quarter of AckWait if that is less, and keeps to

@@ -23,6 +23,7 @@ const (
 type failureState struct {
 	streak int       // first deliveries that have failed since the last success
 	pullAt time.Time // no pull is sent before then
+	latest time.Time // when an attempt last failed, until the fleet has finished with its message
 
 	history map[key]history
 	sweptAt time.Time

@@ -2,6 +2,7 @@ package natsfx
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/throttle"
 )
@@ -29,7 +31,9 @@ type feed struct {
 	registry seam.Registry
 	peers    []*feed // all the app's feeds, this one included
 	log      *zap.Logger
-	logGate  throttle.Gate
+
+	// Apart, so that a storm of failing messages cannot hide a fault.
+	messageGate, faultGate throttle.Gate
 
 	// The steps of a stop. Each is taken only if the one before was not enough.
 	ceasing    step // pull no more
@@ -43,9 +47,11 @@ type feed struct {
 
 	started    atomic.Bool
 	unreturned atomic.Int32  // attempts that wait for the pool or are in it
+	running    atomic.Int32  // those of them that have started
 	hung       atomic.Int32  // handlers that run on after their contexts have ended; see keepAlive
 	successes  atomic.Uint64 // attempts that have succeeded
 	counts     counts
+	outcomes   outcome.Log
 
 	mu       sync.Mutex
 	finished []*delivery // those whose attempts are done, and that the pump has yet to see
@@ -75,6 +81,7 @@ func newFeed(cfg Config, pool *executor.Pool) *feed {
 		ceasing: newStep(), cancelling: newStep(), abandoning: newStep(), exiting: newStep(),
 	}
 	f.letters.init(f)
+	f.messageGate.LeftOut, f.faultGate.LeftOut = f.logLeftOut, f.logLeftOut
 	return f
 }
 
@@ -113,6 +120,8 @@ func (f *feed) start(ctx context.Context) error {
 		f.exiting.take()
 		f.helpers.Wait()
 		link.close()
+		f.messageGate.Flush()
+		f.faultGate.Flush()
 		unwatchDrain()
 		unwatchHardStop()
 		hold.Release(nil)
@@ -153,9 +162,18 @@ func (f *feed) takeFinished() (finished []*delivery) {
 	return finished
 }
 
-// report logs a failure, unless there have been too many this second.
+// report logs a message's failure, unless there have been too many this second.
 func (f *feed) report(message string, fields ...zap.Field) {
-	suppressed, ok := f.logGate.Pass()
+	f.warnThrough(&f.messageGate, message, fields...)
+}
+
+// logLeftOut has the name in its text, or zap's sampler would take many feeds' lines for one.
+func (f *feed) logLeftOut(n int) {
+	f.log.Warn(fmt.Sprintf("%q had more failures than are logged", f.cfg.name()), zap.Int("suppressed", n))
+}
+
+func (f *feed) warnThrough(gate *throttle.Gate, message string, fields ...zap.Field) {
+	suppressed, ok := gate.Pass()
 	if !ok {
 		return
 	}

@@ -60,7 +60,7 @@ func (f *feed) setFault(kind faultKind, partition int, err error) {
 	f.mu.Unlock()
 	switch {
 	case err != nil && (before == nil || before.Error() != err.Error()):
-		f.report(faultLogs[kind].began, zap.Error(err))
+		f.warnThrough(&f.faultGate, faultLogs[kind].began, zap.Error(err))
 	case err == nil && before != nil:
 		f.log.Info(faultLogs[kind].ended)
 	}

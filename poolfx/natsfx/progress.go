@@ -1,6 +1,7 @@
 package natsfx
 
 import (
+	"fmt"
 	"time"
 )
 
@@ -44,7 +45,7 @@ func (p *pump) neglectHung(d *delivery) {
 	d.unindex() // so that a new delivery to this process gets a task of its own
 	p.report("handler is still running after its context ended, so its message is left to the ack wait", d.fields(nil)...)
 	if d.isLast() && !d.orphaned && !p.keep(d) {
-		p.log.Error("hung handler's message is on its last delivery, and is lost unless the handler succeeds", d.fields(nil)...)
+		p.log.Error(fmt.Sprintf("hung handler's message is on its last delivery, and sequence %d is lost unless the handler succeeds", d.key.sequence), d.fields(nil)...)
 	}
 }
 

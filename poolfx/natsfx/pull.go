@@ -82,12 +82,12 @@ func (p *pump) appetite() int {
 		return 0 // the backlog would only sit in the queue: it is too short to make the pool grow
 	}
 	// One message in reserve for each worker hides the round trip; more would
-	// only be kept from other processes. But a pool that grows when its queue
-	// is full must have that filled.
+	// only be kept from other processes, as would more than a second's worth at the
+	// pool's rate. But a pool that grows when its queue is full must have that filled.
 	if cfg := p.pool.Config(); cfg.QueueCapacity <= 0 || cfg.GrowFirst || cfg.Adaptive || cfg.MaxPoolSize <= max(cfg.CorePoolSize, 1) {
 		workers := min(p.slots.Limit(), 1<<29) - p.hungInPool()
 		unfinished := int(p.unreturned.Load() - p.hung.Load())
-		room = min(room, 2*workers-unfinished)
+		room = min(room, 2*workers-unfinished, max(p.startsPerSecond(), 1)-p.unstarted())
 	}
 	return min(room, maxBatch)
 }

@@ -110,6 +110,7 @@ func (p *pump) poll() {
 	defer p.publishStats()
 	p.link.poll()
 	p.pollFailures()
+	p.giveBackSurplus()
 	if !p.link.conn.IsConnected() {
 		p.setFault(connectionFault, 0, disconnected(p.link.conn))
 		for _, c := range p.consumers {

@@ -8,6 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/seam"
 )
 
@@ -134,6 +135,7 @@ func (f *feed) settleReplayed(l letter, sequence uint64, workErr error) {
 		f.replayFailed(l, workErr)
 		return
 	}
+	f.outcomes.Succeeded("")
 	err := f.letters.remove(context.Background(), sequence)
 	if err != nil {
 		f.report("a dead letter was replayed but not deleted", zap.String("subject", l.Subject), zap.Uint64("sequence", l.Sequence), zap.Error(err))
@@ -146,6 +148,7 @@ func (f *feed) settleReplayed(l letter, sequence uint64, workErr error) {
 }
 
 func (f *feed) replayFailed(l letter, err error) {
+	f.outcomes.Failed(outcome.Failure{Err: err, Key: l.Subject, Excused: true}) // the letter is still there to show it
 	f.report("a dead letter failed again, and is kept", zap.String("subject", l.Subject), zap.Uint64("sequence", l.Sequence), zap.Error(err))
 	f.noteReplay(func(r *seam.FeedReplay) { r.Failed++ })
 }

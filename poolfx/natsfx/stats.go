@@ -29,6 +29,8 @@ func (f *feed) Stats() seam.FeedStats {
 	s.DeadLetters, s.CountError = f.letters.counted()
 	s.Down, s.DeadLetterError = f.health(context.Background()), f.faultOf(deadLetterFault)
 
+	s.Outcomes = f.outcomeReport()
+
 	c := &f.counts
 	s.Acked, s.Retried, s.Returned = c.outcomes[acked].Load(), c.outcomes[retried].Load(), c.outcomes[returned].Load()
 	s.Poisoned, s.Exhausted = c.outcomes[poisoned].Load(), c.outcomes[exhausted].Load()
@@ -39,6 +41,7 @@ func (f *feed) Stats() seam.FeedStats {
 
 // publishStats copies what only the pump may read to where Stats finds it.
 func (p *pump) publishStats() {
+	p.endStreakIfSettled()
 	s := seam.FeedStats{Backlog: p.backlog(), WaitingForBreaker: len(p.resting)}
 	for _, c := range p.consumers {
 		s.Pending += c.info.NumAckPending

@@ -70,7 +70,7 @@ type stopState struct {
 // withdraw gives back to the broker what has not started.
 func (p *pump) withdraw() {
 	for d := range p.held {
-		d.attempt.withdraw()
+		d.attempt.withdraw(executor.ErrStopped)
 	}
 }
 
