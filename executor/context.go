@@ -55,6 +55,7 @@ func UntilDrain(ctx context.Context) (context.Context, context.CancelFunc) {
 		return context.WithCancel(ctx)
 	}
 	leaveSpan(c)
+	leaveReceipt(c)
 	liftDefaultTimeout(ctx, c)
 	t, loop := a.tracker, new(loopContext)
 	ctx, loop.cancel = context.WithCancelCause(ctx)
@@ -113,16 +114,16 @@ func firstAttemptInfo(c ownContext) Info {
 type taskContext struct {
 	activity *activity
 	values   context.Context // may be nil
-	options  *optionTask     // may be nil
+	ticket   *ticket         // may be nil
 	serial   uint32          // of the task, on its activity
 	attempt  uint32
 }
 
 // contextWith returns a context for the activity's current task.
-func (a *activity) contextWith(values context.Context, options *optionTask) taskContext {
-	c := taskContext{activity: a, values: values, options: options, serial: a.serial, attempt: 1}
-	if options != nil {
-		c.attempt = options.attempts
+func (a *activity) contextWith(values context.Context, t *ticket) taskContext {
+	c := taskContext{activity: a, values: values, ticket: t, serial: a.serial, attempt: 1}
+	if t != nil && t.options != nil {
+		c.attempt = t.options.attempts
 	}
 	return c
 }
@@ -154,8 +155,8 @@ func (c *taskContext) Tell(w linked.Watcher) bool {
 func (c *taskContext) info() Info {
 	info := firstAttemptInfo(c)
 	info.Attempt = int(c.attempt)
-	if c.options != nil {
-		info.Key = c.options.key
+	if c.ticket != nil && c.ticket.options != nil {
+		info.Key = c.ticket.options.key
 	}
 	return info
 }

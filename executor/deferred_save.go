@@ -159,7 +159,7 @@ func (d *deferredTasks) endSaveLocked(t *optionTask, err error) {
 // callOnAbandon reports whether the task's OnAbandon dealt with it. a is the activity
 // of the calling goroutine.
 func (d *deferredTasks) callOnAbandon(a *activity, e *entry, reason error) (dealtWith bool) {
-	ctx := context.WithoutCancel(new(a.contextWith(e.values, e.options())))
+	ctx := context.WithoutCancel(new(a.contextWith(e.values, e.ticket)))
 	var err error
 	returned := false
 	defer func() {

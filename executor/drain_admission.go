@@ -45,6 +45,9 @@ type admission struct {
 // lock locks the member, and returns why it is not open to e's submitter, or nil.
 func (a *admission) lock(e *entry) error {
 	t := a.tracker
+	if t.scrutiny() == askNothing {
+		a.joinByContext(e)
+	}
 	for t.member.lock(); a.asked < t.scrutiny(); t.member.lock() {
 		t.member.unlock()
 		a.ask(e)
@@ -73,7 +76,7 @@ func (a *admission) ask(e *entry) {
 	if c, named := taskOf(a.ctx); c != nil && named != own && named.tracker.drain == a.tracker.drain {
 		a.follow(named, c, e)
 	}
-	if a.asked == askWhoAnswers {
+	if a.joinByContext(e); a.asked == askWhoAnswers {
 		a.decide(own, e)
 	}
 }
@@ -93,8 +96,15 @@ func (a *admission) follow(origin *activity, c ownContext, e *entry) {
 	if !origin.unacknowledged && (!origin.isLoop || c != nil) {
 		a.acknowledge()
 	}
-	if origin.receipt != nil && a.joined == nil {
-		a.join(origin.receipt, e)
+	if r := origin.receipt; r != nil && r.followed == nil && a.joined == nil && !e.ticket.isFollowed() {
+		a.join(r, e)
+	}
+}
+
+// joinByContext adds the task to the receipt that its submitter's context leads to, unless it is in another.
+func (a *admission) joinByContext(e *entry) {
+	if a.joined == nil && e.joinsReceipt() {
+		a.join(e.ticket.receipt, e)
 	}
 }
 
@@ -117,8 +127,9 @@ func (a *admission) join(r *receipt, e *entry) {
 	if e.ticket == nil {
 		e.ticket = &ticket{pool: a.pool}
 	}
-	a.joined = e.ticket
-	r.add(a.joined)
+	if r.add(e.ticket) {
+		a.joined = e.ticket
+	}
 }
 
 // end is for when the member is unlocked again. refusal is nil if it has taken the task.

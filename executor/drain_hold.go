@@ -24,15 +24,18 @@ const holdsName = "(background)"
 // take returns a new hold, or nil if a submission would be refused.
 func (s *holdSet) take(ctx context.Context, name string, read *atomic.Bool) *hold {
 	a, e := admission{tracker: &s.tracker, ctx: ctx}, entry{flags: neverWaits}
+	leadsTo := receiptOf(ctx)
 	err := a.lock(&e)
 	if s.closed {
 		err = ErrShutdown
 	}
 	var h *hold
 	if err == nil {
-		h = &hold{part: e.ticket, read: read}
-		s.tracker.addLocked(&h.activity, name, &e)
-		h.ctx = h.contextWith(valuesOf(ctx), nil)
+		h = &hold{part: a.joined, read: read}
+		if s.tracker.addLocked(&h.activity, name, &e); a.joined == nil {
+			e.leadTo(leadsTo, nil)
+		}
+		h.ctx = h.contextWith(valuesOf(ctx), e.ticket)
 	}
 	s.unlock()
 	if t := a.joined; err != nil && t != nil { // the refusal goes only to a future

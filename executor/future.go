@@ -104,6 +104,7 @@ func (c *call[T]) Help(ctx context.Context) error { return c.ticket.runIfWorker(
 
 // Cancel implements [promise.Source].
 func (c *call[T]) Cancel() {
+	c.errorRead().Store(true) // whoever cancels a task expects it to fail
 	if !c.ticket.Withdraw(context.Canceled) {
 		c.ctx.abort()
 	}
@@ -162,6 +163,7 @@ func (c *optionCall[T]) Help(ctx context.Context) error { return c.task.runIfWor
 
 // Cancel implements [promise.Source].
 func (c *optionCall[T]) Cancel() {
+	c.errorRead().Store(true)
 	c.task.cancelled.Store(true)
 	if c.task.Withdraw(context.Canceled) {
 		return

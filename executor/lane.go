@@ -34,7 +34,7 @@ func (l *lane) isStopping() bool {
 	return l.pool.tracker.stopping.Load() || l.pool.tracker.draining.Err() != nil
 }
 
-// An item is what a caller adds to a batch during a stop. It implements [seam.Item].
+// An item is what a caller adds to a batch during a stop, or for a receipt. It implements [seam.Item].
 type item struct {
 	admission
 	lane     *lane
@@ -46,8 +46,13 @@ type item struct {
 func (l *lane) NewItem(ctx context.Context, claim *seam.Claim, withdraw func() bool) seam.Item {
 	it := &item{lane: l, claim: claim, withdraw: withdraw}
 	it.admission = admission{tracker: &l.pool.tracker, pool: l.pool, ctx: ctx, item: it}
+	if !claim.ReadsResult {
+		it.entry.leadTo(receiptOf(ctx), l.pool)
+	}
 	return it
 }
+
+func (l *lane) NeedsItem(ctx context.Context) bool { return receiptOf(ctx) != nil }
 
 // patience returns what bounds the waits that a stop adds.
 func (it *item) patience() context.Context {

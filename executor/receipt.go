@@ -13,11 +13,19 @@ import (
 // A receipt is complete once a task and its follow-up work have ended, and then says whether
 // they succeeded. A task has at most one, and passes it on to what it submits. A batch is the work
 // of many submitters, so it has a receipt of its own, which each of theirs includes.
+//
+// Receipts have two users. A submitter waits for one during a stop (drain_confirm.go). All that the task submits
+// is then in it, whatever the context. A feed has one for each message, and acks when it is complete. That one cannot
+// afford to ask which goroutine is submitting, so it follows only the task's context (receipt_follow.go).
 type receipt struct {
+	followed seam.FollowedWork // nil unless that is who waits; never changes
+
 	mu       sync.Mutex
 	tasks    map[*ticket]struct{}  // that have not ended
 	batches  map[*receipt]struct{} // likewise
+	loops    map[*ticket]struct{}  // that have left it
 	failures []failure
+	complete bool
 	started  bool      // a task has
 	movedAt  time.Time // when a task or an OnAbandon last started or ended
 	changed  broadcast // when a task has been submitted or has ended
@@ -53,15 +61,19 @@ func (t *ticket) failure(err error) failure {
 	return failure{} // groups, commands, jobs and feeds answer for their own tasks
 }
 
-// add has the receipt wait for a task. The receipt must be new, or still wait for another.
-func (r *receipt) add(t *ticket) {
-	t.receipt = r
+// add has the receipt wait for a task, and reports false if it is complete already.
+func (r *receipt) add(t *ticket) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.complete {
+		return false
+	}
+	t.receipt = r
 	put(&r.tasks, t, struct{}{})
+	return true
 }
 
-// include is add for a batch that has not started.
+// include is add for a batch that has not started. The receipt must still wait for a task.
 func (r *receipt) include(batch *receipt, item *seam.Claim) {
 	r.mu.Lock()
 	put(&r.batches, batch, struct{}{})
@@ -89,30 +101,45 @@ func (r *receipt) submitted() {
 	}
 }
 
-// end records that a task has ended, or was refused.
+// end records that a task has ended, or was refused. It does nothing if the receipt does not wait for it.
 func (r *receipt) end(t *ticket, f failure) {
-	r.endPart(f, func() { delete(r.tasks, t) })
+	r.mu.Lock()
+	if _, ok := r.tasks[t]; !ok {
+		r.mu.Unlock()
+		return
+	}
+	delete(r.tasks, t)
+	r.endPartAndUnlock(f)
 }
 
-// endPart calls remove under the lock, and tells those that include the receipt if that completes it.
-func (r *receipt) endPart(f failure, remove func()) {
-	var outer map[*receipt][]*seam.Claim
+// endBatch is end for a batch that the receipt includes.
+func (r *receipt) endBatch(batch *receipt, started bool, err error) {
 	r.mu.Lock()
-	if remove(); f.counts() {
+	delete(r.batches, batch)
+	r.started = r.started || started
+	r.endPartAndUnlock(failure{err: err})
+}
+
+// endPartAndUnlock tells those who wait for the receipt, if that was its last part.
+func (r *receipt) endPartAndUnlock(f failure) {
+	if f.counts() {
 		r.failures = append(r.failures, f)
 	}
-	if len(r.tasks)+len(r.batches) == 0 {
-		outer, r.includedIn = r.includedIn, nil
-	}
-	r.movedAt = time.Now()
+	r.complete, r.movedAt = len(r.tasks)+len(r.batches) == 0, time.Now()
 	r.changed.wakeAll()
+	if !r.complete {
+		r.mu.Unlock()
+		return
+	}
+	outer := r.includedIn
+	r.includedIn = nil
 	r.mu.Unlock()
 
 	for including, items := range outer { // a complete receipt no longer changes, so this needs no lock on r
-		including.endPart(failure{err: r.errorFor(items)}, func() {
-			delete(including.batches, r)
-			including.started = including.started || r.started
-		})
+		including.endBatch(r, r.started, r.errorFor(items))
+	}
+	if r.followed != nil {
+		r.followed.Done(r.firstError())
 	}
 }
 
@@ -131,10 +158,7 @@ func (r *receipt) answerWritten() {
 	}
 	r.mu.Unlock()
 	for _, including := range answered {
-		including.endPart(failure{}, func() {
-			delete(including.batches, r)
-			including.started = true
-		})
+		including.endBatch(r, true, nil)
 	}
 }
 

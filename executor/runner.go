@@ -63,7 +63,7 @@ func (r *runner) newContext() *taskContext {
 	} else {
 		c = new(taskContext)
 	}
-	*c = r.contextWith(r.task.values, r.options)
+	*c = r.contextWith(r.task.values, r.task.ticket)
 	if r.pool.opts.tracer != nil {
 		r.startSpan(c)
 	}

@@ -25,10 +25,7 @@ var Kind = seam.Kind[*Pool, Config]{Settings: settingsTable, Declared: (*Pool).d
 type poolSeam struct{ p *Pool }
 
 func (a poolSeam) Offer(ctx context.Context, work seam.Work, timeout time.Duration) (seam.Ticket, error) {
-	if timeout > 0 {
-		return a.offerWithOptions(ctx, work, timeout, neverWaits)
-	}
-	t := &ticket{pool: a.p, work: work}
+	t := a.p.newTicket(work)
 	e := entry{ticket: t, flags: neverExpires | neverWaits}
 	if err := a.p.takeValues(ctx, &e); err != nil {
 		return nil, err
@@ -43,13 +40,9 @@ func (a poolSeam) Offer(ctx context.Context, work seam.Work, timeout time.Durati
 }
 
 func (a poolSeam) OfferRun(ctx context.Context, run seam.Work, timeout time.Duration) (seam.Ticket, error) {
-	return a.offerWithOptions(ctx, run, cmp.Or(timeout, -1), neverWaits|refusedAtStop)
-}
-
-func (a poolSeam) offerWithOptions(ctx context.Context, work seam.Work, timeout time.Duration, flags entryFlags) (seam.Ticket, error) {
 	t := new(optionTask)
-	t.init(a.p, &TaskOptions{MaxWait: -1, Timeout: timeout}, work)
-	t.entry.flags = flags
+	t.init(a.p, &TaskOptions{MaxWait: -1, Timeout: cmp.Or(timeout, -1)}, run)
+	t.entry.flags = neverWaits | refusedAtStop
 	if err := a.p.submitWithOptions(ctx, t, false); err != nil {
 		return nil, err
 	}

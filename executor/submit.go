@@ -53,13 +53,18 @@ func (p *Pool) prepare(ctx context.Context, e *entry) error {
 	return nil
 }
 
-// takeValues gives e its submitter's values, unless they will be another request's by the time that it runs.
+// takeValues gives e its submitter's values and receipt. It refuses values that will be another
+// request's by the time that the task runs.
 func (p *Pool) takeValues(ctx context.Context, e *entry) error {
-	if e.values, e.queuedAt = valuesOf(ctx), p.queueStamp(); e.values != nil {
+	if e.queuedAt = p.queueStamp(); ctx == context.Background() {
+		return nil
+	}
+	if e.values = valuesOf(ctx); e.values != nil {
 		if err := ctxchain.RefuseReused(e.values); err != nil {
 			return poolError(p.name, err)
 		}
 	}
+	e.leadTo(receiptOf(ctx), p)
 	return nil
 }
 
@@ -67,7 +72,7 @@ func (p *Pool) takeValues(ctx context.Context, e *entry) error {
 // credit. Without usePolicy, a full pool gives ErrSaturated whatever its policy.
 func (p *Pool) submit(ctx context.Context, e *entry, usePolicy bool) error {
 	p.putMu.Lock()
-	if p.credit == 0 {
+	if p.credit == 0 || e.joinsReceipt() {
 		p.putMu.Unlock()
 		return p.submitSlowly(ctx, e, usePolicy)
 	}

@@ -22,7 +22,8 @@ var (
 // error the item is not flushed, unless the error matches [executor.ErrUnconfirmed].
 //
 // During a stop it is like [executor.Pool.Execute]: it returns [executor.ErrShutdown] where that
-// would, and where that would wait until its task is done, Add waits for the item's result.
+// would, and where that would wait until its task is done, Add waits for the item's result. With the context
+// of a feed's handler, the message is acked only once the item is flushed.
 //
 // One of the pool's own workers flushes the batches that it would wait for.
 func (b *Batcher[T]) Add(ctx context.Context, item T) error {
@@ -88,15 +89,19 @@ func (b *Batcher[T]) unconfirmed(err error) error {
 
 // An arrival is an item on its way into a batch.
 type arrival[T any] struct {
-	item  T
-	link  tracing.Link // to its caller's span
-	claim *claim[T]    // nil unless someone may wait for the item
-	late  seam.Item    // nil until the pool has begun to stop
+	item    T
+	link    tracing.Link // to its caller's span
+	claim   *claim[T]    // nil unless someone may wait for the item
+	tracked seam.Item    // nil unless the pool has begun to stop, or a feed waits for the item
 }
 
 func (b *Batcher[T]) add(ctx context.Context, a *arrival[T]) error {
 	if b.tracer != nil {
 		a.link = b.tracer.LinkTo(ctx)
+	}
+	if a.claim == nil && b.lane.NeedsItem(ctx) {
+		b.giveItem(ctx, a)
+		return b.addInTurn(ctx, a)
 	}
 	b.mu.Lock()
 	if !b.closed && b.hasRoomLocked(nil) {
@@ -114,26 +119,30 @@ func (b *Batcher[T]) addInTurn(ctx context.Context, a *arrival[T]) (err error) {
 	t := &turn{wake: make(chan struct{}, 1)}
 	err = errClosed // stays if a flush that runs here calls runtime.Goexit
 	defer func() {
-		if b.endTurn(t); a.late != nil {
-			err = mark.Spend(a.late.Confirm(err))
+		if b.endTurn(t); a.tracked != nil {
+			err = mark.Spend(a.tracked.Confirm(err))
 		}
 	}()
 	if err := b.putInTurn(ctx, a, t); err != seam.ErrStopBegan {
 		return err
 	}
+	b.giveItem(ctx, a)
+	return b.putInTurn(ctx, a, t)
+}
+
+func (b *Batcher[T]) giveItem(ctx context.Context, a *arrival[T]) {
 	if a.claim == nil {
 		a.claim = new(claim[T])
 	}
 	c := a.claim
-	a.late = b.lane.NewItem(ctx, &c.Claim, func() bool { return b.withdraw(c) })
-	return b.putInTurn(ctx, a, t)
+	a.tracked = b.lane.NewItem(ctx, &c.Claim, func() bool { return b.withdraw(c) })
 }
 
 func (b *Batcher[T]) putInTurn(ctx context.Context, a *arrival[T], t *turn) error {
 	stepAside := func() { b.stepAside(t) }
 	for {
-		if a.late != nil {
-			if err := a.late.AwaitTurn(stepAside); err != nil {
+		if a.tracked != nil {
+			if err := a.tracked.AwaitTurn(stepAside); err != nil {
 				return err
 			}
 		}
@@ -164,7 +173,7 @@ func (b *Batcher[T]) putInTurn(ctx context.Context, a *arrival[T], t *turn) erro
 		case isOwnFlush: // it cannot wait, so it may take room that is kept for those who can
 			stepAside()
 		default:
-			if err := b.lane.AwaitRoom(patience, a.late, t.wake, stepAside); err != nil {
+			if err := b.lane.AwaitRoom(patience, a.tracked, t.wake, stepAside); err != nil {
 				return err
 			}
 		}
@@ -175,10 +184,10 @@ func (b *Batcher[T]) putInTurn(ctx context.Context, a *arrival[T], t *turn) erro
 func (b *Batcher[T]) putLocked(a *arrival[T]) (err error) {
 	its, joined := b.filling, false
 	if its != nil {
-		joined, err = its.task.Join(a.late)
+		joined, err = its.task.Join(a.tracked)
 	}
 	if !joined && err == nil {
-		its, err = b.startBatchLocked(a.late)
+		its, err = b.startBatchLocked(a.tracked)
 	}
 	if err != nil {
 		return err

@@ -6,7 +6,7 @@ import (
 	"github.com/threadpool/threadpool/internal/seam"
 )
 
-// A claim follows an item that someone may wait for: one from Do, or one that is added during a stop.
+// A claim follows an item that someone may wait for: one from Do, from a feed's handler, or added during a stop.
 // It gets the item's own result, and can take the item out again. The batcher's mu guards it.
 type claim[T any] struct {
 	seam.Claim

@@ -29,6 +29,10 @@ type Lane interface {
 	// Tracer returns the pool's tracer, or nil.
 	Tracer() tracing.Tracer
 
+	// NeedsItem reports whether someone waits for what is added with ctx, as a feed does. The caller must
+	// then pass an Item, stop or no stop.
+	NeedsItem(ctx context.Context) bool
+
 	// NewItem is for a caller with the given context. withdraw takes the caller's item out of the
 	// work, and reports false if it is too late for that.
 	NewItem(ctx context.Context, claim *Claim, withdraw func() bool) Item
@@ -111,7 +115,7 @@ func (c *Claim) Withdraw() { c.withdrawn.Store(true) }
 // IsWithdrawn reports whether it has.
 func (c *Claim) IsWithdrawn() bool { return c.withdrawn.Load() }
 
-// An Item is one caller's part in a lane's work, during a stop.
+// An Item is one caller's part in a lane's work, for when someone may wait for it.
 type Item interface {
 	// AwaitTurn must come before each Add or Join. It waits while acknowledged work goes first, and
 	// calls stepAside before it does.

@@ -14,8 +14,8 @@ import (
 type Pool interface {
 	// Offer submits work without the pool's rejection policy: it never blocks,
 	// evicts or runs the work inline. A full pool gives ErrSaturated. After an
-	// error, no method of work is called. The work never expires, and timeout is
-	// as in executor.TaskOptions.
+	// error, no method of work is called. The work never expires. It has the pool's
+	// TaskTimeout, unless timeout is negative.
 	Offer(ctx context.Context, work Work, timeout time.Duration) (Ticket, error)
 
 	// OfferRun is Offer for one run of a job. It fails with ErrShutdown as soon as the pool has
@@ -126,6 +126,19 @@ type Work interface {
 	// before Offer returns. The worker may already hold its next task, so
 	// Finish must not block, panic or call user code.
 	Finish(err error)
+}
+
+// FollowedWork is Work that also wants to know how its follow-up work ended. That is what it submits with its
+// context, to any pool or batcher, and what that submits in turn. It leaves out loops, tasks with a Delay,
+// and whatever answers to its caller: groups, commands and Do.
+type FollowedWork interface {
+	Work
+
+	// Done is called exactly once, after Finish, when the follow-up work has ended. err is that of the first
+	// part that failed for good or was dropped, unless OnAbandon saved it or its future was read or cancelled.
+	// It is never the work's own error. Done may be called under any pool's or batcher's lock, so it must
+	// not block, and must call no method of a pool or of err.
+	Done(err error)
 }
 
 // A Wrapper is a context of ours that adds no values to the one it wraps. A
