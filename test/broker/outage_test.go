@@ -22,16 +22,18 @@ func TestAMessageStillHeldAfterAnOutageIsNotStartedTwice(t *testing.T) {
 	r.publish(1)
 	g, cfg := newGate(), config()
 	cfg.Settings.AckWait = 200 * time.Millisecond
+	link := r.throttle(100 * mbit)
 	a := r.start(executor.Fixed(2), cfg, g.Handle)
 	r.until(g.has(1))
 
-	// An in-progress ack may win the race after a restart, so try until one loses.
-	for a.metric("natsfx_redeliveries_total") == 0 {
-		r.stopBroker()
+	// An in-progress ack may win the race once the network is back, so try until one loses.
+	r.until(func() bool {
+		mend := link.cut()
 		time.Sleep(2 * cfg.Settings.AckWait)
-		r.startBroker()
+		mend()
 		time.Sleep(aWhile)
-	}
+		return a.metric("natsfx_redeliveries_total") > 0
+	})
 	g.open()
 	r.awaitSettled()
 	assert.EqualValues(t, 1, g.entered.Load())
