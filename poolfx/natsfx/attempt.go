@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"sync/atomic"
 	"time"
@@ -20,7 +21,7 @@ import (
 
 // An attempt is one call of the handler, as a task of the pool, for a delivery or a dead letter.
 // It ends in two steps. When it has returned, it takes no room in the pool. When it is done, its
-// result is known.
+// follow-up work has ended too, and its result is known.
 type attempt struct {
 	feed    *feed
 	message Message
@@ -40,6 +41,7 @@ type attempt struct {
 
 	// The claimant's, until it is done.
 	started     bool
+	finished    bool          // the pool has called Finish, and the claim is the pool's
 	successes   uint64        // the feed's, when the handler was called
 	took        time.Duration // the handler's time
 	err         error
@@ -48,6 +50,8 @@ type attempt struct {
 	refused     bool          // an open breaker kept it from trying
 	askedWait   time.Duration // by RetryAfter
 }
+
+var _ seam.FollowedWork = (*attempt)(nil)
 
 func (a *attempt) claim() bool { return a.claimed.CompareAndSwap(false, true) }
 
@@ -106,17 +110,52 @@ func (a *attempt) readMarks(task context.Context, err error) {
 
 // Finish implements [seam.Work].
 func (a *attempt) Finish(err error) {
-	if a.started || a.claim() {
+	if a.finished = a.started || a.claim(); a.finished {
+		a.err = err
 		a.returned()
-		a.done(err)
 	}
 }
 
-// withdraw ends an attempt that is queued in the pool.
+// Done implements [seam.FollowedWork]. The handler's own error comes first, since it may ask for something.
+func (a *attempt) Done(err error) {
+	if !a.finished {
+		return
+	}
+	if a.err == nil && err != nil {
+		a.err, a.interrupted = &followUpError{err}, a.feed.cancelling.taken()
+	}
+	a.done()
+}
+
+// A followUpError is that of work which the handler submitted. Its text is made only when it is
+// asked for, because Done may not call an error's methods.
+type followUpError struct{ cause error }
+
+func (e *followUpError) Error() string { return fmt.Sprint("follow-up work failed: ", e.cause) }
+func (e *followUpError) Unwrap() error { return e.cause }
+
+// readFollowUpMarks is readMarks for follow-up work, which can neither poison a message nor set its delay.
+func (a *attempt) readFollowUpMarks() {
+	defer func() { _ = recover() }()               // the error's methods are user code
+	if failure, ok := a.err.(*followUpError); ok { //nolint:errorlint // only Done's own counts
+		a.refused = errors.Is(failure, command.ErrOpen)
+	}
+}
+
+// drop ends an attempt that has not started, and reports false if it is too late for that.
+func (a *attempt) drop(reason error) bool {
+	if !a.claim() {
+		return false
+	}
+	a.err = reason
+	a.returned()
+	a.done()
+	return true
+}
+
+// withdraw drops an attempt that is queued in the pool.
 func (a *attempt) withdraw(reason error) {
-	if a.ticket != nil && a.claim() {
-		a.returned()
-		a.done(reason)
+	if a.ticket != nil && a.drop(reason) {
 		// This runs the Dropped hooks, which the pool's close waits for. No answer may.
 		go a.ticket.Withdraw(reason)
 	}
@@ -130,8 +169,8 @@ func (a *attempt) returned() {
 	a.onReturn()
 }
 
-func (a *attempt) done(err error) {
-	if a.err = err; err == nil {
+func (a *attempt) done() {
+	if a.err == nil {
 		a.feed.successes.Add(1)
 	}
 	a.onDone()

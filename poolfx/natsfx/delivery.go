@@ -100,6 +100,7 @@ func (p *pump) begin(d *delivery) {
 
 // end takes a delivery whose attempt is done.
 func (p *pump) end(d *delivery) {
+	d.attempt.readFollowUpMarks()
 	defer p.recordResult(d)
 	p.working--
 	if d.hung {

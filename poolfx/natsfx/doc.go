@@ -8,9 +8,10 @@
 //
 // What the broker is told depends on how the [Handler] ends:
 //
-//	it returns nil              ack
+//	it returns nil              ack, once its follow-up work has succeeded
 //	it returns ErrPoison        terminate, once the message is kept as a dead letter
 //	any other error, or panic   nak, with a delay that doubles at each delivery
+//	its follow-up work fails    the same
 //	that, for the last time     as for ErrPoison
 //	it is queued or running     in progress, so it may outlast the ack wait
 //	it outlives its context     nothing, so the ack wait takes it to another worker
@@ -51,8 +52,13 @@
 //
 // # Answering
 //
-// The ack follows the task's AfterExecute hooks. It does not wait for tasks or commands
-// that the handler began without awaiting them. Progress is reported each quarter of
+// An answer follows the task's AfterExecute hooks, and the end of its follow-up work: the tasks and batch
+// items that are submitted with the handler's context, to any pool, and those that they submit. A message
+// that waits for those takes no room in its pool. Tasks with a Delay, loops, groups, commands and a batcher's
+// Do are not waited for. A failure does not count if it was read from a future, or if OnAbandon saved the
+// work. The message's span ends with the handler, and has the outcome that the handler's result alone would have.
+//
+// Progress is reported each quarter of
 // AckWait. An answer that the broker refuses or never gets counts as an ack error, and its
 // message comes back after AckWait. While acks are refused, the feed pulls only every ten seconds.
 //
@@ -86,7 +92,8 @@
 // Each partition is a consumer with a MaxAckPending of 1. While the pool has any room, the feed
 // has a pull open on each partition of which it holds no message, so it may come to hold one
 // for each beyond that room. If the broker has confirmed no progress on a message for AckWait,
-// its handler is cancelled or not started, and it gets no answer whatever the result.
+// its handler is cancelled or not started, and it gets no answer whatever the result. Follow-up
+// work that it has submitted goes on.
 //
 // # Health
 //

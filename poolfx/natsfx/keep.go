@@ -10,7 +10,7 @@ import (
 // letterFaultGrace is how long after a message was due to come back its letter's fault is forgotten.
 const letterFaultGrace = 10 * time.Second
 
-var errUnfinished = errors.New("the handler had not returned, and the message was on its last delivery")
+var errUnfinished = errors.New("the handler or its follow-up work had not ended, and the message was on its last delivery")
 
 // letterState is about a delivery that waits for its dead letter to be stored.
 type letterState struct {

@@ -13,7 +13,8 @@ import (
 // A Handler processes the messages of a [Feed], as tasks of its pool and so
 // concurrently. They come in no fixed order, except within a partition.
 type Handler interface {
-	// Handle returns nil once the message needs no more work. ctx is cancelled,
+	// Handle returns nil once the message needs no more work, but for the tasks and batch items
+	// that it has submitted with ctx: the ack waits for those. ctx is cancelled,
 	// with the cause executor.ErrStopped, if a stop runs out of time while Handle
 	// runs. With partitions it is also cancelled if the broker has been out of reach for
 	// AckWait. Otherwise only the pool's TaskTimeout or its hooks end it: returning does not.

@@ -169,7 +169,7 @@ func (p *pump) dispatch() {
 			}
 		}
 		if err != nil {
-			p.waiting[0].Finish(err)
+			p.waiting[0].drop(err)
 		}
 		p.waiting = slices.Delete(p.waiting, 0, 1)
 	}

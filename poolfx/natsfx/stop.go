@@ -124,7 +124,7 @@ func (p *pump) exit() error {
 		unconfirmed += c.giveUpAnswers()
 		pullErr = cmp.Or(pullErr, c.giveUpPull())
 	}
-	// What is still held gets no nak. For a handler that still runs, that would have another
+	// What is still held gets no nak. For a handler or follow-up work that still runs, that would have another
 	// process run beside it. The ack wait brings the message back, if any can.
 	for d := range p.held {
 		switch lost := d.isLast() && !d.orphaned; {

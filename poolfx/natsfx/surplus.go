@@ -42,7 +42,7 @@ func (p *pump) giveBackSurplus() {
 		case p.unstarted() <= keep:
 		case at >= 0:
 			p.waiting = slices.Delete(p.waiting, at, at+1)
-			d.attempt.Finish(errSurplus)
+			d.attempt.drop(errSurplus)
 		default:
 			d.attempt.withdraw(context.Canceled) // which the pool does not count as a loss
 		}
