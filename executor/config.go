@@ -215,7 +215,7 @@ func resolve(pool string, c Config) (_ Config, found setting.Problems) {
 
 // A Policy says what a pool does with a task when its workers and queue are
 // full. With fewer than MaxPoolSize + QueueCapacity tasks in flight, a task that
-// could start is always accepted. Past that:
+// could start is always accepted, unless the pool has a Rate or is paused. Past that:
 //
 //	Policy         A future gets          Hooks           Stats counts it as
 //	Abort          nothing: Submit fails  none            Rejected

@@ -1,6 +1,7 @@
 package executor_test
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -21,6 +22,46 @@ type model struct {
 	counts   counts
 	returned map[int]error // from the submission
 	ended    map[int]error // nil if it ran, or why it did not
+
+	// How many workers a pool starts as its gate opens is up to the scheduler. So a pool that may have a
+	// rate or a pause has one size, and its idle workers are not modelled.
+	gated     bool
+	started   bool          // a task has, while there was a rate
+	lastStart time.Duration // when
+}
+
+func (m *model) paused() bool  { return m.cfg.Paused && m.state == executor.Running }
+func (m *model) hasGate() bool { return m.paused() || m.cfg.Rate > 0 }
+
+// admitGated queues a task if there is room, and leaves it to startGated.
+func (m *model) admitGated(id int) bool {
+	room, free := m.cfg.QueueCapacity, max(0, m.cfg.MaxPoolSize-len(m.running))
+	switch {
+	case m.cfg.QueueCapacity == executor.Unbounded:
+		room = math.MaxInt
+	case !m.hasGate():
+		room += free
+	case !m.paused():
+		room = max(room, free)
+	}
+	if len(m.queue) >= room {
+		return false
+	}
+	m.accept(id, &m.queue)
+	m.startGated()
+	return true
+}
+
+func (m *model) startGated() {
+	for len(m.queue) > 0 && len(m.running) < m.cfg.MaxPoolSize && !m.paused() {
+		if m.cfg.Rate > 0 {
+			if m.started && (m.now-m.lastStart).Seconds() < 1/m.cfg.Rate {
+				return
+			}
+			m.started, m.lastStart = true, m.now
+		}
+		m.startQueued()
+	}
 }
 
 func (m *model) size() int { return len(m.running) + len(m.idle) }
@@ -45,6 +86,10 @@ func (m *model) submit(id int) {
 	case executor.Abort:
 		m.reject(id, executor.ErrSaturated)
 	case executor.CallerRuns:
+		if m.hasGate() {
+			m.reject(id, executor.ErrSaturated)
+			return
+		}
 		m.reject(id, nil)
 		m.ended[id] = nil
 	case executor.Discard:
@@ -60,6 +105,8 @@ func (m *model) submit(id int) {
 
 func (m *model) admit(id int) bool {
 	switch {
+	case m.gated:
+		return m.admitGated(id)
 	case m.size() < m.eagerSize() && (!m.cfg.GrowFirst || len(m.idle) == 0):
 		m.accept(id, &m.running)
 	case len(m.idle) > 0:
@@ -96,7 +143,7 @@ func (m *model) finish(id int) {
 	m.running = without(m.running, id)
 	m.counts.Completed++
 	m.ended[id] = nil
-	if m.size() >= m.cfg.MaxPoolSize {
+	if m.gated || m.size() >= m.cfg.MaxPoolSize {
 		return
 	}
 	if len(m.queue) > 0 {
@@ -115,13 +162,16 @@ func (m *model) reconfigure(cfg executor.Config) {
 		}
 	}
 	m.cfg = cfg
-	for m.size() < m.eagerSize() && len(m.queue) > 0 {
+	for !m.gated && m.size() < m.eagerSize() && len(m.queue) > 0 {
 		m.startQueued()
 	}
 }
 
 // settle does all that a pool does unprompted.
 func (m *model) settle() {
+	if m.gated {
+		m.startGated()
+	}
 	for len(m.blocked) > 0 {
 		if m.state != executor.Running {
 			m.reject(m.blocked[0], executor.ErrShutdown)
@@ -138,7 +188,7 @@ func (m *model) settle() {
 		}
 		m.idle = m.idle[1:]
 	}
-	if m.state != executor.Running && m.size() == 0 {
+	if m.state != executor.Running && m.size()+len(m.queue) == 0 {
 		m.state = executor.Terminated
 	}
 	m.counts.Active, m.counts.Queued = len(m.running), len(m.queue)

@@ -35,7 +35,7 @@ func randomOptionConfig(r *rand.Rand) executor.Config {
 	return c
 }
 
-// Tasks with every option race cancellation, resizing and each way to stop.
+// Tasks with every option race cancellation, resizing, a rate, pauses and each way to stop.
 func TestStressTasksWithOptionsKeepTheirOrderAndEndOnce(t *testing.T) {
 	const producers, each = 6, 14
 	seeded(t, 500, func(t *testing.T, r *rand.Rand) {
@@ -159,5 +159,7 @@ func submitWithRandomOptions(t *testing.T, p *executor.Pool, r *rand.Rand, f *op
 		f.future.Cancel()
 	case n < 8 && f.future != nil:
 		_, _ = f.future.Get(bg)
+	case n == 8:
+		pauseBriefly(t, p, r)
 	}
 }

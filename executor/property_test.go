@@ -35,6 +35,14 @@ var configs = rapid.Custom(func(t *rapid.T) executor.Config {
 	return c
 })
 
+var gatedConfigs = rapid.Custom(func(t *rapid.T) executor.Config {
+	c := configs.Draw(t, "config")
+	c.CorePoolSize = c.MaxPoolSize
+	c.Rate = rapid.SampledFrom([]float64{1, 0, 0.5}).Draw(t, "rate")
+	c.Paused = rapid.IntRange(0, 3).Draw(t, "paused") == 1
+	return c
+})
+
 // subject is a real pool, with a record of what became of each task.
 type subject struct {
 	pool *executor.Pool
@@ -108,7 +116,10 @@ func (s *subject) requireLike(t *rapid.T, m *model) {
 	require.ElementsMatch(t, m.running, slices.Collect(maps.Keys(s.finish)), "running")
 	require.Equal(t, m.counts, countsOf(s.pool))
 	require.Equal(t, m.state, stats.State)
-	require.Equal(t, []int{m.size(), m.largest, len(m.blocked)}, []int{stats.PoolSize, stats.LargestPoolSize, stats.Blocked}, "size, largest, blocked")
+	require.Equal(t, len(m.blocked), stats.Blocked, "blocked")
+	if !m.gated {
+		require.Equal(t, []int{m.size(), m.largest}, []int{stats.PoolSize, stats.LargestPoolSize}, "size, largest")
+	}
 
 	require.Equal(t, m.ended, s.ended)
 	require.Len(t, m.ended, s.endings, "a task ended twice")
@@ -128,15 +139,20 @@ func (s *subject) requireLike(t *rapid.T, m *model) {
 	}
 }
 
-func TestPoolMatchesTheModel(t *testing.T) {
+func TestPoolMatchesTheModel(t *testing.T)                  { checkModel(t, configs) }
+func TestPoolWithARateOrAPauseMatchesTheModel(t *testing.T) { checkModel(t, gatedConfigs) }
+
+func checkModel(t *testing.T, from *rapid.Generator[executor.Config]) {
 	if seed := flag.Lookup("rapid.seed"); seed.Value.String() == "0" && *soak == 0 {
 		require.NoError(t, seed.Value.Set("1"))
 	}
-	repeat(func() { rapid.Check(t, func(t *rapid.T) { rapid.SyncTest(t, matchModel) }) })
+	repeat(func() {
+		rapid.Check(t, func(t *rapid.T) { rapid.SyncTest(t, func(t *rapid.T) { matchModel(t, from) }) })
+	})
 }
 
-func matchModel(t *rapid.T) {
-	m := &model{cfg: configs.Draw(t, "config"), returned: map[int]error{}, ended: map[int]error{}}
+func matchModel(t *rapid.T, from *rapid.Generator[executor.Config]) {
+	m := &model{cfg: from.Draw(t, "config"), gated: from == gatedConfigs, returned: map[int]error{}, ended: map[int]error{}}
 	s, err := newSubject(m.cfg)
 	require.NoError(t, err)
 	defer func() {
@@ -182,7 +198,7 @@ func matchModel(t *rapid.T) {
 			s.giveUp[id]()
 		},
 		"resize": func(t *rapid.T) {
-			cfg := configs.Draw(t, "config")
+			cfg := from.Draw(t, "config")
 			m.reconfigure(cfg)
 			require.NoError(t, s.pool.Reconfigure(func(c *executor.Config) { *c = cfg }))
 		},

@@ -47,7 +47,10 @@ func (p *Pool) applyGateLocked() {
 	if p.cfg.Rate > 0 {
 		g.interval = time.Duration(min(math.Ceil(float64(time.Second)/p.cfg.Rate), float64(never/2)))
 	}
-	g.on = g.paused || g.interval > 0
+	wasOn := g.on
+	if g.on = g.paused || g.interval > 0; wasOn && !g.on {
+		p.deferred.madeReady = true // the gate may have held more than the queue does, and those need workers
+	}
 	g.stop()
 	g.changed.wakeAll()
 	g.reset.wakeAll()

@@ -63,7 +63,17 @@ func randomConfig(r *rand.Rand) executor.Config {
 	if c.Rejection == executor.DiscardOldest {
 		c.QueueCapacity++
 	}
+	if r.IntN(3) == 0 {
+		c.Rate = float64(500 * (1 + r.IntN(8)))
+	}
 	return c
+}
+
+// pauseBriefly pauses the pool for a few milliseconds.
+func pauseBriefly(t *testing.T, p *executor.Pool, r *rand.Rand) {
+	assert.NoError(t, p.Reconfigure(func(c *executor.Config) { c.Paused = true }))
+	time.Sleep(time.Duration(r.IntN(3)) * time.Millisecond)
+	assert.NoError(t, p.Reconfigure(func(c *executor.Config) { c.Paused = false }))
 }
 
 // fate counts the ends of one task.
@@ -73,7 +83,7 @@ type fate struct {
 	future       *executor.Future[int]
 }
 
-// Submitters race cancellation, resizing and each way to stop.
+// Submitters race cancellation, resizing, a rate, pauses and each way to stop.
 func TestStressEveryTaskEndsExactlyOnce(t *testing.T) {
 	const producers, each = 8, 12
 	seeded(t, 1000, func(t *testing.T, r *rand.Rand) {
@@ -160,6 +170,8 @@ func submitRandomly(t *testing.T, p *executor.Pool, r *rand.Rand, f *fate, termi
 		f.future.Cancel()
 	case n < 8 && f.future != nil:
 		_, _ = f.future.Get(bg)
+	case n == 8:
+		pauseBriefly(t, p, r)
 	}
 }
 
@@ -167,7 +179,7 @@ func submitRandomly(t *testing.T, p *executor.Pool, r *rand.Rand, f *fate, termi
 func TestStressNoFalseRejectionAndNoExcessWorker(t *testing.T) {
 	seeded(t, 200, func(t *testing.T, r *rand.Rand) {
 		cfg := randomConfig(r)
-		cfg.Rejection = executor.Abort
+		cfg.Rejection, cfg.Rate = executor.Abort, 0 // under a rate, an idle worker is no slot
 		p, err := executor.New("stress", cfg)
 		require.NoError(t, err)
 
@@ -202,7 +214,8 @@ func TestStressNoFalseRejectionAndNoExcessWorker(t *testing.T) {
 // goes to park or to leave, which is when a wake-up can be lost.
 func TestStressNoTaskIsStrandedInTheQueue(t *testing.T) {
 	seeded(t, 40, func(t *testing.T, r *rand.Rand) {
-		p, err := executor.New("stress", executor.Config{CorePoolSize: r.IntN(2), MaxPoolSize: 1, QueueCapacity: executor.Unbounded})
+		cfg := executor.Config{CorePoolSize: r.IntN(2), MaxPoolSize: 1, QueueCapacity: executor.Unbounded, Rate: float64(r.IntN(3) / 2)}
+		p, err := executor.New("stress", cfg)
 		require.NoError(t, err)
 		defer p.ShutdownNow()
 
@@ -212,6 +225,7 @@ func TestStressNoTaskIsStrandedInTheQueue(t *testing.T) {
 			require.NoError(t, p.Execute(bg, task))
 			for spins := 0; ran.Load() == n; spins++ {
 				if spins > 5000 {
+					time.Sleep(time.Duration(cfg.Rate) * time.Second)
 					synctest.Wait()
 					require.Equal(t, n+1, ran.Load(), "the pool is at rest with a task in its queue")
 				}
