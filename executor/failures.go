@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync/atomic"
 
 	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/seam"
@@ -18,6 +19,8 @@ type failureLog struct {
 
 	// Apart, so that a storm of errors cannot hide a panic.
 	errors, panics throttle.Gate
+
+	lostUnaccepted atomic.Uint64 // numbers the lost tasks that have no number of their own
 }
 
 func newFailureLog(t *tracker) *failureLog {
@@ -147,6 +150,9 @@ func (p *Pool) reportLost(ctx context.Context, worker string, e *entry, err erro
 func (e *entry) describe() string {
 	t := e.options()
 	text := fmt.Sprintf("task %d of %q", e.shortNumber, t.pool.name)
+	if e.shortNumber == 0 { // it was discarded, or its submitter ran it
+		text = fmt.Sprintf("rejected task %d of %q", t.pool.tracker.failures.lostUnaccepted.Add(1), t.pool.name)
+	}
 	switch {
 	case t.isBatch:
 		return text + ", from " + t.extras.label
