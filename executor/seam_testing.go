@@ -39,14 +39,14 @@ var errPausedWithTasks = errors.New("it is paused, and has tasks that cannot sta
 
 func (a poolSeam) AwaitIdle(horizon time.Duration) error {
 	p, t, w := a.p, &a.p.tracker, new(watch)
+	willEnd := func(a *activity) bool { return !a.longLived }
 	p.takeMu.Lock()
 	defer p.takeMu.Unlock()
 	t.watches = append(t.watches, w) // so that the pool publishes its changes
 	defer t.unwatchLocked(w)
 	for {
-		running := p.busy + t.workerless.Len() + p.deferred.drops.unfinished
 		switch {
-		case running > 0:
+		case p.deferred.drops.unfinished > 0 || len(t.runningNamesLocked(willEnd)) > 0:
 		case p.queuedLocked() > 0 && p.gate.paused:
 			return poolError(p.name, errPausedWithTasks)
 		case p.queuedLocked() == 0 && !p.deferred.wakesByLocked(after(p.now(), horizon)):

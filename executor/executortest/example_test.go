@@ -28,3 +28,24 @@ func TestAnHourPassesAtOnce(t *testing.T) {
 		require.Equal(t, "done", result)
 	})
 }
+
+// signUp is the code under test.
+func signUp(ctx context.Context, pool *executor.Pool, user string, mail executor.Task) error {
+	return pool.ExecuteWith(ctx, executor.TaskOptions{Key: user, Retry: executor.Retry{Attempts: 3}}, mail)
+}
+
+func TestSigningUpQueuesAMail(t *testing.T) {
+	sent := 0
+	mail := func(context.Context) error { sent++; return nil }
+
+	pool := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 10, Paused: true})
+	require.NoError(t, signUp(t.Context(), pool, "ada", mail))
+
+	queued := executortest.Waiting(pool)
+	require.Len(t, queued, 1)
+	require.Equal(t, "ada", queued[0].Key)
+
+	require.NoError(t, pool.Reconfigure(func(cfg *executor.Config) { cfg.Paused = false }))
+	executortest.Wait(t, pool)
+	require.Equal(t, 1, sent)
+}

@@ -13,8 +13,8 @@ import (
 const patience = 10 * time.Second
 
 // New returns a pool named "test" that is drained when the test ends. Tasks that still wait
-// for their Delay are then dropped. The test fails if cfg is invalid, or if other tasks are left ten
-// seconds into the drain.
+// for their Delay are then dropped, and those that a pause has held are run. The test fails if cfg is
+// invalid, or if other tasks are left ten seconds into the drain.
 //
 // Inside a [testing/synctest] bubble, the pool runs on the bubble's clock.
 func New(tb testing.TB, cfg executor.Config, opts ...executor.Option) *executor.Pool {
@@ -36,7 +36,8 @@ func New(tb testing.TB, cfg executor.Config, opts ...executor.Option) *executor.
 
 // Wait returns once p is idle: its tasks have ended, and so have their retries, the tasks that they
 // submitted to it, and its batches. It does not wait for a task whose Delay has more than ten seconds to go,
-// nor for those behind that one on its key. The test fails if p is paused, and has tasks that could start.
+// for those behind that one on its key, or for a loop that has called [executor.UntilDrain]. The test fails
+// if p is paused, and has tasks that could start.
 func Wait(tb testing.TB, p *executor.Pool) {
 	tb.Helper()
 	if err := p.Seam().AwaitIdle(patience); err != nil {
