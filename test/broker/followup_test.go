@@ -97,7 +97,7 @@ func TestOnlyTheMessageOfABadRowIsRetried(t *testing.T) {
 		return nil
 	})
 	r.until(func() bool { return a.metric("natsfx_messages_total") == 8 })
-	assert.Equal(t, []int{7, 1}, []int{a.outcomes("acked"), a.outcomes("retried")})
+	require.Equal(t, []int{7, 1}, []int{a.outcomes("acked"), a.outcomes("retried")})
 	assert.Contains(t, a.feed().Stats().Outcomes.Errors[0].Text, "follow-up work failed: "+assert.AnError.Error())
 }
 

@@ -3,121 +3,214 @@ package fleet_test
 import (
 	"context"
 	"fmt"
+	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"sync"
+	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"go.uber.org/fx"
 
-	"github.com/threadpool/threadpool/executor"
-	"github.com/threadpool/threadpool/internal/catalog"
-	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/testproc"
-	"github.com/threadpool/threadpool/poolfx"
-	"github.com/threadpool/threadpool/poolfx/natsfx"
+	"github.com/threadpool/threadpool/test/broker"
 )
 
-// A mended handler succeeds with any order, and records which it has had.
-type mended struct{ orders sync.Map }
+// Order n is that of customer n % customers.
+const customers, badEvery = 24, 53
 
-func (h *mended) Handle(_ context.Context, msg natsfx.Message) error {
-	h.orders.Store(string(msg.Data), nil)
-	return nil
+// A shop is a cluster with a partitioned work queue, for billing processes.
+type shop struct {
+	*cluster
+	stream    jetstream.Stream
+	good, bad []int // the orders so far
 }
 
-// join runs the feed in the test's own process.
-func (c *cluster) join(partitions int, h *mended) seam.Feed {
-	var registry *executor.Registry
-	app := fx.New(fx.NopLogger, poolfx.Module, poolfx.Pool("billing", executor.Single()), fx.Supply(c.js.Conn(), h),
-		natsfx.Feed[*mended](feedConfig(partitions)), fx.Populate(&registry))
-	require.NoError(c.t, app.Start(c.t.Context()))
-	c.t.Cleanup(func() { assert.NoError(c.t, app.Stop(context.Background())) })
-	return catalog.All[seam.Feed](registry.Seam().Catalog(), catalog.Feeds)[0]
-}
-
-func TestAClusterKeepsEachCustomersOrderAndEveryBadOrder(t *testing.T) {
-	testproc.Slow(t)
-	const partitions, customers, n, badEvery = 8, 24, 1200, 101
-	c, ctx := newCluster(t), t.Context()
-	stream, err := c.js.UpdateStream(ctx, jetstream.StreamConfig{
+func newShop(t *testing.T) *shop {
+	s := &shop{cluster: newCluster(t)}
+	s.dir = t.TempDir()
+	s.touch(chargesFile)
+	s.touch(auditFile)
+	var err error
+	s.stream, err = s.js.UpdateStream(t.Context(), jetstream.StreamConfig{
 		Name: streamName, Subjects: []string{subject + ".*"}, Retention: jetstream.WorkQueuePolicy, Replicas: 3,
 		SubjectTransform: &jetstream.SubjectTransformConfig{
 			Source: subject + ".*", Destination: fmt.Sprintf("%s.{{partition(%d,1)}}.{{wildcard(1)}}", subject, partitions),
 		},
 	})
 	require.NoError(t, err)
-	for order := range n {
+	return s
+}
+
+func (s *shop) touch(name string) (remove func()) {
+	require.NoError(s.t, os.WriteFile(filepath.Join(s.dir, name), nil, 0o600))
+	return func() { require.NoError(s.t, os.Remove(filepath.Join(s.dir, name))) }
+}
+
+// takeOrders publishes n more. It tries again through an election, and an ID keeps that from storing one twice.
+func (s *shop) takeOrders(n int) {
+	for range n {
+		order := len(s.good) + len(s.bad)
 		msg := nats.NewMsg(fmt.Sprintf("%s.customer%d", subject, order%customers))
 		if msg.Data = []byte(strconv.Itoa(order)); order%badEvery == 0 {
 			msg.Header.Set("Bad", "yes")
+			s.bad = append(s.bad, order)
+		} else {
+			s.good = append(s.good, order)
 		}
-		_, err := c.js.PublishMsg(ctx, msg)
-		require.NoError(t, err)
+		until(s.t, "an order is stored", func() bool {
+			_, err := s.js.PublishMsg(s.t.Context(), msg, jetstream.WithMsgID(string(msg.Data)))
+			return err == nil
+		})
 	}
+}
 
+// startBilling starts a process for each URL, all at once.
+func (s *shop) startBilling(urls ...string) (started []*process) {
+	for _, url := range urls {
+		started = append(started, spawn(s.t, "billing", "-nats", url, "-dir", s.dir))
+	}
+	for _, p := range started {
+		p.await("feed started")
+	}
+	return started
+}
+
+// written returns the orders in a file, as they were written.
+func (s *shop) written(name string) (orders []int) {
+	text, err := os.ReadFile(filepath.Join(s.dir, name))
+	require.NoError(s.t, err)
+	for line := range strings.Lines(string(text)) {
+		if order, err := strconv.Atoi(strings.TrimSuffix(line, "\n")); strings.HasSuffix(line, "\n") { // or it is being written
+			require.NoError(s.t, err)
+			orders = append(orders, order)
+		}
+	}
+	return orders
+}
+
+func distinct(orders []int) []int { return slices.Compact(slices.Sorted(slices.Values(orders))) }
+
+// during has a fault strike in the middle of some new orders, and waits until those are done.
+func (s *shop) during(fault string, strike func()) {
+	before := len(s.written(chargesFile))
+	s.takeOrders(300)
+	until(s.t, "orders are under way before "+fault, func() bool { return len(s.written(chargesFile)) >= before+40 })
+	require.Less(s.t, len(distinct(s.written(auditFile))), len(s.good), "%s comes too late to prove anything", fault)
+	strike()
+	s.awaitNoMessages(streamName)
+	s.requireRecorded(s.good, fault)
+}
+
+func (s *shop) awaitNoMessages(stream string) {
+	until(s.t, stream+" is empty", func() bool {
+		ctx, cancel := context.WithTimeout(s.t.Context(), time.Second)
+		defer cancel()
+		found, err := s.js.Stream(ctx, stream)
+		return err == nil && found.CachedInfo().Cluster.Leader != "" && found.CachedInfo().State.Msgs == 0
+	})
+}
+
+// requireRecorded checks that each of the orders, and no other, has a charge and an audit row, and that each
+// customer's good ones are in order. So one that was handled twice was repeated at once.
+func (s *shop) requireRecorded(orders []int, after string) {
+	for _, name := range []string{chargesFile, auditFile} {
+		written, latest := s.written(name), make(map[int]int)
+		require.Equal(s.t, distinct(orders), distinct(written), "%s, after %s", name, after)
+		for _, order := range written {
+			if order%badEvery != 0 {
+				require.GreaterOrEqual(s.t, order, latest[order%customers], "%s are out of order after %s", name, after)
+				latest[order%customers] = order
+			}
+		}
+	}
+}
+
+// awaitPartitions waits until each partition has a leader and is as wanted.
+func (s *shop) awaitPartitions(what string, isSo func(*jetstream.ConsumerInfo) bool) {
+	for n := range partitions {
+		until(s.t, "each partition "+what, func() bool {
+			ctx, cancel := context.WithTimeout(s.t.Context(), time.Second)
+			defer cancel()
+			consumer, err := s.js.Consumer(ctx, streamName, fmt.Sprint(consumerName, "-", n))
+			return err == nil && consumer.CachedInfo().Cluster.Leader != "" && isSo(consumer.CachedInfo())
+		})
+	}
+}
+
+func (p *process) obey(signal syscall.Signal) {
+	require.NoError(p.t, p.cmd.Process.Signal(signal))
+	p.await("obeyed " + signal.String())
+}
+
+func TestAFleetOnAClusterLosesNothingAndKeepsOrderThroughEveryFault(t *testing.T) {
+	testproc.Slow(t)
+	s := newShop(t)
+	cable := broker.NewCable(t, slices.Collect(maps.Keys(s.nodes))[0])
 	// They start together, and so race to create the consumers and the dead letters' stream.
-	c.journals = []string{filepath.Join(t.TempDir(), "journal")}
-	for range 3 {
-		c.workers = append(c.workers, spawn(t, "worker", "-nats", c.url, "-journal", c.journals[0], "-work", "40ms", "-partitions", strconv.Itoa(partitions)))
-	}
-	for _, w := range c.workers {
-		w.await("feed started")
-	}
-	awaitMore := func() {
-		before := len(c.handledBy(0))
-		until(t, "more orders are handled", func() bool { return len(c.handledBy(0)) >= before+100 })
-	}
-	awaitMore()
-	c.workers[0].terminate()
-	awaitMore()
-	c.workers[1].kill()
-	awaitMore()
-	leader := stream.CachedInfo().Cluster.Leader
-	c.nodes[leader].kill()
-	awaitMore()
-	c.start(leader)
+	all := s.startBilling(cable.URL, s.url, s.url)
 
-	// With order kept, an order can be repeated only at once.
-	var byCustomer [customers][]int
-	const bad = (n-1)/badEvery + 1
-	until(t, "every good order is handled", func() bool {
-		return len(slices.Compact(slices.Sorted(slices.Values(c.handledBy(0))))) == n-bad
+	// Its handlers are held up too, so that they could charge old orders once the network is back.
+	var mend, reach func()
+	s.during("a cut", func() {
+		reach = s.touch(unreachableFile(all[0].cmd.Process.Pid))
+		time.Sleep(time.Second) // for it to take messages
+		mend = cable.Cut()
+		t.Cleanup(mend)
 	})
-	for _, text := range c.handledBy(0) {
-		order, err := strconv.Atoi(text)
-		require.NoError(t, err)
-		byCustomer[order%customers] = append(byCustomer[order%customers], order)
-	}
-	for _, orders := range byCustomer {
-		assert.True(t, slices.IsSorted(orders), "%v", orders)
-	}
-	until(t, "the bad orders are kept, and the work queue is empty", func() bool {
-		info, err := stream.Info(ctx)
-		return err == nil && info.State.Msgs == 0
-	})
-	c.workers[2].terminate()
+	reach()
+	mend()
+	time.Sleep(time.Second)
+	s.requireRecorded(s.good, "the network is back")
+	all[0].await("message is not answered, because another process may have it")
 
-	handler := new(mended)
-	feed := c.join(partitions, handler)
-	for _, paused := range []bool{true, false} {
-		require.NoError(t, feed.Pause(ctx, paused))
-		assert.Equal(t, paused, feed.Stats().Paused)
-	}
-	require.NoError(t, feed.Replay(ctx))
-	until(t, "the replay is over", func() bool { return !feed.Stats().Replay.Running })
-	assert.Equal(t, seam.FeedReplay{Succeeded: bad}, feed.Stats().Replay)
-	for order := 0; order < n; order += badEvery {
-		_, replayed := handler.orders.Load(strconv.Itoa(order))
-		assert.True(t, replayed, "order %d", order)
-	}
-	letters, err := c.js.Stream(ctx, streamName+"_DEAD")
+	s.during("a SIGTERM", all[1].terminate)
+	all[1] = s.startBilling(s.url)[0]
+	s.during("a SIGKILL", all[2].kill)
+	all[2] = s.startBilling(s.url)[0]
+
+	info, err := s.stream.Info(t.Context())
+	require.NoError(t, err)
+	s.during("the death of the leader", s.nodes[info.Cluster.Leader].kill)
+	s.start(info.Cluster.Leader)
+
+	s.during("a pause through a restart of everything", func() {
+		all[1].obey(pauseSignal)
+		for _, p := range all {
+			p.terminate()
+		}
+		for _, n := range s.nodes {
+			n.terminate()
+		}
+		for name := range s.nodes {
+			s.start(name)
+		}
+		charged := len(s.written(chargesFile))
+		s.takeOrders(customers)
+		s.awaitPartitions("is paused", func(info *jetstream.ConsumerInfo) bool { return info.Paused })
+		all = s.startBilling(s.url, s.url, s.url)
+		time.Sleep(3 * time.Second)
+		require.Len(t, s.written(chargesFile), charged)
+		all[2].obey(resumeSignal)
+	})
+
+	letters, err := s.js.Stream(t.Context(), streamName+"_DEAD")
 	require.NoError(t, err)
 	assert.Equal(t, 3, letters.CachedInfo().Config.Replicas)
-	until(t, "the letters are deleted", func() bool { return feed.Refresh(ctx) == nil && feed.Stats().DeadLetters == 0 })
+	assert.EqualValues(t, len(s.bad), letters.CachedInfo().State.Msgs)
+	s.touch(mendedFile)
+	all[0].obey(replaySignal)
+	s.awaitNoMessages(streamName + "_DEAD")
+	s.requireRecorded(slices.Concat(s.good, s.bad), "the replay")
+	for _, p := range all {
+		p.terminate()
+	}
+	orders := len(s.good) + len(s.bad)
+	t.Logf("%d orders: %d replayed, %d charged again", orders, len(s.bad), len(s.written(chargesFile))-orders)
 }

@@ -44,6 +44,10 @@ func TestMain(m *testing.M) {
 		serveBroker(os.Args[1], os.Args[2], os.Args[3:])
 		return
 	}
+	if role == "billing" {
+		bill(os.Args[1:])
+		return
+	}
 	if role == "scheduler" {
 		runJob(os.Args[1])
 		return

@@ -30,13 +30,15 @@ func work(args []string) {
 	path := flags.String("journal", "", "the file that gets a line for each order handled")
 	workers := flags.Int("workers", 8, "the size of the pool")
 	delay := flags.Duration("work", 0, "how long an order takes")
-	partitions := flags.Int("partitions", 0, "how many the feed has")
 	_ = flags.Parse(args) // it exits on an error
 
 	fx.New(
 		poolfx.Module,
 		poolfx.Pool("billing", executor.Config{CorePoolSize: *workers, QueueCapacity: *workers}),
-		natsfx.Feed[journal](feedConfig(*partitions)),
+		natsfx.Feed[journal](natsfx.Config{
+			Stream: streamName, Consumer: consumerName, Pool: "billing",
+			Settings: &jetstream.ConsumerConfig{AckWait: 5 * time.Second, MaxDeliver: 10},
+		}),
 		fx.Provide(zap.NewDevelopment),
 		fx.Provide(func(lc fx.Lifecycle) (*nats.Conn, error) {
 			conn, err := nats.Connect(*url, nats.MaxReconnects(-1))
@@ -44,34 +46,20 @@ func work(args []string) {
 			return conn, err
 		}),
 		fx.Provide(func(lc fx.Lifecycle) (journal, error) {
-			file, err := os.OpenFile(*path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600) // workers may share it
+			file, err := os.Create(*path)
 			lc.Append(fx.StopHook(file.Close))
 			return journal{file, *delay}, err
 		}),
 	).Run()
 }
 
-func feedConfig(partitions int) natsfx.Config {
-	cfg := natsfx.Config{
-		Stream: streamName, Consumer: consumerName, Pool: "billing",
-		Settings: &jetstream.ConsumerConfig{AckWait: 5 * time.Second, MaxDeliver: 10},
-	}
-	if partitions > 0 {
-		cfg.Partitions, cfg.Subject = partitions, subject+".%d.*"
-	}
-	return cfg
-}
-
-// A journal is the handler. It writes each order to a file, after a delay. One that has the header Bad is poison.
+// A journal is the handler. It writes each order to a file, after a delay.
 type journal struct {
 	file  *os.File
 	delay time.Duration
 }
 
 func (j journal) Handle(ctx context.Context, msg natsfx.Message) error {
-	if msg.Header.Get("Bad") != "" {
-		return natsfx.ErrPoison
-	}
 	select {
 	case <-time.After(j.delay):
 	case <-ctx.Done():
