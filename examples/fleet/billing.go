@@ -2,51 +2,36 @@ package main
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
-	"os"
-	"strconv"
-	"sync/atomic"
-	"time"
 
-	"go.uber.org/fx"
-
+	"github.com/threadpool/threadpool/executor/batch"
 	"github.com/threadpool/threadpool/poolfx/natsfx"
 )
 
-// A journal stands for the database: it must be open while any handler runs.
-type journal struct{ *os.File }
-
-func openJournal(lc fx.Lifecycle, f flags) (journal, error) {
-	file, err := os.OpenFile(f.journal, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
-	if err != nil {
-		return journal{}, err
-	}
-	lc.Append(fx.StopHook(file.Close))
-	return journal{file}, nil
+type order struct {
+	ID       int    `json:"id"`
+	Customer string `json:"customer"`
 }
 
-// billing is the handler.
+// billing is the feed's handler.
 type billing struct {
-	journal journal
-	work    time.Duration
-	handled atomic.Int64
+	provider *provider
+	audit    *batch.Batcher[order]
 }
 
-func newBilling(j journal, f flags) *billing { return &billing{journal: j, work: f.work} }
+func newBilling(p *provider, audit *batch.Batcher[order]) *billing { return &billing{p, audit} }
 
 func (b *billing) Handle(ctx context.Context, msg natsfx.Message) error {
-	order, err := strconv.Atoi(string(msg.Data))
-	if err != nil {
+	var o order
+	if err := json.Unmarshal(msg.Data, &o); err != nil {
 		return fmt.Errorf("%w: %w", natsfx.ErrPoison, err)
 	}
-	select {
-	case <-time.After(b.work): // a call to a payment service, say
-	case <-ctx.Done():
-		return context.Cause(ctx)
+	if err := b.provider.charge(ctx, o); errors.Is(err, errDeclined) {
+		return fmt.Errorf("%w: %w", natsfx.ErrPoison, err) // a dead letter, so the customer's next order can go on
+	} else if err != nil {
+		return err // tried again, before the customer's next order
 	}
-	if _, err := fmt.Fprintln(b.journal, order); err != nil {
-		return err
-	}
-	b.handled.Add(1)
-	return nil
+	return b.audit.Add(ctx, o) // the ack waits until the row is written
 }

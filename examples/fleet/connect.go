@@ -22,7 +22,7 @@ func connect(lc fx.Lifecycle, f flags, log *zap.Logger) (jetstream.JetStream, er
 		if url, err = embedBroker(lc); err != nil {
 			return nil, err
 		}
-		log.Info("to add a process: go run -C examples/fleet . -rate 0 -nats " + url)
+		log.Info("to add a process: go run -C examples/fleet . -orders 0 -nats " + url)
 	}
 
 	conn, err := nats.Connect(url, nats.MaxReconnects(-1))
@@ -40,8 +40,12 @@ func connect(lc fx.Lifecycle, f flags, log *zap.Logger) (jetstream.JetStream, er
 func createStream(ctx context.Context, js jetstream.JetStream) error {
 	_, err := js.CreateStream(ctx, jetstream.StreamConfig{
 		Name:      streamName,
-		Subjects:  []string{subject},
-		Retention: jetstream.WorkQueuePolicy, // an ack deletes the message
+		Subjects:  []string{"fleet.orders.*"}, // the last part is the customer
+		Retention: jetstream.WorkQueuePolicy,  // an ack deletes the message
+		// The broker gives each customer one of 16 partitions.
+		SubjectTransform: &jetstream.SubjectTransformConfig{
+			Source: "fleet.orders.*", Destination: "fleet.orders.{{partition(16,1)}}.{{wildcard(1)}}",
+		},
 	})
 	if err != nil {
 		return fmt.Errorf("creating the stream %s: %w", streamName, err)

@@ -1,6 +1,9 @@
-// Fleet handles orders from NATS JetStream on a pool. With no flags it runs its
-// own broker and publishes faster than one process can handle. Start more copies
-// with the command that it prints, and the backlog shrinks.
+// Fleet bills orders from NATS JetStream: each customer's in order, at a rate that the payment provider
+// allows, and with an audit row for each. One order is declined, and waits among the dead letters
+// until you replay it from the dashboard.
+//
+// With no flags it runs its own broker, and publishes faster than one process may charge. Start more
+// copies with the command that it prints, and the backlog shrinks.
 package main
 
 import (
@@ -19,53 +22,44 @@ import (
 	"github.com/threadpool/threadpool/poolfx/natsfx"
 )
 
-const (
-	streamName   = "FLEET_ORDERS"
-	consumerName = "billing"
-	subject      = "fleet.orders"
-)
+const streamName = "FLEET_ORDERS"
 
 type flags struct {
-	url, journal, actuator string
-	workers, rate          int
-	work                   time.Duration
+	url, audit, actuator string
+	orders               uint
 }
 
 func main() {
 	var f flags
 	flag.StringVar(&f.url, "nats", "", "`URL` of a NATS server with JetStream (default: run one in this process)")
-	flag.IntVar(&f.rate, "rate", 200, "orders to publish each second, or 0 for none")
-	flag.IntVar(&f.workers, "workers", 8, "size of the pool")
-	flag.DurationVar(&f.work, "work", 50*time.Millisecond, "how long an order takes")
-	flag.StringVar(&f.journal, "journal", os.DevNull, "`file` that gets a line for each order handled")
-	flag.StringVar(&f.actuator, "actuator", "", "`address` for health, metrics and the dashboard, such as 127.0.0.1:8081")
+	flag.UintVar(&f.orders, "orders", 30, "orders to publish each second, or 0 for none")
+	flag.StringVar(&f.audit, "audit", os.DevNull, "`file` that gets a row for each order charged")
+	flag.StringVar(&f.actuator, "actuator", "127.0.0.1:0", "`address` for health, metrics and the dashboard")
 	flag.Parse()
-	if f.rate < 0 || flag.NArg() > 0 {
-		fmt.Fprintln(os.Stderr, "fleet takes no arguments, and -rate cannot be negative")
+	if flag.NArg() > 0 {
+		fmt.Fprintln(os.Stderr, "fleet takes no arguments")
 		os.Exit(2)
 	}
 
 	poolfx.Run(fx.New(
 		poolfx.Module,
-		poolfx.Pool("billing", executor.Config{CorePoolSize: f.workers, QueueCapacity: f.workers}),
-		monitoring(f.actuator),
+		poolfx.Pool("billing", executor.Config{CorePoolSize: 8, Rate: 20}), // 20 charges a second, from this process
+		poolfx.Pool("database", executor.Single()),
 		natsfx.Feed[*billing](natsfx.Config{
-			Stream:   streamName,
-			Consumer: consumerName,
-			Pool:     "billing",
-			Settings: &jetstream.ConsumerConfig{
-				AckWait:    5 * time.Second, // how soon a dead process's messages come back
-				MaxDeliver: 10,
-			},
+			Stream: streamName, Consumer: "billing", Pool: "billing",
+			Partitions: 16, Subject: "fleet.orders.%d.*",
+			Settings: &jetstream.ConsumerConfig{AckWait: 5 * time.Second}, // how soon a dead process's messages come back
 		}),
+		fx.Provide(connect, newProvider, openAuditLog, newAuditRows, newBilling),
 
+		monitoring(f.actuator),
+		traffic(),
+		summaries(),
 		fx.Supply(f),
-		fx.Provide(newLogger, connect, openJournal, newBilling),
+		fx.Provide(newLogger),
 		fx.WithLogger(func(log *zap.Logger) fxevent.Logger {
 			return &fxevent.ZapLogger{Logger: log.WithOptions(zap.IncreaseLevel(zap.ErrorLevel))}
 		}),
-		fx.Invoke(publish, reportProgress),
-		summaries(),
 	))
 }
 

@@ -1,24 +1,49 @@
 package main
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/threadpool/threadpool/internal/testproc"
 )
 
-func TestExampleNeedsNoSetUpAndASecondCopyJoinsIt(t *testing.T) {
-	first := testproc.Start(t, ".")
-	second := testproc.Start(t, ".", strings.Fields(first.Await(`go run -C examples/fleet \. (.+)`)[1])...)
-	for _, p := range []*testproc.Process{second, first} {
-		p.Await(`"handled here": [1-9]`)
-		if p == first { // it is alone by now, so it wins every time
-			p.Await(`summary.*"handled by the fleet": [1-9]`)
+func auditRows(t *testing.T, path string) (rows []order) {
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	for line := range strings.Lines(string(text)) {
+		var o order
+		_, err := fmt.Sscan(line, &o.Customer, &o.ID)
+		require.NoError(t, err)
+		rows = append(rows, o)
+	}
+	return rows
+}
+
+func TestTwoCopiesKeepEachCustomersOrder(t *testing.T) {
+	t.Parallel()
+	binary, audit := testproc.Build(t, "."), filepath.Join(t.TempDir(), "audit")
+	first := testproc.Run(t, binary, "-audit", audit)
+	joining := strings.Fields(first.Await(`go run -C examples/fleet \. (.+)`)[1])
+	second := testproc.Run(t, binary, append(joining, "-audit", audit)...)
+	second.Await(`"charged here": [4-9]\d`)
+	output := second.Terminate()
+	first.Await(`summary.*"handled by the fleet": [1-9]\d\d`)
+	output += first.Terminate()
+
+	assert.Equal(t, 2, strings.Count(output, "feed stopped\t"))
+	assert.Equal(t, 1, strings.Count(output, "ERROR"), "only the declined order:\n%s", output)
+	rows, latest := auditRows(t, audit), make(map[string]int)
+	assert.GreaterOrEqual(t, len(rows), 99)
+	for _, o := range rows {
+		if before, ok := latest[o.Customer]; ok {
+			assert.Equal(t, before+customers, o.ID, "no order of %s is skipped or repeated", o.Customer)
 		}
-		output := p.Terminate()
-		assert.Contains(t, output, "feed stopped\t")
-		assert.NotRegexp(t, `ERROR|WARN\s+natsfx`, output) // the pool may well be saturated
+		latest[o.Customer] = o.ID
 	}
 }

@@ -2,55 +2,62 @@ package main
 
 import (
 	"context"
-	"strconv"
-	"sync"
+	"encoding/json"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/fx"
 	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/executor/schedule"
+	"github.com/threadpool/threadpool/poolfx"
 )
 
-// publish stands for the service that takes the orders.
-func publish(lc fx.Lifecycle, js jetstream.JetStream, f flags, log *zap.Logger) {
-	order := 0
-	everySecond(lc, func(ctx context.Context) {
-		for range f.rate {
-			order++
-			if _, err := js.Publish(ctx, subject, []byte(strconv.Itoa(order))); err != nil {
-				if ctx.Err() == nil {
-					log.Warn("could not publish", zap.Error(err))
-				}
-				return
-			}
-		}
-	})
+const customers = 40
+
+// traffic publishes orders, and logs this process's share of them, each second.
+func traffic() fx.Option {
+	return fx.Options(
+		fx.Provide(newShop),
+		poolfx.Schedule("orders", schedule.Config{FixedDelay: time.Second}, (*shop).TakeOrders),
+		poolfx.Schedule("progress", schedule.Config{FixedDelay: time.Second}, (*shop).LogProgress),
+	)
 }
 
-// reportProgress logs this process's share beside the whole fleet's backlog.
-func reportProgress(lc fx.Lifecycle, js jetstream.JetStream, b *billing, log *zap.Logger) {
-	everySecond(lc, func(ctx context.Context) {
-		if consumer, err := js.Consumer(ctx, streamName, consumerName); err == nil {
-			log.Info("progress", zap.Int64("handled here", b.handled.Load()), zap.Uint64("backlog", consumer.CachedInfo().NumPending))
-		}
-	})
+// A shop stands for the service that takes the orders.
+type shop struct {
+	js        jetstream.JetStream
+	provider  *provider
+	log       *zap.Logger
+	perSecond uint
+	lastID    int
 }
 
-// everySecond calls tick from the app's start to its stop.
-func everySecond(lc fx.Lifecycle, tick func(context.Context)) {
-	ctx, cancel := context.WithCancel(context.Background())
-	var loop sync.WaitGroup
-	run := func() {
-		for seconds := time.Tick(time.Second); ctx.Err() == nil; {
-			tick(ctx)
-			select {
-			case <-seconds:
-			case <-ctx.Done():
-			}
+func newShop(js jetstream.JetStream, p *provider, log *zap.Logger, f flags) *shop {
+	return &shop{js: js, provider: p, log: log, perSecond: f.orders}
+}
+
+func (s *shop) TakeOrders(ctx context.Context) error {
+	for range s.perSecond {
+		s.lastID++
+		o := order{ID: s.lastID, Customer: fmt.Sprint("customer", s.lastID%customers)}
+		body, err := json.Marshal(o)
+		if err != nil {
+			return err
+		}
+		if _, err := s.js.Publish(ctx, "fleet.orders."+o.Customer, body); err != nil {
+			return err
 		}
 	}
-	lc.Append(fx.StartStopHook(func() { loop.Go(run) }, func() {
-		cancel()
-		loop.Wait()
-	}))
+	return nil
+}
+
+func (s *shop) LogProgress(ctx context.Context) error {
+	stream, err := s.js.Stream(ctx, streamName)
+	if err != nil {
+		return err
+	}
+	s.log.Info("progress", zap.Int64("charged here", s.provider.charged.Load()), zap.Uint64("backlog", stream.CachedInfo().State.Msgs))
+	return nil
 }
