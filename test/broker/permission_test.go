@@ -39,7 +39,7 @@ func documented(list int) (subjects []string) {
 	if err != nil {
 		panic(err)
 	}
-	_, section, _ := strings.Cut(string(page), "\n## Permissions\n")
+	_, section, _ := strings.Cut(string(page), "\n### Permissions\n")
 	text := regexp.MustCompile(`(?s)publish: \[(.*?)\]`).FindAllStringSubmatch(section, 2)[list][1]
 	for _, quoted := range regexp.MustCompile(`"(.*?)"`).FindAllStringSubmatch(text, -1) {
 		subjects = append(subjects, strings.NewReplacer("ORDERS", "S", "billing", "c").Replace(quoted[1]))
