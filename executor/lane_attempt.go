@@ -15,7 +15,7 @@ func (t *optionTask) countedAttempts() int { return int(t.attempts - t.extras.pa
 // endFlush decides what becomes of a batch, once judgeFailure, the hooks and the span have seen its attempt.
 // err is that attempt's own error.
 func (r *runner) endFlush(ctx context.Context, err error, panicked bool) {
-	if r.afterwards.retry {
+	if r.options.work.(seam.BatchWork).Attempted(err); r.afterwards.retry {
 		return
 	}
 	t, stopped := r.options, r.tracker.hardStop.Err() != nil

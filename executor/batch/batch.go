@@ -3,9 +3,11 @@ package batch
 import (
 	"container/list"
 	"context"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
+	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/tracing"
 )
@@ -113,7 +115,9 @@ func (t *batch[T]) abandon(ctx context.Context, reason error) error {
 	if len(items) > 0 {
 		err = b.opts.onAbandon(ctx, items, reason)
 	}
-	saved = err == nil
+	if saved = err == nil; !saved {
+		b.outcomes.Failed(outcome.Failure{Err: fmt.Errorf("OnAbandon: %w", err)})
+	}
 	return err
 }
 
@@ -138,6 +142,7 @@ func (t *batch[T]) endIfAbleLocked() {
 	if b := t.batcher; t.place != nil && t.finished && (t.err == nil || t.abandoned || b.opts.onAbandon == nil) {
 		b.unfinished.Remove(t.place)
 		t.place = nil
+		t.noteLossLocked()
 		close(t.ended)
 	}
 }

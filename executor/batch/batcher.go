@@ -25,6 +25,7 @@ import (
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/catalog"
 	"github.com/threadpool/threadpool/internal/mark"
+	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/tracing"
 )
@@ -40,6 +41,8 @@ type Batcher[T any] struct {
 
 	pool   *executor.Pool
 	tracer tracing.Tracer // may be nil
+
+	outcomes outcome.Log
 
 	mu         sync.Mutex // taken before the pool's locks
 	stats      Stats
@@ -98,8 +101,8 @@ func (b *Batcher[T]) list() (err error) {
 	b.mu.Lock() // so that refuseItems finds leave set
 	defer b.mu.Unlock()
 	pool := b.pool.Seam()
-	_, b.leave, err = seam.Listing[*Batcher[T]]{
-		Catalog: pool.Catalog(), Kind: catalog.Batchers, Name: b.name, Member: b, Pool: pool, OnRemove: b.poolRemoved,
+	_, b.leave, err = seam.Listing[listed[T]]{
+		Catalog: pool.Catalog(), Kind: catalog.Batchers, Name: b.name, Member: listed[T]{b}, Pool: pool, OnRemove: b.poolRemoved,
 	}.List()
 	switch err {
 	case catalog.ErrTaken:

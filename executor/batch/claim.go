@@ -81,9 +81,14 @@ func (t *batch[T]) claimsOn(p part) []*claim[T] {
 
 // losesAcknowledged reports whether any item that is not written has a caller who was told that it would be.
 func (t *batch[T]) losesAcknowledged() bool {
+	return t.losesAny(func(c *claim[T]) bool { return c.Unacknowledged })
+}
+
+// losesAny reports whether any item is not written, apart from those whose claims are excepted.
+func (t *batch[T]) losesAny(except func(*claim[T]) bool) bool {
 	for _, p := range t.halving.unwritten(len(t.items)) {
 		claims := t.claimsOn(p)
-		if len(claims) < p.len() || slices.ContainsFunc(claims, func(c *claim[T]) bool { return !c.Unacknowledged }) {
+		if len(claims) < p.len() || slices.ContainsFunc(claims, func(c *claim[T]) bool { return !except(c) }) {
 			return true
 		}
 	}

@@ -17,6 +17,7 @@ type breaker struct {
 	moved      atomic.Bool  // changes is not empty
 
 	cfg     BreakerConfig
+	opening func() // called before each sleep begins
 	state   State
 	window  window   // used only while Closed
 	changes []change // that the listeners have yet to hear of
@@ -28,8 +29,8 @@ type breaker struct {
 
 type change struct{ from, to State }
 
-func (b *breaker) init(cfg BreakerConfig) {
-	b.cfg = cfg
+func (b *breaker) init(cfg BreakerConfig, opening func()) {
+	b.cfg, b.opening = cfg, opening
 	b.enter(Closed, 0)
 	b.takeChanges() // to be born forced open is no change
 }
@@ -59,6 +60,9 @@ func (b *breaker) enter(to State, now time.Duration) {
 		shutUntil = after(after(now, b.cfg.SleepWindow), 1) // a probe comes strictly after the sleep
 	case to == Closed:
 		b.window = newWindow(b.cfg.Window, now)
+	}
+	if to == Open {
+		b.opening()
 	}
 	if to != b.state {
 		b.changes = append(b.changes, change{b.state, to})

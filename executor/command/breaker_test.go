@@ -121,7 +121,7 @@ func TestBreakerSleepsProbesAndClosesWithNoFallback(t *testing.T) {
 		f := m.build(t, command.Config{Breaker: command.BreakerConfig{MinRequests: 2}}, j.option())
 		f.play(t, "ff")
 		time.Sleep(sleepWindow)
-		assert.EqualError(t, f.try(healthy), `command "orders": circuit breaker is open`)
+		assert.EqualError(t, f.try(healthy), `command "orders": circuit breaker is open: calls were failing with: `+errDown.Error())
 
 		time.Sleep(time.Nanosecond)
 		f.play(t, "f")

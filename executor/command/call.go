@@ -107,7 +107,7 @@ func (c *Command) admit(ctx context.Context, k *call, now time.Duration) bool {
 	}
 	k.epoch, k.probe = c.breaker.epoch, c.breaker.state == HalfOpen
 	if c.pool == nil && c.inFlight >= s.MaxConcurrent {
-		k.recordLocked(rejected, noRoom, s.errFull, now)
+		k.recordLocked(rejected, noRoom, s.errFull, s.errFull, now)
 		return false
 	}
 	c.inFlight++
@@ -137,11 +137,12 @@ func (k *call) freeSlotLocked() {
 	c.deadlines.remove(k)
 }
 
-// recordLocked gives the call its outcome, and tells the breaker.
-func (k *call) recordLocked(o outcome, v verdict, err error, now time.Duration) {
+// recordLocked gives the call its outcome, and tells the breaker. listed is from toList.
+func (k *call) recordLocked(o outcome, v verdict, err, listed error, now time.Duration) {
 	c := k.ctx.cmd
 	k.outcome, k.err = o, err
 	c.outcomes[o].Add(1)
+	c.listLocked(o, listed) // first, since it may be why the breaker opens
 	c.breaker.record(k.epoch, v, c.loadLocked(), now)
 	if o.isTimed() {
 		c.latency.Record(now-k.started, now)
@@ -167,6 +168,7 @@ func (k *call) decide(o outcome, err error, finished bool) {
 		k.ctx.end(returned)
 	}
 	v := k.verdictOn(o, err)
+	listed := toList(o, v, err)
 
 	c.mu.Lock()
 	if finished {
@@ -174,7 +176,7 @@ func (k *call) decide(o outcome, err error, finished bool) {
 	}
 	first := k.outcome == pending
 	if first {
-		k.recordLocked(o, v, err, now)
+		k.recordLocked(o, v, err, listed, now)
 	}
 	c.mu.Unlock()
 

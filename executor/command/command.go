@@ -32,7 +32,8 @@ type Command struct {
 	tracer    tracing.Tracer // may be nil
 	born      time.Time
 
-	settings  atomic.Pointer[settings] // written under mu
+	settings  atomic.Pointer[settings]   // written under mu
+	errOpen   atomic.Pointer[openErrors] // likewise; nil until the breaker has opened
 	outcomes  [outcomeKinds]atomic.Uint64
 	fallbacks fallbacks
 	queued    atomic.Int64 // how many of the calls in deadlines have not started
@@ -47,6 +48,8 @@ type Command struct {
 	announcing bool // a goroutine is calling the listeners
 
 	reconfiguring sync.Mutex // held around Reconfigure's edit
+
+	failures failureLog
 }
 
 // An Option sets what a [Config] cannot: behaviour that is fixed for the life
@@ -100,7 +103,7 @@ func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Co
 		c.pool = pool.Seam()
 	}
 	c.settings.Store(s)
-	c.breaker.init(s.Breaker)
+	c.breaker.init(s.Breaker, c.prepareRefusalsLocked)
 	c.deadlines.init(c.expire)
 	return c.list()
 }

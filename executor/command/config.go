@@ -88,7 +88,6 @@ type settings struct {
 
 	// Made once, so that a refusal allocates nothing.
 	errTimeout, errFull, errFallbacksFull error
-	errOpen                               openErrors
 }
 
 func newSettings(name string, declared Config) (*settings, error) {
@@ -98,7 +97,6 @@ func newSettings(name string, declared Config) (*settings, error) {
 	}
 	s := &settings{Config: effective, declared: declared}
 	s.errTimeout = commandError(name, fmt.Errorf("%w after %v", ErrTimeout, s.Timeout))
-	s.errOpen = newOpenErrors(name, s.Breaker.SleepWindow)
 	s.errFull = commandError(name, semaphoreFullError(s.MaxConcurrent))
 	s.errFallbacksFull = fmt.Errorf("command %q skipped its fallback: FallbackMaxConcurrent is %d, and that many are running",
 		name, s.FallbackMaxConcurrent)

@@ -10,7 +10,8 @@ import (
 // Errors from a command wrap these; test for them with [errors.Is]. A full pool
 // or semaphore is [executor.ErrSaturated].
 var (
-	// ErrOpen refuses a call because the circuit breaker is open. It comes marked with
+	// ErrOpen refuses a call because the circuit breaker is open. The refusal's text quotes the error that
+	// opened the breaker, which was another call's, and does not wrap it. It comes marked with
 	// [executor.RetryAfter], for the rest of the sleep window, so a task that returns it
 	// spends no attempts meanwhile. During a probe the wait is the rest of the probe's timeout, up
 	// to a sleep window, and under ForceOpen it is a sleep window. When many calls are refused their

@@ -118,5 +118,5 @@ func ExampleCommand_Reconfigure() {
 	fmt.Println(err)
 	// Output:
 	// GetOrder CLOSED -> OPEN
-	// command "GetOrder": circuit breaker is open
+	// command "GetOrder": circuit breaker is open: it is forced open
 }

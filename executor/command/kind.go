@@ -12,6 +12,8 @@ import (
 var Kind = seam.Layer[*Command, Config, executor.Config]{
 	Kind: seam.Kind[*Command, Config]{Settings: settingsTable, Declared: func(c *Command) Config { return c.settings.Load().declared }},
 
+	Outcomes: (*Command).failureReport,
+
 	// This ignores the isolation, so that a file that switches to Semaphore can keep that pool's keys.
 	Pool: func(name string, cfg Config) (string, executor.Config) {
 		return cfg.withDefaults(name).Pool, defaultPool()

@@ -1,10 +1,12 @@
 package command
 
 import (
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/mark"
 )
 
 // A refusal asks for a wait of a whole number of steps, so that its error can be made in advance
@@ -16,19 +18,28 @@ const (
 
 // openErrors are a command's ErrOpen with each wait that it may ask for.
 type openErrors struct {
+	why     string
 	step    time.Duration
 	bySteps func() []error
 }
 
-func newOpenErrors(name string, sleepWindow time.Duration) openErrors {
-	step := min((sleepWindow-1)/stepsPerSleep+1, never/(longestWait+1))
-	return openErrors{step, sync.OnceValue(func() []error {
-		open, all := commandError(name, ErrOpen), make([]error, longestWait+1)
+// prepareRefusalsLocked is called as the breaker opens, before it refuses a call.
+func (c *Command) prepareRefusalsLocked() {
+	why, step := c.whyOpenLocked(), min((c.breaker.cfg.SleepWindow-1)/stepsPerSleep+1, never/(longestWait+1))
+	if old := c.errOpen.Load(); old != nil && old.why == why && old.step == step {
+		return
+	}
+	c.errOpen.Store(&openErrors{why, step, sync.OnceValue(func() []error {
+		open := ErrOpen
+		if why != "" { // as text only: the cause's marks, and what it matches, are another call's
+			open = fmt.Errorf("%w: %s", ErrOpen, why)
+		}
+		open, all := mark.Refusal(commandError(c.name, open)), make([]error, longestWait+1)
 		for steps := range all {
 			all[steps] = executor.RetryAfter(open, time.Duration(steps)*step+1) // a probe comes strictly after the sleep
 		}
 		return all
-	})}
+	})})
 }
 
 // shortCircuit counts a call that the breaker has refused, and returns its error. It needs no lock.
@@ -38,7 +49,7 @@ func newOpenErrors(name string, sleepWindow time.Duration) openErrors {
 // pool. So each is asked to wait a little longer than the one before, by up to half a sleep window in all.
 func (c *Command) shortCircuit(now time.Duration) error {
 	c.outcomes[shortCircuited].Add(1)
-	b, errs := &c.breaker, &c.settings.Load().errOpen
+	b, errs := &c.breaker, c.errOpen.Load()
 	rest := time.Duration(b.nextChange.Load()) - now
 	steps := min(max(int64((rest-2)/errs.step)+1, 1), stepsPerSleep) // rounded up, but for the last nanosecond
 	stagger := (b.refused.Add(1) - 1) % stepsPerSleep / 2

@@ -14,6 +14,19 @@ import (
 // many times a second could hide the failure of one that runs once a night.
 type failureLog struct{ errors, panics throttle.Gate }
 
+// init has the lines that are left out counted. The name keeps zap's sampler from taking many jobs' lines for one.
+func (l *failureLog) init(j *Job) {
+	l.errors.LeftOut = func(n int) {
+		j.pool.Log(seam.Failure{Message: fmt.Sprintf("job %q had more failures than are logged", j.name), Job: j.name, Suppressed: n})
+	}
+	l.panics.LeftOut = l.errors.LeftOut
+}
+
+func (l *failureLog) flush() {
+	l.errors.Flush()
+	l.panics.Flush()
+}
+
 // log logs a failure on the worker that ctx belongs to.
 func (j *Job) log(ctx context.Context, message string, err error, stack []byte) {
 	gate := &j.failures.errors
@@ -25,6 +38,8 @@ func (j *Job) log(ctx context.Context, message string, err error, stack []byte) 
 			Message: message, Job: j.name, Worker: executor.WorkerName(ctx),
 			Err: withCause(ctx, err), Stack: stack, Suppressed: suppressed,
 		})
+	} else if j.Stats().Stopped { // the process may not last until the second is over
+		gate.Flush()
 	}
 }
 

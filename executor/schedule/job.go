@@ -11,6 +11,7 @@ import (
 
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/seam"
 )
 
@@ -37,6 +38,7 @@ type Job struct {
 	fleet    fleetView
 
 	failures failureLog
+	outcomes outcome.Log
 }
 
 // An Option sets what a [Config] cannot: behaviour that is fixed for the life of a job.
@@ -91,6 +93,7 @@ func (j *Job) init(pools *executor.Registry, cfg Config, opts []Option) error {
 		return executor.ErrShutdown
 	}
 	j.setSettingsLocked(s)
+	j.failures.init(j)
 
 	j.mu.Lock() // the catalog makes j visible to other goroutines
 	defer j.mu.Unlock()
@@ -186,6 +189,7 @@ func (j *Job) halt() {
 	withdrawn := j.replanLocked()
 	j.mu.Unlock()
 	withdrawn.giveUp()
+	j.failures.flush()
 }
 
 // RunNow submits one run, and does not wait for it. It works before Start and while the

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/setting"
 )
@@ -12,6 +13,8 @@ import (
 var Kind = seam.Layer[*Job, Config, executor.Config]{
 	Kind: seam.Kind[*Job, Config]{Settings: settingsTable, Declared: (*Job).declared},
 	Pool: poolToCreate,
+
+	Outcomes: func(j *Job) outcome.Report { return j.outcomes.Report() },
 }
 
 func poolToCreate(_ string, cfg Config) (string, executor.Config) {

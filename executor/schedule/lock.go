@@ -3,8 +3,10 @@ package schedule
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/seam"
 )
 
@@ -72,6 +74,7 @@ func (r *run) ask(ctx, lockCtx context.Context, endLock context.CancelCauseFunc)
 		return err
 	}, func(err error, stack []byte) {
 		r.lockFailed = true
+		j.outcomes.Failed(outcome.Failure{Err: fmt.Errorf("the fleet's lock: %w", err), Excused: true}) // it is a skip
 		j.log(ctx, "job skipped: its lock failed", err, stack)
 	})
 	return won && err == nil, err

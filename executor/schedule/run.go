@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/tracing"
 )
@@ -121,6 +122,7 @@ func (r *run) call(ctx context.Context) error {
 
 	return guard(func() error { return j.task(ctx) }, func(err error, stack []byte) {
 		r.failure = describe(ctx, err)
+		j.outcomes.Failed(outcome.Failure{Err: errors.New(r.failure.Message), Lost: true}) // a run is not tried again
 		message := "job failed"
 		if stack != nil {
 			message = "job panicked"
@@ -174,7 +176,9 @@ func (r *run) Finish(err error) {
 	case j.run != r: // it was withdrawn
 		return
 	case !r.began.IsZero():
-		j.history.recordRun(r, now)
+		if j.history.recordRun(r, now); r.failure == nil {
+			j.outcomes.Succeeded("")
+		}
 		if r.scheduled() && j.lock == nil { // a fleet's time is noted when it comes
 			j.past.due, j.past.ended = r.due, now
 		}

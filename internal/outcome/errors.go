@@ -1,6 +1,7 @@
 package outcome
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,13 +25,25 @@ type Error struct {
 	Key         string // of the latest one; may be empty
 
 	refusal bool // see mark.Refusal
+	excused bool // the latest one was
+}
+
+// weight says how well the error explains a problem.
+func (e Error) weight() int {
+	switch {
+	case e.excused:
+		return 1
+	case e.refusal:
+		return 2
+	}
+	return 3
 }
 
 // recentErrors are the latest distinct ones, in the order of Report.Errors.
 type recentErrors []Error
 
 // add returns a copy of text that keeps nothing else in memory.
-func (all *recentErrors) add(text, key string, refusal bool, now time.Time) string {
+func (all *recentErrors) add(text, key string, refusal, excused bool, now time.Time) string {
 	list := *all
 	i := slices.IndexFunc(list, func(e Error) bool { return e.Text == text })
 	if i < 0 {
@@ -44,7 +57,7 @@ func (all *recentErrors) add(text, key string, refusal bool, now time.Time) stri
 	}
 
 	e := list[i]
-	if e.Count, e.Last = e.Count+1, now; e.Key != key {
+	if e.Count, e.Last, e.excused = e.Count+1, now, excused; e.Key != key {
 		e.Key = strings.Clone(key)
 	}
 	for ; i > 0 && (!e.refusal || list[i-1].refusal); i-- {
@@ -55,6 +68,15 @@ func (all *recentErrors) add(text, key string, refusal bool, now time.Time) stri
 }
 
 func (all *recentErrors) list() []Error { return slices.Clone(*all) }
+
+// Plain returns an error that a Log lists as it would err, and whose methods are not user code.
+func Plain(err error) error {
+	text, refusal := describe(err)
+	if refusal {
+		return mark.Refusal(errors.New(text))
+	}
+	return errors.New(text)
+}
 
 func describe(err error) (text string, refusal bool) {
 	defer func() {

@@ -68,13 +68,13 @@ func (l *Log) Succeeded(key string) {
 	}
 }
 
-// Failed records a failure. It calls the error's methods, which are user code: hold no lock.
+// Failed records a failure. It calls the error's methods, which are user code: hold no lock, or see [Plain].
 func (l *Log) Failed(f Failure) {
 	text, refusal := describe(f.Err)
 	key, now := cut(f.Key, longestKey), time.Now()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	text = l.errors.add(text, key, refusal, now)
+	text = l.errors.add(text, key, refusal, f.Excused, now)
 	if f.Excused {
 		return
 	}
@@ -86,6 +86,17 @@ func (l *Log) Failed(f Failure) {
 		l.keys.add(key, f, text, now)
 		l.hasKeys.Store(true)
 	}
+}
+
+// Lost records that the latest failure has turned out to lose work, even if other work has succeeded since.
+func (l *Log) Lost() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if !l.hasStreak.Load() && len(l.errors) > 0 {
+		l.streak = Streak{Failures: 1, Since: l.errors[0].Last, Error: l.errors[0].Text}
+		l.hasStreak.Store(true)
+	}
+	l.streak.Lost = true
 }
 
 // A Report is a snapshot of a Log. Its texts and keys are users' data, cut to a bounded length.
@@ -109,10 +120,10 @@ func (l *Log) Report() (r Report) {
 }
 
 // Commonest returns the error that has come most often, of those that have come since the given time. It is
-// a refusal only if nothing else is listed, and zero if nothing has come.
+// a refusal or an excused one only if there is no other, and zero if nothing has come.
 func (r Report) Commonest(since time.Time) (most Error) {
 	for _, e := range r.Errors {
-		if !e.Last.Before(since) && e.Count > most.Count && (!e.refusal || most.Count == 0 || most.refusal) {
+		if !e.Last.Before(since) && (most.Count == 0 || e.weight() > most.weight() || e.weight() == most.weight() && e.Count > most.Count) {
 			most = e
 		}
 	}

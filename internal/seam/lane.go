@@ -68,6 +68,9 @@ var (
 type BatchWork interface {
 	Work
 
+	// Attempted follows each attempt, on its goroutine and under no lock.
+	Attempted(err error)
+
 	// Judge follows each attempt that is not to be retried, on its goroutine and under no lock.
 	// stopped says that the pool has been stopped hard.
 	Judge(err error, stopped bool) Verdict

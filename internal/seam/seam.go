@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/setting"
 )
 
@@ -19,6 +20,9 @@ type Kind[M, C any] struct {
 // A Layer is a kind whose members run on pools, which have settings of type P.
 type Layer[M, C, P any] struct {
 	Kind[M, C]
+
+	// Outcomes returns a member's recent errors.
+	Outcomes func(M) outcome.Report
 
 	// Pool returns the pool that is created for a member if there is none. The name is empty
 	// if the member's pool must exist.
