@@ -112,6 +112,7 @@ func TestUsersDataNeedsTheToken(t *testing.T) {
 				"/threaddump": "hunter2Hangs", "/executors/it": "hunter2Hangs", "/executors": "hunter2 of key",
 				"/dashboard/data?open=it": "hunter2 of key", "/health": "hunter2 of health", "/dashboard/health": "hunter2 of health",
 				"/scheduledtasks": "hunter2 of job", "/own": "hunter2 of endpoint",
+				"/commands": "hunter2 of call", "/batchers": "hunter2 of flush",
 			} {
 				assert.Contains(t, bodies[path], want, path)
 			}

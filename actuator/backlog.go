@@ -43,7 +43,7 @@ func (r *reading) backlog() string {
 	if others := r.now.inQueue() - queued; others > 0 {
 		message += fmt.Sprintf(" That leaves out %s.", count(others, "deferred task", "deferred tasks"))
 	}
-	if r.now.PoolSize < r.cfg.MaxPoolSize && !r.cfg.GrowFirst && !r.cfg.Adaptive {
+	if r.now.PoolSize < r.cfg.MaxPoolSize && !r.cfg.GrowFirst && !r.cfg.Adaptive && !r.heldByRate() {
 		message += fmt.Sprintf(" The pool grows past its core size of %d only once the queue is full.", r.cfg.CorePoolSize)
 	}
 	return message + r.ownLimit()

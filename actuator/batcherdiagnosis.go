@@ -9,22 +9,26 @@ import (
 	"github.com/threadpool/threadpool/executor/batch"
 )
 
-// retryingAfter keeps a failure that a quick retry cures from being a finding.
-const retryingAfter = 5 * time.Second
-
 // recentBatches are a batcher's totals within a window, and its state at the end of that.
 type recentBatches struct {
 	batchTotals
 	window   time.Duration
 	now      *batch.Stats
 	capacity int
+	failures failures
 }
 
 func (r recentBatches) findings() findings {
 	found := findings{}
-	found.add("failing", r.failing())
-	found.add("retrying", r.retrying())
-	found.add("saturated", r.saturated())
+	failing := r.failures.failing(r.failing(), r.window, "flush", "flushes")
+	failing.Advice = "Try the log, or what OnAbandon saved."
+	if failing.Message != "" && r.Batches.Failed == 0 && !r.failures.Streak.Lost && r.now.Retrying > 0 {
+		failing.Kind, failing.Advice = "retrying", "Try what the flush calls."
+		failing.Message += fmt.Sprintf(" %s being retried, and %s pending.",
+			count(r.now.Retrying, "batch is", "batches are"), count(r.now.Pending, "item is", "items are"))
+	}
+	found.put(failing)
+	found.put(finding{Kind: "saturated", Message: r.saturated(), Advice: "Try a larger Size or Concurrency."})
 	return found
 }
 
@@ -41,15 +45,6 @@ func (r recentBatches) failing() string {
 	return message
 }
 
-func (r recentBatches) retrying() string {
-	failingFor := time.Since(r.now.FailingSince)
-	if r.now.Retrying == 0 || r.now.FailingSince.IsZero() || failingFor < retryingAfter {
-		return ""
-	}
-	return fmt.Sprintf("No flush has succeeded since one failed %v ago. %s being retried, and %s pending.",
-		failingFor.Round(time.Second), count(r.now.Retrying, "batch is", "batches are"), count(r.now.Pending, "item is", "items are"))
-}
-
 func (r recentBatches) saturated() string {
 	if r.now.Blocked == 0 && r.Items.Waited == 0 {
 		return ""
@@ -58,9 +53,9 @@ func (r recentBatches) saturated() string {
 		count(r.capacity, "item", "items"), count(r.now.Blocked, "caller is", "callers are"), r.window, r.Items.Waited, count(r.Items.Flushed, "item was", "items were"))
 }
 
-func (b *watchedBatcher) logFindings(due func(finding string) bool) {
+func (b *watchedBatcher) logFindings(due func(finding) bool) {
 	for _, f := range b.read().Diagnosis {
-		if due(f.Kind) {
+		if due(f) {
 			b.h.log.Warn("batcher is "+f.Kind, zap.String("batcher", b.Name()), zap.String("diagnosis", f.withCause()))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/executor/batch"
 	"github.com/threadpool/threadpool/internal/catalog"
+	"github.com/threadpool/threadpool/internal/outcome"
 )
 
 // batcherKind has no keys, since a batcher's settings are fixed in code.
@@ -22,12 +23,13 @@ func (h *Handler) batcherKind() *kind {
 	}
 }
 
-// A batcher is a *batch.Batcher, whatever the type of its items.
+// A batcher is the catalog's entry for a *batch.Batcher, whatever the type of its items.
 type batcher interface {
 	Name() string
 	Pool() *executor.Pool
 	Config() batch.Config
 	Stats() batch.Stats
+	Outcomes() outcome.Report
 }
 
 var (
@@ -67,9 +69,9 @@ func (b *watchedBatcher) collect(out series) {
 	out.value(pendingItemsGauge, float64(s.Pending))
 	out.value(capacityItemsGauge, float64(b.Config().Capacity))
 	out.value(blockedAddersGauge, float64(s.Blocked))
-	for outcome, ended := range map[string]batch.Count{"success": s.Flushed, "failure": s.Failed} {
-		out.value(batchCounter, float64(ended.Batches), outcome)
-		out.value(itemCounter, float64(ended.Items), outcome)
+	for how, ended := range map[string]batch.Count{"success": s.Flushed, "failure": s.Failed} {
+		out.value(batchCounter, float64(ended.Batches), how)
+		out.value(itemCounter, float64(ended.Items), how)
 	}
 	out.value(savedItemCounter, float64(s.SavedItems))
 	out.value(batchRetryCounter, float64(s.Retries))
@@ -91,8 +93,9 @@ type batcherView struct {
 		WindowSeconds float64 `json:"windowSeconds"`
 		batchTotals
 	} `json:"recent"`
-	Diagnosis findings          `json:"diagnosis"`
-	Origins   map[string]origin `json:"origins"`
+	Diagnosis findings `json:"diagnosis"`
+	errorsView
+	Origins map[string]origin `json:"origins"`
 }
 
 type batchTotals struct {
@@ -140,6 +143,8 @@ func (b *watchedBatcher) read() batcherView {
 		v.Origins[setting.name] = origin{Source: "code"}
 	}
 	v.Recent.WindowSeconds, v.Recent.batchTotals = window.Seconds(), batchesBetween(then, now)
-	v.Diagnosis = recentBatches{v.Recent.batchTotals, window.Round(time.Second), now, cfg.Capacity}.findings()
+	failed := failures{b.Outcomes()}
+	v.Diagnosis = recentBatches{v.Recent.batchTotals, window.Round(time.Second), now, cfg.Capacity, failed}.findings()
+	v.errorsView = failed.view()
 	return v
 }

@@ -76,7 +76,7 @@ func TestBatchersShowTheirItemsSizesAndFailures(t *testing.T) {
 				"items": {"flushed": 1, "failed": 0, "saved": 0, "waited": 0},
 				"batches": {"flushed": 1, "failed": 0, "retries": 0, "full": 0, "meanSize": 1}
 			},
-			"diagnosis": [],
+			"diagnosis": [], "recentErrorCount": 3,
 			"origins": {
 				"pool": {"source": "code"}, "size": {"source": "code"}, "wait": {"source": "code"},
 				"capacity": {"source": "code"}, "concurrency": {"source": "code"}, "attempts": {"source": "code"}
@@ -116,13 +116,14 @@ func TestBatcherFindings(t *testing.T) {
 			return executor.RetryAfter(leaking(ctx), time.Second)
 		})
 		addItems(t, b, 1, 2, 3, 4)
-		after(4 * time.Second)
-		assert.Empty(t, r.batcherFindings("events"))
+		after(time.Second)
+		assert.Empty(t, r.batcherFindings("events"), "two attempts are too few to judge")
+		after(3 * time.Second)
 
 		go func() { assert.NoError(t, b.Add(t.Context(), 5)) }()
 		after(time.Second)
 		assert.Equal(t, map[string]string{
-			"retrying":  "No flush has succeeded since one failed 5s ago. 1 batch is being retried, and 4 items are pending.",
+			"retrying":  "The last 6 flushes have failed, the first of them 5s ago. 1 batch is being retried, and 4 items are pending.",
 			"saturated": "The batcher has reached its capacity of 4 items: 1 caller is waiting to add one. In the last 5s, 1 began to wait and 0 items were flushed.",
 		}, r.batcherFindings("events"))
 		assert.Contains(t, r.get("/prometheus").String(), `executor_batcher_blocked_callers{name="events"} 1`)

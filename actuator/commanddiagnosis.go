@@ -13,7 +13,8 @@ import (
 // recentCalls are how a command's calls ended within a window.
 type recentCalls struct {
 	calls
-	window time.Duration
+	window   time.Duration
+	failures failures
 }
 
 // findings returns what is wrong with the command, the most telling first.
@@ -25,12 +26,14 @@ func (r recentCalls) findings(state command.State, cfg command.Config) findings 
 		found.add("open", "The breaker is forced open: "+refused)
 	case cfg.Breaker.ForceClosed:
 		found.add("forced", "The breaker is forced closed, so it will not open whatever fails.")
-	case state != command.Closed && r.total() == 0:
-		found.add("open", fmt.Sprintf("The breaker has tripped, and no call has come in the last %v.", r.window))
 	case state != command.Closed:
-		found.add("open", "The breaker has tripped: "+refused)
+		open := finding{Kind: "open", Message: "The breaker has tripped: " + refused}
+		if r.total() == 0 {
+			open.Message = fmt.Sprintf("The breaker has tripped, and no call has come in the last %v.", r.window)
+		}
+		found.put(open.because(r.failures.cause(r.failures.Streak.Since)))
 	}
-	found.add("failing", r.failing())
+	found.put(r.failures.failing(r.failing(), r.window, "call", "calls"))
 	found.add("rejecting", r.rejecting())
 	found.add("canceled", r.canceled(cfg.Timeout))
 	return found
@@ -73,24 +76,24 @@ func (r recentCalls) rejecting() string {
 	return fmt.Sprintf("%s rejected for want of room in the last %v.", strings.Join(refused, " and "), r.window)
 }
 
-// canceled finds what the breaker cannot: a dependency that hangs, whose callers all
-// give up well before the command's timeout.
+// canceled finds callers that mostly give up before the command's timeout. They get no fallback, and
+// the breaker counts their deadlines only once no call succeeds.
 func (r recentCalls) canceled(timeout time.Duration) string {
 	canceled, admitted := r.Outcomes["canceled"], r.total()-r.Outcomes["short_circuited"]-r.Outcomes["rejected"]
 	if !mostly(canceled, admitted) {
 		return ""
 	}
 	return fmt.Sprintf("%d of %d calls (%s) were canceled by their callers in the last %v. "+
-		"If the dependency is slow, set the timeout of %v below the callers' deadlines, so that the breaker and the fallback can act.",
+		"If the dependency is slow, set the timeout of %v below the callers' deadlines, so that they get the fallback.",
 		canceled, admitted, percent(canceled, admitted), r.window, timeout)
 }
 
-func (c *watchedCommand) logFindings(due func(finding string) bool) {
+func (c *watchedCommand) logFindings(due func(finding) bool) {
 	v := c.read()
 	// Only a call can close a tripped breaker, so an idle one would be logged for ever.
 	idle := v.Recent.total() == 0 && !c.Config().Breaker.ForceOpen
 	for _, f := range v.Diagnosis {
-		if (f.Kind != "open" || !idle) && due(f.Kind) {
+		if (f.Kind != "open" || !idle) && due(f) {
 			c.h.log.Warn(commandHeadlines[f.Kind], zap.String("command", c.Name()), zap.String("diagnosis", f.withCause()))
 		}
 	}

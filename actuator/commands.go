@@ -23,8 +23,8 @@ func (h *Handler) commandKind() *kind {
 	}
 }
 
-// An outcome is one way for a call to end, and its counter.
-type outcome struct {
+// A callOutcome is one way for a call to end, and its counter.
+type callOutcome struct {
 	Name    string `json:"name"`    // in JSON, and as a metric's label
 	Words   string `json:"words"`   // on the dashboard
 	Tone    string `json:"tone"`    // its colour there
@@ -32,7 +32,7 @@ type outcome struct {
 	read    func(*command.Stats) uint64
 }
 
-var outcomes = []outcome{
+var outcomes = []callOutcome{
 	{"success", "succeeded", "good", false, func(s *command.Stats) uint64 { return s.Succeeded }},
 	{"failure", "failed", "bad", true, func(s *command.Stats) uint64 { return s.Failed }},
 	{"panic", "panicked", "bad", true, func(s *command.Stats) uint64 { return s.Panicked }},
@@ -44,7 +44,7 @@ var outcomes = []outcome{
 	{"stopped", "stopped", "quiet", false, func(s *command.Stats) uint64 { return s.Stopped }},
 }
 
-var fallbackOutcomes = []outcome{
+var fallbackOutcomes = []callOutcome{
 	{"success", "fallback succeeded", "good", false, func(s *command.Stats) uint64 { return s.FallbackSucceeded }},
 	{"failure", "fallback failed", "bad", false, func(s *command.Stats) uint64 { return s.FallbackFailed }},
 	{"rejected", "fallback rejected", "warn", false, func(s *command.Stats) uint64 { return s.FallbackRejected }},
@@ -63,11 +63,13 @@ type watchedCommand struct {
 	*command.Command
 	tunable[command.Config]
 	*recentStats[command.Stats]
-	h *Handler
+	h      *Handler
+	points timeline[callPoint] // over chartWindow
 }
 
 func (h *Handler) watchCommand(c *command.Command, b baseline) member {
-	return &watchedCommand{c, tunableOf(command.Kind.Kind, c), newRecentStats(c.Stats, sameCalls, b), h}
+	stats := newRecentStats(c.Stats, sameCalls, b)
+	return &watchedCommand{c, tunableOf(command.Kind.Kind, c), stats, h, timeline[callPoint]{{at: b.at}}}
 }
 
 func sameCalls(a, b command.Stats) bool {
@@ -113,8 +115,12 @@ type commandView struct {
 		WindowSeconds float64 `json:"windowSeconds"`
 		calls
 	} `json:"recent"`
-	Diagnosis []finding         `json:"diagnosis"`
-	Origins   map[string]origin `json:"origins"`
+	Diagnosis findings `json:"diagnosis"`
+	errorsView
+	Origins  map[string]origin `json:"origins"`
+	Warnings []notice          `json:"warnings,omitempty"`
+
+	Chart []callChartPoint `json:"chart,omitzero"` // only on the dashboard
 }
 
 type calls struct {
@@ -124,7 +130,7 @@ type calls struct {
 }
 
 func callsBetween(then, now *command.Stats) calls {
-	tally := func(all []outcome) map[string]uint64 {
+	tally := func(all []callOutcome) map[string]uint64 {
 		counts := make(map[string]uint64, len(all))
 		for _, o := range all {
 			counts[o.Name] = o.read(now) - o.read(then)
@@ -134,18 +140,35 @@ func callsBetween(then, now *command.Stats) calls {
 	return calls{tally(outcomes), tally(fallbackOutcomes), latencyOf(timesBetween(&then.Latency, &now.Latency))}
 }
 
-func (c *watchedCommand) view(*http.Request) any { return c.read() }
+func (c *watchedCommand) view(*http.Request) any { return c.details() }
+
+func (c *watchedCommand) details() commandView {
+	v := c.read()
+	v.Origins, v.Warnings = originsOf(c.h, commandSettings, c.Name(), c.declared()), c.warnings(c.Name())
+	return v
+}
 
 func (c *watchedCommand) read() commandView {
 	then, now, window := c.recentStats.read(c.h.monitor)
 	v := commandView{
 		Name: c.Name(), State: now.State.String(), Settings: settingsJSON(c.values()), Active: now.InFlight,
-		calls: callsBetween(new(command.Stats), now), Origins: originsOf(c.h, commandSettings, c.Name(), c.declared()),
+		calls: callsBetween(new(command.Stats), now),
 	}
 	v.LatencySeconds = lifetimeLatencyOf(&now.Latency)
 	v.Recent.WindowSeconds, v.Recent.calls = window.Seconds(), callsBetween(then, now)
-	v.Diagnosis = recentCalls{v.Recent.calls, window.Round(time.Second)}.findings(now.State, c.Config())
+	failed := failures{command.Kind.Outcomes(c.Command)}
+	v.Diagnosis = recentCalls{v.Recent.calls, window.Round(time.Second), failed}.findings(now.State, c.Config())
+	v.errorsView = failed.view()
 	return v
 }
 
-func (c *watchedCommand) card(r *http.Request, _ bool) any { return c.view(r) }
+func (c *watchedCommand) card(_ *http.Request, open bool) any {
+	if !open {
+		v := c.read()
+		v.RecentErrors.read = nil
+		return v
+	}
+	v := c.details()
+	v.Chart = c.chart()
+	return v
+}

@@ -30,7 +30,7 @@ func dashboardFile(name string) string {
 // anything else. Each kind adds its templates and its script.
 func dashboardPage(kinds []*kind) http.HandlerFunc {
 	script, style, templates := "", dashboardFile("page.css"), ""
-	for _, name := range []string{"widgets.js", "token.js", "chart.js", "editor.js", "stacks.js", "cards.js"} {
+	for _, name := range []string{"widgets.js", "token.js", "chart.js", "editor.js", "buttons.js", "stacks.js", "cards.js"} {
 		script += dashboardFile(name)
 	}
 	for _, k := range kinds {
@@ -73,6 +73,8 @@ func (h *Handler) dashboardItem(w http.ResponseWriter, r *http.Request, item str
 		h.views.serve(w, r, h.dashboardData)
 	case "health": // whether or not health is exposed; and never a 503, which a proxy may replace
 		reply(w, r, http.StatusOK, h.aggregate(h.checks))
+	case "letters":
+		h.policy.guard(h.deadLetters)(w, r)
 	case "stack":
 		h.policy.guard(h.stacks.serve)(w, r)
 	default:

@@ -58,7 +58,7 @@ func (r *reading) filledBy(n int) bool {
 // A line is long if it has longLine tasks, or fewestToJudge with a long wait.
 const longLine = 100
 
-// hotKey never names the key, since its message goes to the log and to any reader.
+// hotKey never names the key, since anyone may read its message.
 func (r *reading) hotKey() string {
 	line, limit := r.now.longestLine, r.cfg.KeyQueueCapacity
 	inQueue, capacity := r.now.inQueue(), r.cfg.QueueCapacity

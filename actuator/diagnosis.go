@@ -24,28 +24,47 @@ func (r *reading) findings() findings {
 	if stuck := stuckWorkers(r.cfg, r.busy); len(stuck) > 0 {
 		found = append(found, r.stuck(stuck))
 	}
+	found.put(r.failingKeys())
 	if !r.stopping { // or else the pools are meant to close, and the drain reports on them
 		r.addOverload(&found)
 	}
 	found.add("expiring", r.expiring())
-	found.add("failing", r.failing())
+	if message := r.failing(); message != "" || !r.streakIsExplained(found) {
+		found.put(r.failures.failing(message, r.window(), "attempt", "attempts"))
+	}
 	return found
 }
 
+// streakIsExplained reports whether other findings tell of the attempts that have failed in a row.
+func (r *reading) streakIsExplained(found findings) bool {
+	ofKeys := 0
+	for _, k := range r.failures.Keys {
+		ofKeys += k.Failures
+	}
+	retrying := slices.ContainsFunc(found, func(f finding) bool { return f.Kind == "retrying" })
+	return ofKeys >= r.failures.Streak.Failures || retrying && !r.failures.Streak.Lost
+}
+
 func (r *reading) addOverload(found *findings) {
-	if r.isEnding() { // the other findings give advice that comes too late
+	retrying := r.failures.explain("retrying", r.retrying(), r.window())
+	switch { // in these cases, the other findings would give the wrong advice
+	case r.isEnding():
 		found.add("closed", r.closed())
 		if r.backlog() != "" {
 			found.add("backlog", fmt.Sprintf("The pool is stopping, and has %s to finish.", count(r.now.inQueue(), "queued task", "queued tasks")))
 		}
-		found.add("retrying", r.retrying())
+		found.put(retrying)
+		return
+	case r.cfg.Paused:
+		found.add("paused", fmt.Sprintf("The pool is paused, and starts no task. It has %d queued.", r.now.Queued)+r.blocked())
+		found.add("rejecting", r.rejecting())
 		return
 	}
 	found.add("ceiling", r.ceiling())
 	found.add("rejecting", r.rejecting())
 	before := len(*found)
 	found.add("hot-key", r.hotKey())
-	found.add("retrying", r.retrying())
+	found.put(retrying)
 	found.add("deferred", r.fullOfDeferred())
 	if len(*found) > before && r.now.ready == 0 { // no task waits for a worker
 		(*found)[before].Message += r.blocked()

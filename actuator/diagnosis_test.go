@@ -2,7 +2,6 @@ package actuator_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"testing"
 	"testing/synctest"
@@ -103,10 +102,17 @@ func TestDiagnosis(t *testing.T) {
 	bubble(t, "finds failing tasks", func(t *testing.T) {
 		r := newRig(t, everything).start()
 		p := r.pool("sync", executor.Single())
-		feed(t, p, 3, 3*time.Second-time.Millisecond, func(context.Context) error { return errors.New("no") })
+		twoOfThreeFail := func() {
+			submit(t, p, 2, refuse)
+			submit(t, p, 1, sleeper(t, 0))
+			after(time.Second)
+		}
+		for range 4 {
+			twoOfThreeFail()
+		}
 		assert.Empty(t, r.diagnosis("sync"), "too few to judge")
-		feed(t, p, 1, time.Second, func(context.Context) error { return errors.New("no") })
-		assert.Equal(t, "10 of 10 tasks (100%) failed in the last 4s.", r.diagnosis("sync")["failing"])
+		twoOfThreeFail()
+		assert.Equal(t, "10 of 15 tasks (67%) failed in the last 5s.", r.diagnosis("sync")["failing"])
 	})
 
 	bubble(t, "logs 200 troubled pools at ten a second", func(t *testing.T) {
@@ -116,8 +122,10 @@ func TestDiagnosis(t *testing.T) {
 		}
 		time.Sleep(1500 * time.Millisecond)
 		assert.Equal(t, 10, r.logs.Len())
-		time.Sleep(25 * time.Second)
-		assert.Equal(t, 200, r.logs.Len())
+		time.Sleep(time.Second)
+		assert.EqualValues(t, 190, r.logs.FilterMessage("more findings than are logged in a second").All()[0].ContextMap()["suppressed"])
+		time.Sleep(24 * time.Second)
+		assert.Len(t, r.logged("pool is saturated"), 200)
 	})
 }
 

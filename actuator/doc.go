@@ -1,4 +1,4 @@
-// Package actuator shows an application's pools, commands, batchers and jobs over HTTP,
+// Package actuator shows an application's pools, feeds, commands, batchers and jobs over HTTP,
 // and lets an operator retune them. Paths and JSON follow Spring Boot 3, and meter
 // names follow Micrometer.
 //
@@ -10,6 +10,7 @@
 //	GET       /actuator/threaddump         goroutines with workers' names, as JSON or text
 //	GET, POST /actuator/loggers[/ROOT]     the log level
 //	GET, POST /actuator/executors[/{name}] pools: settings, counts and diagnosis
+//	GET, POST /actuator/feeds[/{name}]     feeds: backlog and dead letters; pause and replay
 //	GET, POST /actuator/commands[/{name}]  commands: settings, breaker and outcomes
 //	GET       /actuator/batchers[/{name}]  batchers: pending items, sizes and failures
 //	GET, POST /actuator/scheduledtasks     jobs: times and results; POST to /{name}
@@ -37,11 +38,16 @@
 //	401  the token is missing or wrong
 //	403  no token is configured, so writes are off
 //	404  the name is unknown, or the endpoint is not exposed
+//	409  a setting does not have the value that ?expect={"corePoolSize":8} gives it
 //	413  the body is over 64 KiB
 //
 // # Findings
 //
-// Pools, commands and batchers are sampled once a second, and judged over the last 10 s. A queue is
+// Whatever has had no success in three attempts, or since one that lost work, is failing until it succeeds.
+// So is one key of a pool, though a key whose only task has failed for good is forgotten after a day.
+// A finding that says nothing new is not logged again.
+//
+// The other findings come from samples, taken once a second, of the last 10 s. A queue is
 // full at nine tenths of its capacity, and "most" means at least ten, and at least half.
 // These findings have further thresholds:
 //
@@ -56,6 +62,7 @@
 //   - retrying: most attempts led to a backoff, or tasks in backoff have half of a full queue.
 //   - deferred: the queue is full, and half of it waits for something other than workers.
 //   - ceiling: for 5 s an adaptive pool has wanted to grow past its maximum.
+//   - blocked: a feed's partition has waited 5 s for a message that must be tried again.
 //   - open: a breaker that has tripped is logged only while calls come.
 //
 // # The suggested size
@@ -66,7 +73,8 @@
 // extended up to two minutes until it has 30 finished tasks. In an overload that began within it,
 // only the time since then counts. With a queue longer than the pool, the size is also enough to
 // clear that within a minute, and no less than the present one. There is none if most attempts
-// fail, or the failures may account for most of the run time. The message adds a warning if
+// fail, if the failures may account for most of the run time, or if the pool is paused or held back by
+// its rate. It is never more than would reach that rate. The message adds a warning if
 // tasks are stuck or deferred, submitters are slowed down, or the load looks bursty.
 //
 // # Thread dumps

@@ -187,8 +187,8 @@ func TestCommands(t *testing.T) {
 		assert.Equal(t, "bank", pay.text("settings/pool"))
 		assert.JSONEq(t, `{"success":1,"failure":19,"panic":0,"timeout":0,"rejected":0,"short_circuited":5,"bad_request":0,"canceled":0,"stopped":0}`, pay.at("outcomes"))
 		assert.JSONEq(t, `{"success":0,"failure":24,"rejected":0}`, pay.at("fallbacks"))
-		assert.JSONEq(t, `[{"kind":"open","message":"The breaker has tripped: 5 calls short-circuited in the last 1s."},
-			{"kind":"failing","message":"19 of 20 calls (95%) were errors in the last 1s (failure: 19)."}]`, pay.at("diagnosis"))
+		assert.JSONEq(t, `[{"kind":"open","message":"The breaker has tripped: 5 calls short-circuited in the last 1s.","needsToken":true},
+			{"kind":"failing","message":"19 of 20 calls (95%) were errors in the last 1s (failure: 19).","needsToken":true}]`, pay.at("diagnosis"))
 		assert.JSONEq(t, pay.String(), r.get("/commands").at("commands/0"))
 
 		time.Sleep(time.Minute)

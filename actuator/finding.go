@@ -9,28 +9,46 @@ import (
 // A finding is one thing that is wrong. JSON, the page and the log all show it.
 type finding struct {
 	Kind    string      `json:"kind"`
-	Message string      `json:"message"`         // anyone may read it, so it quotes no error or key
+	Message string      `json:"message"` // anyone may read it, so it quotes no error or key
+	Advice  string      `json:"advice,omitempty"`
 	Tasks   []stuckTask `json:"tasks,omitempty"` // the oldest first
 
 	MoreTasks int `json:"moreTasks,omitempty"` // those that Tasks leaves out
 
+	NeedsToken bool `json:"needsToken,omitempty"` // there is a cause, and the message lacks it
+
 	// cause is a sentence that may quote users' data. It follows the message in the log,
 	// and for a request with the token.
 	cause string
+
+	// occurrence keeps a finding that lasts, with nothing new to say, from being logged each minute. Unless
+	// it is nil, the finding is logged again only once it has changed. It is comparable.
+	occurrence any
+}
+
+// because returns the finding with a cause, which may be empty.
+func (f finding) because(cause string) finding {
+	f.cause, f.NeedsToken = cause, cause != ""
+	return f
 }
 
 func (f finding) withCause() string { return strings.TrimSpace(f.Message + " " + f.cause) }
 
-func (f *finding) reveal() { f.Message, f.cause = f.withCause(), "" }
+func (f *finding) reveal() { f.Message, f.cause, f.NeedsToken = f.withCause(), "", false }
 
 type findings []finding
 
-// add appends a finding unless its message is empty, and reports whether it did.
-func (all *findings) add(kind, message string) bool {
-	if message != "" {
-		*all = append(*all, finding{Kind: kind, Message: message})
+// put appends a finding unless its message is empty, and reports whether it did.
+func (all *findings) put(f finding) bool {
+	if f.Message != "" {
+		*all = append(*all, f)
 	}
-	return message != ""
+	return f.Message != ""
+}
+
+// add is put for a finding that has only a message.
+func (all *findings) add(kind, message string) bool {
+	return all.put(finding{Kind: kind, Message: message})
 }
 
 // listing cuts the findings' tasks down to the first n of each.
@@ -61,6 +79,11 @@ func percent(part, whole uint64) string {
 		return "under 1%"
 	}
 	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(max(whole, part, 1)))
+}
+
+// ago says how long ago a time was, as in "1m5s ago".
+func ago(t time.Time) string {
+	return max(time.Since(t), time.Second).Round(time.Second).String() + " ago"
 }
 
 // rounded keeps three digits.

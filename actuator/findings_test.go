@@ -129,12 +129,12 @@ func TestCommandFindings(t *testing.T) {
 		for range 12 {
 			callHung(t, c, 100*time.Millisecond)
 		}
-		assert.Empty(t, findings(r), "fewer than half")
+		assert.NotContains(t, findings(r), "canceled", "fewer than half")
 		for range 14 {
 			callHung(t, c, 100*time.Millisecond)
 		}
-		assert.Equal(t, map[string]string{"canceled": "26 of 39 calls (67%) were canceled by their callers in the last 3s. " +
-			"If the dependency is slow, set the timeout of 5s below the callers' deadlines, so that the breaker and the fallback can act."}, findings(r))
+		assert.Equal(t, map[string]string{"failing": "The last 26 calls have failed, the first of them 3s ago.", "canceled": "26 of 39 calls (67%) were canceled by their callers in the last 3s. " +
+			"If the dependency is slow, set the timeout of 5s below the callers' deadlines, so that they get the fallback."}, findings(r))
 		require.Len(t, r.logged("command's calls are mostly canceled"), 1)
 		assert.Equal(t, "pay", r.logs.FilterMessage("command's calls are mostly canceled").All()[0].ContextMap()["command"])
 	})
@@ -160,8 +160,11 @@ func TestCommandFindings(t *testing.T) {
 			require.Error(t, call(c, errors.New("declined")))
 		}
 		time.Sleep(time.Hour)
-		assert.Equal(t, map[string]string{"open": "The breaker has tripped, and no call has come in the last 10s."}, findings(r))
-		assert.Equal(t, []string{"The breaker has tripped: 5 calls short-circuited in the last 1s."}, r.logged("command's breaker is open"))
+		assert.Equal(t, map[string]string{
+			"open":    "The breaker has tripped, and no call has come in the last 10s.",
+			"failing": "The last 20 calls have failed, the first of them 1h0m0s ago.",
+		}, findings(r))
+		assert.Equal(t, []string{"The breaker has tripped: 5 calls short-circuited in the last 1s. The commonest error is “declined”."}, r.logged("command's breaker is open"))
 		assert.Len(t, r.logged("command's calls are failing"), 1)
 	})
 

@@ -117,7 +117,7 @@ func (h *Handler) exposedRoutes() (map[string]route, error) {
 		"prometheus": {read: gathering.wrap(h.scrape)},
 		"threaddump": {read: h.policy.guard(h.threadDump)},
 		"loggers":    h.loggers(),
-		"dashboard":  {read: dashboardPage(h.monitor.kinds), readItem: h.dashboardItem, items: []string{"data", "health", "stack"}},
+		"dashboard":  {read: dashboardPage(h.monitor.kinds), readItem: h.dashboardItem, items: []string{"data", "health", "letters", "stack"}},
 	}
 	for _, k := range h.monitor.kinds {
 		routes[k.endpoint] = h.kindRoute(k)

@@ -1,6 +1,7 @@
 package actuator
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -17,18 +18,20 @@ const (
 var skipReasons = map[schedule.SkipReason]string{
 	schedule.SkippedBusy:      "the run before it had not ended",
 	schedule.SkippedPoolFull:  "its pool was full",
-	schedule.SkippedLockError: "the fleet's lock failed, for a reason that the log gives",
+	schedule.SkippedLockError: "the fleet's lock failed",
 }
 
-// findings never quotes the job's error, because anyone who can read the endpoint sees them.
+// findings each have an occurrence, since one about a nightly job holds all day.
 func (j *watchedJob) findings(s jobState) findings {
 	found := findings{}
 	if s.Stopped && !j.h.stopping() {
-		found.add("stopped", fmt.Sprintf("The job will not run again, because its pool %s has been shut down.", s.cfg.Pool))
+		found.put(finding{Kind: "stopped", occurrence: true,
+			Message: fmt.Sprintf("The job will not run again, because its pool %s has been shut down.", s.cfg.Pool)})
 	}
 	if s.Failing {
-		found.add("failing", fmt.Sprintf("The latest run failed. That makes %d of %s.", s.Failed, count(s.Runs, "run", "runs")))
+		found.put(s.failing())
 	}
+	s.addFleetFindings(&found)
 	if s.Overdue >= overdueAfter {
 		why := skipReasons[s.SkipReason]
 		switch {
@@ -39,33 +42,35 @@ func (j *watchedJob) findings(s jobState) findings {
 		case s.Running || why == "":
 			why = skipReasons[schedule.SkippedBusy]
 		}
-		found.add("overdue", fmt.Sprintf("A run was due %v ago, and none has begun since: %s.", s.Overdue.Round(time.Second), why))
+		found.put(finding{Kind: "overdue", occurrence: s.Skipped + s.Runs,
+			Message: fmt.Sprintf("A run was due %v ago, and none has begun since: %s.", s.Overdue.Round(time.Second), why)})
 	}
-	if ago := time.Since(s.LastSkip); ago < skipShownFor && !s.Next.IsZero() {
-		found.add("skipping", fmt.Sprintf("A time was skipped %v ago, because %s. That makes %d in all.",
-			ago.Round(time.Second), skipReasons[s.SkipReason], s.Skipped))
+	if since := time.Since(s.LastSkip); since < skipShownFor && !s.Next.IsZero() {
+		skipping := finding{Kind: "skipping", occurrence: s.Skipped, Message: fmt.Sprintf(
+			"A time was skipped %v ago, because %s. That makes %d in all.", since.Round(time.Second), skipReasons[s.SkipReason], s.Skipped)}
+		if s.SkipReason == schedule.SkippedLockError {
+			skipping = skipping.because(s.failures.cause(s.LastSkip))
+		}
+		found.put(skipping)
 	}
 	return found
 }
 
-// logFindings logs a finding again only after the job has had another time. One about a
-// nightly job holds all day. Only the handler's watcher calls it.
-func (j *watchedJob) logFindings(due func(finding string) bool) {
-	s := j.read()
-	for _, f := range j.findings(s) {
-		occurrence := s.Skipped
-		if f.Kind == "failing" {
-			occurrence = s.Failed
-		} else if f.Kind != "skipping" {
-			occurrence += s.Runs
+func (s jobState) failing() finding {
+	if f := s.Fleet; f != nil && f.Last != nil && f.Last.Error != nil && f.Last.Began.After(s.Last) {
+		return finding{Kind: "failing", occurrence: f.Last.Began.UnixNano(), Message: fmt.Sprintf("The latest run failed, in %s.", f.Last.Process)}.
+			because("Its error was " + quoted(f.Last.Error.Message) + ".")
+	}
+	return finding{Kind: "failing", occurrence: s.Failed, Message: fmt.Sprintf("The latest run failed. That makes %d of %s.", s.Failed, count(s.Runs, "run", "runs"))}.
+		because(s.failures.cause(s.failures.Streak.Since))
+}
+
+func (j *watchedJob) logFindings(due func(finding) bool) {
+	for _, f := range j.findings(j.read()) {
+		if due(f) {
+			j.h.log.Warn(cmp.Or(jobHeadlines[f.Kind], "job is "+f.Kind), zap.String("job", j.Name()), zap.String("diagnosis", f.withCause()))
 		}
-		if last, logged := j.logged[f.Kind]; logged && last == occurrence || !due(f.Kind) {
-			continue
-		}
-		if j.logged == nil {
-			j.logged = make(map[string]uint64)
-		}
-		j.logged[f.Kind] = occurrence
-		j.h.log.Warn("job is "+f.Kind, zap.String("job", j.Name()), zap.String("diagnosis", f.Message))
 	}
 }
+
+var jobHeadlines = map[string]string{"unfinished": "job has an unfinished run", "missed": "job has missed a time"}

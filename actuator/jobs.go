@@ -1,11 +1,7 @@
 package actuator
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
-	"errors"
-	"io"
 	"net/http"
 	"slices"
 	"time"
@@ -46,8 +42,6 @@ type watchedJob struct {
 	*schedule.Job
 	tunable[schedule.Config]
 	h *Handler
-
-	logged map[string]uint64 // see logFindings
 }
 
 func (h *Handler) watchJob(j *schedule.Job, _ baseline) member {
@@ -60,10 +54,13 @@ func (j *watchedJob) sample(time.Time) {}
 // A jobState is a job at one moment.
 type jobState struct {
 	schedule.Stats
-	cfg schedule.Config
+	cfg      schedule.Config
+	failures failures
 }
 
-func (j *watchedJob) read() jobState { return jobState{j.Stats(), j.Config()} }
+func (j *watchedJob) read() jobState {
+	return jobState{j.Stats(), j.Config(), failures{schedule.Kind.Outcomes(j.Job)}}
+}
 
 func (j *watchedJob) collect(out series) {
 	s := j.read()
@@ -107,10 +104,13 @@ type jobView struct {
 		Failed  uint64 `json:"failed"`
 		Skipped uint64 `json:"skipped"`
 	} `json:"counts"`
-	LastSuccess time.Time         `json:"lastSuccess,omitzero"`
-	Diagnosis   findings          `json:"diagnosis"`
-	Settings    object            `json:"settings"`
-	Origins     map[string]origin `json:"origins,omitempty"`
+	LastSuccess time.Time `json:"lastSuccess,omitzero"`
+	Diagnosis   findings  `json:"diagnosis"`
+	errorsView
+	Fleet    *fleetView        `json:"fleet,omitempty"`
+	Settings object            `json:"settings"`
+	Origins  map[string]origin `json:"origins,omitempty"`
+	Warnings []notice          `json:"warnings,omitempty"`
 }
 
 type execution struct {
@@ -121,8 +121,8 @@ type execution struct {
 }
 
 type exception struct {
-	Type    string `json:"type"`
-	Message string `json:"message,omitempty"`
+	Type    string          `json:"type"`
+	Message private[string] `json:"message,omitzero"`
 }
 
 func listByTiming(views []any) (lists object) {
@@ -134,11 +134,11 @@ func listByTiming(views []any) (lists object) {
 
 func (j *watchedJob) view(r *http.Request) any { return j.card(r, true) }
 
-func (j *watchedJob) card(r *http.Request, open bool) any {
+func (j *watchedJob) card(_ *http.Request, open bool) any {
 	s := j.read()
 	v := jobView{
-		Name: j.Name(), State: s.state(), LastSuccess: s.LastSuccess.UTC(), LastExecution: s.lastExecution(j.h.policy.trusts(r)),
-		Diagnosis: j.findings(s), Settings: settingsJSON(j.table.Values(s.cfg)),
+		Name: j.Name(), State: s.state(), LastSuccess: s.LastSuccess.UTC(), LastExecution: s.lastExecution(),
+		Diagnosis: j.findings(s), Settings: settingsJSON(j.table.Values(s.cfg)), errorsView: s.failures.view(), Fleet: fleetViewOf(s.Fleet),
 	}
 	v.Runnable.Target = j.Name()
 	v.Counts.Runs, v.Counts.Failed, v.Counts.Skipped = s.Runs, s.Failed, s.Skipped
@@ -154,7 +154,9 @@ func (j *watchedJob) card(r *http.Request, open bool) any {
 		v.NextExecution = &execution{Time: s.Next.UTC()}
 	}
 	if open {
-		v.Origins = originsOf(j.h, j.table, j.Name(), j.declared())
+		v.Origins, v.Warnings = originsOf(j.h, j.table, j.Name(), j.declared()), j.warnings(j.Name())
+	} else {
+		v.RecentErrors.read = nil
 	}
 	return v
 }
@@ -173,8 +175,7 @@ func (s jobState) state() string {
 	return "SCHEDULED"
 }
 
-// lastExecution shows an error's text only if trusted is set, since it may hold anything.
-func (s jobState) lastExecution(trusted bool) *execution {
+func (s jobState) lastExecution() *execution {
 	switch {
 	case s.Last.IsZero():
 		return nil
@@ -183,24 +184,18 @@ func (s jobState) lastExecution(trusted bool) *execution {
 	}
 	last := &execution{Time: s.Last.UTC(), Status: "SUCCESS", Seconds: new(s.LastDuration.Seconds())}
 	if s.LastError != nil {
-		last.Status, last.Exception = "ERROR", &exception{Type: s.LastError.Type}
-		if trusted {
-			last.Exception.Message = s.LastError.Message
-		}
+		last.Status, last.Exception = "ERROR", &exception{s.LastError.Type, hidden(s.LastError.Message)}
 	}
 	return last
 }
 
 // act answers a POST of {"runNow": true}, which is no setting, and reports whether r was one.
 func (j *watchedJob) act(w http.ResponseWriter, r *http.Request) bool {
-	body, _ := io.ReadAll(r.Body) // admitWrite has put it in memory
-	r.Body = io.NopCloser(bytes.NewReader(body))
-	var action struct{ RunNow json.RawMessage }
-	var fields map[string]json.RawMessage
-	if errors.Join(json.Unmarshal(body, &action), json.Unmarshal(body, &fields)) != nil || action.RunNow == nil {
+	value, alone := actionIn(r, "runNow")
+	if value == "" {
 		return false
 	}
-	if string(action.RunNow) != "true" || len(fields) > 1 {
+	if value != "true" || !alone {
 		fail(w, r, http.StatusBadRequest, `to run the job, the body must be {"runNow": true} and nothing else`)
 		return true
 	}

@@ -26,10 +26,11 @@ type failure struct {
 	Status  int    `json:"status"`
 	Error   string `json:"error"`
 	Message string `json:"message"`
+	Phrase  phrase `json:"phrase,omitempty"` // the message again, if it is about settings
 }
 
 func fail(w http.ResponseWriter, r *http.Request, status int, message string) {
-	reply(w, r, status, failure{status, http.StatusText(status), message})
+	reply(w, r, status, failure{Status: status, Error: http.StatusText(status), Message: message})
 }
 
 // An object is a JSON object whose fields are decided at run time. Unlike a map,
@@ -119,6 +120,21 @@ func visitFields(dec *json.Decoder, prefix string, visit func(string, json.Token
 	return err
 }
 
+// actionIn returns the JSON of one field of r's body, or "" if there is none, and whether that is the
+// only field. The body can be read again.
+func actionIn(r *http.Request, name string) (value string, alone bool) {
+	body, _ := io.ReadAll(r.Body) // admitWrite has put it in memory
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(body, &fields) // what is no object has no fields
+	for field, given := range fields {
+		if strings.EqualFold(field, name) {
+			value = string(given)
+		}
+	}
+	return value, len(fields) == 1
+}
+
 // wrongType refuses a value that readObject visited.
 func wrongType(path, want string, value json.Token) error {
 	got := fmt.Sprint(value)
@@ -130,5 +146,5 @@ func wrongType(path, want string, value json.Token) error {
 	case value == json.Delim('['):
 		got = "an array"
 	}
-	return fmt.Errorf("%s must be %s, not %s", path, want, got)
+	return phrase{"", path, fmt.Sprintf(" must be %s, not %s", want, got)}
 }

@@ -16,9 +16,13 @@ import (
 type kind struct {
 	endpoint string         // also names its files in dashboard/kinds
 	noun     string         // as in its setting.Table
-	keys     []*setting.Key // nil if its members take no POST; otherwise each is a changeable
+	keys     []*setting.Key // nil if no setting can change; otherwise each member is a changeable
 	meters   []*meter
 	counters any // what the kind's script on the dashboard needs to know of them, for JSON
+
+	// remote says that its members are actors and inspectors that wait for another program. Their replies are
+	// small, so they do not wait in the line for views, which they would hold up.
+	remote bool
 
 	// members follows the kind's members. Make it with track, from a list that is
 	// in order of name, and use it through the monitor.
@@ -44,13 +48,14 @@ type member interface {
 	collect(out series)
 
 	// logFindings logs each sort of finding that it has, if due agrees.
-	logFindings(due func(finding string) bool)
+	logFindings(due func(finding) bool)
 }
 
 // A changeable is a member whose settings a POST can change. An embedded tunable makes it one.
 type changeable interface {
 	member
 	section() string
+	values() []setting.Value
 	change(r *http.Request, name string, ledger *setting.Ledger) (logged []zap.Field, err error)
 }
 
@@ -61,6 +66,11 @@ type idler interface {
 	idle(now time.Time) bool
 }
 
+// An inspector is a member that has more to show, at a cost, to a GET of it alone.
+type inspector interface {
+	inspect(r *http.Request) any
+}
+
 // An actor is a member that also takes a POST that changes no setting.
 type actor interface {
 	// act answers r and reports true, or leaves r as it was.
@@ -69,7 +79,7 @@ type actor interface {
 
 // newKinds returns every kind, in the dashboard's order.
 func (h *Handler) newKinds() []*kind {
-	return []*kind{h.poolKind(), h.commandKind(), h.batcherKind(), h.jobKind()}
+	return []*kind{h.poolKind(), h.feedKind(), h.commandKind(), h.batcherKind(), h.jobKind()}
 }
 
 // kindRoute serves the list of a kind's members, each member, and changes to it.
@@ -82,8 +92,8 @@ func (h *Handler) kindRoute(k *kind) route {
 		reply(w, r, http.StatusOK, h.withConfigFile(k.list(views)))
 	}
 	show := func(w http.ResponseWriter, r *http.Request, m member) {
-		if p, isPool := m.(*watchedPool); isPool {
-			reply(w, r, http.StatusOK, p.viewWithStacks())
+		if i, ok := m.(inspector); ok {
+			reply(w, r, http.StatusOK, i.inspect(r))
 			return
 		}
 		reply(w, r, http.StatusOK, m.view(r))
@@ -93,7 +103,7 @@ func (h *Handler) kindRoute(k *kind) route {
 			return
 		}
 		if err := h.change(r, k, m.(changeable)); err != nil {
-			fail(w, r, http.StatusBadRequest, err.Error())
+			refuseChange(w, r, k, err)
 			return
 		}
 		reply(w, r, http.StatusOK, m.view(r))
@@ -102,8 +112,11 @@ func (h *Handler) kindRoute(k *kind) route {
 		fail(w, r, http.StatusBadRequest, fmt.Sprintf("name the %s: POST to %[2]s/{name}, or to %[2]s?name={name}", k.noun, k.endpoint))
 	}
 	readItem, writeItem := h.views.wrapItem(h.byName(k, show)), h.byName(k, change)
+	if k.remote {
+		readItem = h.byName(k, show)
+	}
 	r := route{read: namedInQuery(readItem, h.views.wrap(list)), write: namedInQuery(writeItem, unnamed), readItem: readItem, writeItem: writeItem, item: "name"}
-	if k.keys == nil {
+	if k.keys == nil && !k.remote {
 		r.write, r.writeItem = nil, nil
 	}
 	return r

@@ -51,6 +51,9 @@ func (r *reading) ceiling() string {
 // ownLimit returns a sentence to append to a finding of overload, or "". Without it the
 // reader would raise a maximum that the pool is not using.
 func (r *reading) ownLimit() string {
+	if r.heldByRate() {
+		return fmt.Sprintf(" More workers would not help: the pool keeps to its rate of %.4g a second.", r.cfg.Rate)
+	}
 	if knee := r.now.adapted.Knee; knee > 0 && knee < r.cfg.MaxPoolSize {
 		return fmt.Sprintf(" More workers would not help: past about %d at once, tasks get slower or fail.", knee)
 	}
@@ -73,4 +76,18 @@ func (s *poolState) wantsMore() int {
 		return 1
 	}
 	return 0
+}
+
+// heldByRate reports whether tasks wait for the pool's rate, and not for its workers: those are
+// not all busy, or they reach the rate.
+func (r *reading) heldByRate() bool {
+	if r.cfg.Rate == 0 || r.now.ready+r.now.Blocked == 0 && r.now.Rejected == r.then().Rejected {
+		return false
+	}
+	workers := r.now.Limit
+	if !r.cfg.Adaptive && !r.cfg.GrowFirst && r.cfg.QueueCapacity != 0 { // it grows only once its queue is full
+		workers = max(r.cfg.CorePoolSize, r.now.PoolSize, 1)
+	}
+	attempts := r.now.Completed + r.now.Retried - r.then().Completed - r.then().Retried
+	return r.now.Active < workers && r.now.ready+r.now.Blocked > 0 || float64(attempts) >= 0.9*r.cfg.Rate*r.window().Seconds()
 }

@@ -73,7 +73,7 @@ func TestScrape(t *testing.T) {
 			`command_breaker_state{name="pay",state="open"} 0`,
 			`command_seconds_count{name="pay"} 2`,
 		})
-		assert.Equal(t, 64, strings.Count(scrape.String(), `{name="orders"`), "as monitoring.md says")
+		assert.Equal(t, 65, strings.Count(scrape.String(), `{name="orders"`), "as monitoring.md says")
 		assert.Contains(t, scrape.String(), "\ngo_goroutines ")
 		assert.True(t, strings.HasSuffix(r.get("/prometheus", "Accept", "application/openmetrics-text; version=1.0.0").String(), "# EOF\n"))
 		assert.Equal(t, 2, strings.Count(r.get("/prometheus?includedNames=executor_queued_tasks,go_goroutines").String(), "# TYPE"))

@@ -61,8 +61,6 @@ func (p policy) authenticate(r *http.Request) *http.Request {
 
 func hasToken(r *http.Request) bool { return r.Context().Value(hasTokenKey{}) == true }
 
-func (p policy) trusts(r *http.Request) bool { return hasToken(r) }
-
 // guard makes a handler need the token. It returns nil for nil.
 func (p policy) guard(serve http.HandlerFunc) http.HandlerFunc {
 	if serve == nil {

@@ -49,6 +49,8 @@ var poolFigures = []poolFigure{
 		gauge("executor.pool.limit", "threads", "executor_pool_limit_threads", "How many tasks may run now: the maximum pool size, unless the pool is adaptive.")),
 	poolGauge("", (*poolState).wantsMore,
 		gauge("executor.pool.at.ceiling", "", "executor_pool_at_ceiling", "1 while only its maximum size keeps an adaptive pool from growing.")),
+	poolGauge("", (*poolState).paused,
+		gauge("executor.pool.paused", "", "executor_pool_paused", "1 if the pool is paused.")),
 	poolGauge("", func(s *poolState) int { return len(stuckWorkers(s.cfg, s.busy)) },
 		gauge("executor.stuck", "tasks", "executor_stuck_tasks", "Tasks that have run past the pool's threshold, apart from long-lived ones.")),
 
@@ -73,6 +75,13 @@ func (s *poolState) queueRemaining() int {
 		return math.MaxInt32 - s.now.Queued
 	}
 	return max(0, s.cfg.QueueCapacity-s.now.Queued)
+}
+
+func (s *poolState) paused() int {
+	if s.cfg.Paused {
+		return 1
+	}
+	return 0
 }
 
 func (p *watchedPool) collect(out series) {

@@ -65,7 +65,7 @@ func (p *watchedPool) sample(now time.Time) {
 
 func (p *watchedPool) idle(now time.Time) bool {
 	s := p.snapshots.settled(now)
-	return s != nil && s.Active == 0 && s.inQueue() == 0
+	return s != nil && s.Active == 0 && s.inQueue() == 0 && !p.Config().Paused
 }
 
 func (s *sample) pointAfter(before *sample) point {
@@ -114,6 +114,9 @@ type reading struct {
 	stopping bool      // the app is
 	leaving  bool      // the pool is being removed
 
+	failures failures
+	lines    []seam.KeyLoad // the longest; read only if a key is failing
+
 	// These are for the method points.
 	sweeps  []time.Time
 	changes timeline[point]
@@ -126,6 +129,9 @@ func (p *watchedPool) read() *reading {
 	r.poolState = stateOf(p.Pool) // after the past, so that no count goes down
 	// After the state, so that a pool which the drain has closed is not blamed.
 	r.stopping, r.leaving = p.h.stopping(), p.Seam().IsLeaving()
+	if r.failures.Report = p.Seam().Outcomes(); r.failures.FailingKeys > 0 {
+		r.lines = p.Seam().LongestKeys(keysShown)
+	}
 	for at, s := range snapshots.atEach(recent(r.sweeps, r.now.at)) {
 		r.samples = append(r.samples, &sample{at, s.value})
 	}

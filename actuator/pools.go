@@ -61,6 +61,7 @@ type poolView struct {
 	Recent    object   `json:"recent"`
 	Diagnosis findings `json:"diagnosis"`
 	Sizing    sizing   `json:"sizing"`
+	errorsView
 
 	LastLimitMove *limitMove `json:"lastLimitMove,omitempty"` // a small move does not replace a large one
 	LastLimitFall *limitMove `json:"lastLimitFall,omitempty"`
@@ -70,6 +71,7 @@ type poolView struct {
 	RunSeconds  *latency           `json:"runSeconds,omitempty"`
 	BusyWorkers []workerView       `json:"busyWorkers,omitzero"`
 	Origins     map[string]origin  `json:"origins,omitempty"`
+	Warnings    []notice           `json:"warnings,omitempty"`
 	LongestKeys private[[]keyView] `json:"longestKeys,omitzero"`
 
 	// Only on the dashboard.
@@ -91,8 +93,8 @@ const stuckTasksShown = 50
 
 func (p *watchedPool) view(*http.Request) any { return p.details(p.read(), stuckTasksShown) }
 
-// viewWithStacks answers a GET of this pool alone, which is how to ask for its stuck tasks' stacks.
-func (p *watchedPool) viewWithStacks() any {
+// inspect adds the stacks of the stuck tasks.
+func (p *watchedPool) inspect(*http.Request) any {
 	r := p.read()
 	v := p.details(r, stuckTasksShown)
 	p.h.stacks.attach(v.Diagnosis, r.now.at, stuckAfter(r.cfg))
@@ -102,7 +104,9 @@ func (p *watchedPool) viewWithStacks() any {
 func (p *watchedPool) card(req *http.Request, open bool) any {
 	r := p.read()
 	if !open {
-		return p.summary(r, 0)
+		v := p.summary(r, 0)
+		v.RecentErrors.read = nil
+		return v
 	}
 	asked, _ := strconv.Atoi(req.URL.Query().Get("tasks")) // 0 if it is not a number
 	v := p.details(r, max(asked, stuckTasksShown))
@@ -116,13 +120,14 @@ func (p *watchedPool) summary(r *reading, stuckTasks int) poolView {
 	return poolView{
 		Name: p.Name(), State: r.now.State.String(), Settings: settingsJSON(p.values()),
 		Counts: counts, Recent: recent, Diagnosis: r.findings().listing(stuckTasks), Sizing: r.sizing(),
+		errorsView:    r.failures.view(),
 		LastLimitMove: r.now.describeMove(r.now.adapted.LastMove), LastLimitFall: r.now.describeMove(r.now.adapted.LastFall),
 	}
 }
 
 func (p *watchedPool) details(r *reading, stuckTasks int) poolView {
 	v := p.summary(r, stuckTasks)
-	v.Origins = originsOf(p.h, poolSettings, p.Name(), p.declared())
+	v.Origins, v.Warnings = originsOf(p.h, poolSettings, p.Name(), p.declared()), p.warnings(p.Name())
 	v.WaitSeconds, v.RunSeconds = lifetimeLatencyOf(&r.now.QueueWait), lifetimeLatencyOf(&r.now.RunTime)
 	v.BusyWorkers = make([]workerView, len(r.busy))
 	for i, w := range r.busy {
@@ -132,10 +137,10 @@ func (p *watchedPool) details(r *reading, stuckTasks int) poolView {
 	return v
 }
 
-func (p *watchedPool) logFindings(due func(finding string) bool) {
+func (p *watchedPool) logFindings(due func(finding) bool) {
 	r := p.read()
 	for _, f := range r.findings().listing(1) {
-		if !due(f.Kind) {
+		if !due(f) {
 			continue
 		}
 		fields := []zap.Field{zap.String("pool", p.Name()), zap.String("diagnosis", f.withCause())}
@@ -150,15 +155,17 @@ func (p *watchedPool) logFindings(due func(finding string) bool) {
 }
 
 var poolHeadlines = map[string]string{
-	"stuck":     "pool has a stuck task",
-	"closed":    "pool is shut down, and still gets tasks",
-	"ceiling":   "pool is held back by its maximum size",
-	"rejecting": "pool is rejecting tasks",
-	"expiring":  "pool's tasks are expiring",
-	"hot-key":   "pool has a long line behind one key",
-	"retrying":  "pool has a storm of retries",
-	"deferred":  "pool is full of deferred tasks",
-	"saturated": "pool is saturated",
-	"backlog":   "pool has a backlog",
-	"failing":   "pool's tasks are failing",
+	"stuck":       "pool has a stuck task",
+	"failing-key": "pool has a failing key",
+	"paused":      "pool is paused",
+	"closed":      "pool is shut down, and still gets tasks",
+	"ceiling":     "pool is held back by its maximum size",
+	"rejecting":   "pool is rejecting tasks",
+	"expiring":    "pool's tasks are expiring",
+	"hot-key":     "pool has a long line behind one key",
+	"retrying":    "pool has a storm of retries",
+	"deferred":    "pool is full of deferred tasks",
+	"saturated":   "pool is saturated",
+	"backlog":     "pool has a backlog",
+	"failing":     "pool's tasks are failing",
 }

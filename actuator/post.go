@@ -2,9 +2,11 @@ package actuator
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -20,6 +22,9 @@ import (
 func (h *Handler) change(r *http.Request, k *kind, m changeable) error {
 	h.writing.Lock()
 	defer h.writing.Unlock()
+	if err := checkExpected(r, m.values()); err != nil {
+		return err
+	}
 	changes, err := m.change(r, m.Name(), h.app.Ledger)
 	if err != nil {
 		return err
@@ -28,6 +33,38 @@ func (h *Handler) change(r *http.Request, k *kind, m changeable) error {
 	fields := append([]zap.Field{zap.String(k.noun, m.Name())}, changes...)
 	h.log.Warn(k.noun+" reconfigured through the actuator", append(fields, zap.String("client", r.RemoteAddr))...)
 	return nil
+}
+
+var errChangedMeanwhile = errors.New("a setting has changed meanwhile")
+
+// checkExpected keeps one operator from replacing another's change unseen. ?expect= may have
+// a JSON object of the values that the client last saw, by path: {"breaker.forceOpen": false}.
+func checkExpected(r *http.Request, values []setting.Value) error {
+	var expected map[string]any
+	if query := r.URL.Query(); query.Has("expect") && json.Unmarshal([]byte(query.Get("expect")), &expected) != nil {
+		return errors.New(`expect must be a JSON object, such as {"corePoolSize": 8}`)
+	}
+	for path, want := range expected {
+		i := slices.IndexFunc(values, func(v setting.Value) bool { return v.JSON == path })
+		if i < 0 {
+			return fmt.Errorf("expect has the unknown field %q", path)
+		}
+		var is any
+		text, _ := json.Marshal(values[i].Data) // plain data
+		if _ = json.Unmarshal(text, &is); !reflect.DeepEqual(is, want) {
+			return fmt.Errorf("%w: %s is now %s", errChangedMeanwhile, path, text)
+		}
+	}
+	return nil
+}
+
+// refuseChange answers a POST that has changed nothing.
+func refuseChange(w http.ResponseWriter, r *http.Request, k *kind, err error) {
+	status := http.StatusBadRequest
+	if errors.Is(err, errChangedMeanwhile) {
+		status = http.StatusConflict
+	}
+	reply(w, r, status, failure{status, http.StatusText(status), err.Error(), phraseOf(err, k.keys)})
 }
 
 // change applies the settings in r's body to the named member as one step, records
@@ -139,7 +176,7 @@ func setFromJSON[C any](row setting.Row[C], c *C, value json.Token) error {
 		number, _ := value.(json.Number)
 		if n, err := strconv.Atoi(number.String()); err == nil {
 			if err := row.SetInt(c, n); err != nil {
-				return fmt.Errorf("%s is %d: %w", row.Field, n, err)
+				return setting.NewProblem("{"+row.Field+"} is %d: %v", n, err)
 			}
 		} else if row.Parse(c, number.String()) != nil { // 8.0 is whole too
 			return wrongType(row.JSON, "a whole number", value)
@@ -161,7 +198,7 @@ func setFromJSON[C any](row setting.Row[C], c *C, value json.Token) error {
 		if row.Type == setting.TypeDuration {
 			noun = "duration"
 		}
-		return fmt.Errorf("%q is not a %s that %s takes: %w", text, noun, row.JSON, err)
+		return phrase{fmt.Sprintf("%q is not a %s that ", text, noun), row.JSON, " takes: " + err.Error()}
 	}
 	return nil
 }

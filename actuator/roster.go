@@ -2,7 +2,6 @@ package actuator
 
 import (
 	"slices"
-	"time"
 
 	"github.com/threadpool/threadpool/internal/catalog"
 )
@@ -26,8 +25,8 @@ type record struct {
 	idle   bool   // at the last sweep: see [idler]
 
 	// Only the reporter uses these.
-	logged   map[string]time.Time // when each sort of finding last was
-	troubled bool                 // it had a finding when last judged
+	logged   map[string]moment[any] // when each sort of finding last was, and its occurrence
+	troubled bool                   // it had a finding when last judged
 }
 
 // track makes a kind's roster. It calls watch once for each thing that list returns.

@@ -38,6 +38,10 @@ func (r *reading) sizing() sizing {
 	switch {
 	case r.isEnding():
 		return sizing{Message: "no advice: the pool is stopping"}
+	case r.cfg.Paused:
+		return sizing{Message: "no advice: the pool is paused"}
+	case r.heldByRate():
+		return sizing{Message: fmt.Sprintf("no advice: the pool keeps to its rate of %.4g a second, and more workers would start nothing sooner", r.cfg.Rate)}
 	case r.cfg.Adaptive && !r.atCeiling():
 		return r.adaptiveSizing()
 	case r.cfg.DisableTiming:
@@ -162,6 +166,9 @@ func (r *reading) suggest(f *figures) string {
 		if n := r.now.PoolSize - f.LongLivedWorkers; n > size {
 			size, rule = n, fmt.Sprintf("; fewer than it has would take longer to clear the %d queued tasks", queued)
 		}
+	}
+	if n := workersFor(r.cfg.Rate * f.MeanRunSeconds / targetUtilization); r.cfg.Rate > 0 && n < size {
+		size, rule = n, fmt.Sprintf("; but its rate of %.4g a second has no use for more", r.cfg.Rate)
 	}
 	if f.LongLivedWorkers > 0 {
 		rule += fmt.Sprintf(", plus %d held by long-lived tasks", f.LongLivedWorkers)

@@ -1,4 +1,4 @@
-# Prometheus alert rules for pools, commands, batchers and jobs. Add this file to rule_files,
+# Prometheus alert rules for pools, commands, batchers, jobs and feeds. Add this file to rule_files,
 # and tune the thresholds. Check changes with: promtool test rules alerts_test.yml
 groups:
   - name: poolfx
@@ -96,6 +96,14 @@ groups:
         annotations:
           summary: "Pool {{ $labels.name }} on {{ $labels.instance }} makes {{ $value | humanize }} retries a second, more than it completes tasks."
 
+      # A pause that someone has forgotten.
+      - alert: PoolPaused
+        expr: executor_pool_paused == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.name }} on {{ $labels.instance }} has been paused for half an hour."
+
       # Not closed, since a probe makes an open breaker half-open for a moment. Only
       # a call can close a breaker, so one that nobody calls stays open, and harms nobody.
       - alert: CommandBreakerOpen
@@ -119,7 +127,8 @@ groups:
         annotations:
           summary: "{{ $value | humanizePercentage }} of the calls of command {{ $labels.name }} on {{ $labels.instance }} are errors."
 
-      # A dependency that hangs looks like this if its callers give up before the command does.
+      # Callers cancel, or reach their own deadlines before the command's timeout, and so get no fallback.
+      # The breaker never counts the first, and counts the second once no call succeeds.
       - alert: CommandCallsCanceled
         expr: |
           sum without (outcome) (rate(command_calls_total{outcome="canceled"}[5m]))
@@ -151,7 +160,7 @@ groups:
         annotations:
           summary: "Batcher {{ $labels.name }} on {{ $labels.instance }} is at its capacity, and callers wait to add items."
 
-      # Of a fleet-wide job, only the process that ran it last reports a failure.
+      # Every process of a fleet may report the same failure.
       - alert: JobFailing
         expr: max by (job, name) (executor_job_failing) == 1
         for: 5m
@@ -175,3 +184,49 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Job {{ $labels.name }} on {{ $labels.instance }} was due {{ $value | humanizeDuration }} ago, and has not run."
+
+      - alert: FeedDown
+        expr: natsfx_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Feed {{ $labels.stream }}.{{ $labels.consumer }} on {{ $labels.instance }} is down. The actuator says why."
+
+      - alert: FeedMessagesFailing
+        expr: |
+          sum without (outcome) (rate(natsfx_messages_total{outcome=~"retried|poisoned|exhausted"}[5m]))
+          /
+          sum without (outcome) (rate(natsfx_messages_total{outcome!="returned"}[5m]))
+          > 0.1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the deliveries of feed {{ $labels.stream }}.{{ $labels.consumer }} on {{ $labels.instance }} fail."
+
+      # The rest read the whole fleet's figures, so they fire once however many processes there are.
+      - alert: FeedHasDeadLetters
+        expr: max by (job, stream, consumer) (natsfx_dead_letters) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Feed {{ $labels.stream }}.{{ $labels.consumer }} has given up on {{ $value }} messages. Mend the cause, and replay them."
+
+      - alert: FeedStalled
+        expr: max by (job, stream, consumer) (natsfx_stalled) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Feed {{ $labels.stream }}.{{ $labels.consumer }} has reached MaxAckPending, and its backlog stands still."
+
+      - alert: FeedPartitionBlocked
+        expr: max by (job, stream, consumer) (natsfx_blocked_partitions) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Feed {{ $labels.stream }}.{{ $labels.consumer }} has {{ $value }} partitions that wait for a failing message."
+
+      - alert: FeedPaused
+        expr: max by (job, stream, consumer) (natsfx_paused) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Feed {{ $labels.stream }}.{{ $labels.consumer }} has been paused for half an hour."

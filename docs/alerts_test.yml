@@ -311,3 +311,63 @@ tests:
             exp_annotations: {summary: "Job new on shop has skipped a time. The actuator says why."}
           - exp_labels: {instance: restarted, name: again, severity: warning}
             exp_annotations: {summary: "Job again on restarted has skipped a time. The actuator says why."}
+
+  - interval: 1m
+    input_series:
+      - {series: 'natsfx_up{instance="a",stream="S",consumer="down"}', values: 0+0x40}
+      - {series: 'natsfx_up{instance="a",stream="S",consumer="blip"}', values: 1+0x39 0}
+      - {series: 'natsfx_messages_total{instance="a",stream="S",consumer="bad",outcome="acked"}', values: 0+60x40}
+      - {series: 'natsfx_messages_total{instance="a",stream="S",consumer="bad",outcome="retried"}', values: 0+60x40}
+      - {series: 'natsfx_messages_total{instance="a",stream="S",consumer="fine",outcome="acked"}', values: 0+600x40}
+      - {series: 'natsfx_messages_total{instance="a",stream="S",consumer="fine",outcome="retried"}', values: 0+6x40}
+      - {series: 'natsfx_messages_total{instance="a",stream="S",consumer="fine",outcome="returned"}', values: 0+600x40}
+      - {series: 'natsfx_dead_letters{instance="a",stream="S",consumer="bad"}', values: 3+0x40}
+      - {series: 'natsfx_dead_letters{instance="b",stream="S",consumer="bad"}', values: 3+0x40}
+      - {series: 'natsfx_dead_letters{instance="a",stream="S",consumer="replayed"}', values: 3+0x30 0+0x9}
+      - {series: 'natsfx_stalled{instance="a",stream="S",consumer="bad"}', values: 1+0x40}
+      - {series: 'natsfx_stalled{instance="b",stream="S",consumer="bad"}', values: 1+0x40}
+      - {series: 'natsfx_stalled{instance="a",stream="S",consumer="blip"}', values: 0+0x37 1+0x2}
+      - {series: 'natsfx_blocked_partitions{instance="a",stream="S",consumer="bad"}', values: 2+0x40}
+      - {series: 'natsfx_blocked_partitions{instance="b",stream="S",consumer="bad"}', values: 2+0x40}
+      - {series: 'natsfx_blocked_partitions{instance="a",stream="S",consumer="blip"}', values: 0+0x37 2+0x2}
+      - {series: 'natsfx_paused{instance="a",stream="S",consumer="bad"}', values: 1+0x40}
+      - {series: 'natsfx_paused{instance="b",stream="S",consumer="bad"}', values: 1+0x40}
+      - {series: 'natsfx_paused{instance="a",stream="S",consumer="blip"}', values: 0+0x37 1+0x2}
+      - {series: 'executor_pool_paused{instance="a",name="forgotten"}', values: 1+0x40}
+      - {series: 'executor_pool_paused{instance="a",name="lately"}', values: 0+0x20 1+0x19}
+    alert_rule_test:
+      - alertname: FeedDown
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {instance: a, stream: S, consumer: down, severity: critical}
+            exp_annotations: {summary: "Feed S.down on a is down. The actuator says why."}
+      - alertname: FeedMessagesFailing
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {instance: a, stream: S, consumer: bad, severity: warning}
+            exp_annotations: {summary: "50% of the deliveries of feed S.bad on a fail."}
+      - alertname: FeedHasDeadLetters
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {stream: S, consumer: bad, severity: warning}
+            exp_annotations: {summary: "Feed S.bad has given up on 3 messages. Mend the cause, and replay them."}
+      - alertname: FeedStalled
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {stream: S, consumer: bad, severity: critical}
+            exp_annotations: {summary: "Feed S.bad has reached MaxAckPending, and its backlog stands still."}
+      - alertname: FeedPartitionBlocked
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {stream: S, consumer: bad, severity: warning}
+            exp_annotations: {summary: "Feed S.bad has 2 partitions that wait for a failing message."}
+      - alertname: FeedPaused
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {stream: S, consumer: bad, severity: warning}
+            exp_annotations: {summary: "Feed S.bad has been paused for half an hour."}
+      - alertname: PoolPaused
+        eval_time: 40m
+        exp_alerts:
+          - exp_labels: {instance: a, name: forgotten, severity: warning}
+            exp_annotations: {summary: "Pool forgotten on a has been paused for half an hour."}

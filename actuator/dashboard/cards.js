@@ -15,29 +15,50 @@
 //
 // and, if it needs them:
 //
+//   buttons      see buttons.js
 //   prepareBody  (body) completes a new body
 //   remedy       (member) => a sentence to follow its findings at the top of the page
 //   toForm       (settings) => the values of the fields that its template adds to the form
+//   standsFor    the settings behind each of those fields, as {name: paths}
 //   fromForm     (edited values, all shown values, member) => the body of the POST
 const KINDS = [];
 
 const UNBOUNDED = -1;
 
 // The value with which each of these settings sets no limit.
-const NO_LIMIT = { queueCapacity: UNBOUNDED, maxQueueWait: "0s", taskTimeout: "0s", keyQueueCapacity: 0 };
+const NO_LIMIT = { queueCapacity: UNBOUNDED, maxQueueWait: "0s", taskTimeout: "0s", keyQueueCapacity: 0, rate: 0, maxAckPending: UNBOUNDED };
 
-const toneOf = (kind) => (["ceiling", "saturated", "backlog", "hot-key", "retrying", "deferred", "skipping", "forced", "restart", "warning"].includes(kind) ? "warn" : "bad");
+const toneOf = (kind) => (["ceiling", "saturated", "backlog", "hot-key", "retrying", "deferred", "skipping", "forced", "paused", "waiting", "dead-letters", "unknown", "restart", "warning"].includes(kind) ? "warn" : "bad");
 const severity = (item) => Math.max(0, ...item.diagnosis.map((f) => (toneOf(f.kind) === "bad" ? 2 : 1)));
 const worstFirst = (items) => [...items].sort((a, b) => severity(b) - severity(a));
 const has = (item, ...kinds) => item.diagnosis.some((f) => kinds.includes(f.kind));
 const words = (name) => name.replace(/\.|(?=[A-Z])/g, " ").toLowerCase();
 const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
 
+// sentences are what some findings say. Several may quote one error, and the first is enough.
+function sentences(findings) {
+  const causes = new Set();
+  const once = (cause) => (causes.has(cause) ? "" : causes.add(cause) && cause);
+  const said = findings.flatMap((f) => [f.message.replace(/ The commonest error is “.*$/s, once), f.advice]);
+  return [...said, findings.some((f) => f.needsToken) && hiddenError()].filter(Boolean).join(" ");
+}
+
+function showErrors({ errorsPart, errors, noErrors }, { recentErrorCount, recentErrors = [] }) {
+  errorsPart.hidden = recentErrorCount === 0;
+  errors.hidden = recentErrors.length === 0;
+  text(noErrors, app.unlocked ? "" : whyLocked(recentErrorCount === 1 ? "the error" : "the errors"));
+  sync(errors, recentErrors, (e) => e.message, () => build("error"), ({ parts }, e) => {
+    text(parts.message, e.message);
+    const when = e.count === 1 ? `once, at ${brief(e.last)}` : `${whole(e.count)} times, from ${brief(e.first)} to ${brief(e.last)}`;
+    quotable(parts.about, e.key ? `${when} · key ${e.key}` : when);
+  }, !inUse(errors));
+}
+
 function showFindings(parent, findings) {
   sync(parent, findings, (f) => f.kind, () => build("finding"), (node, f) => {
     tone(node, toneOf(f.kind));
     text(node.parts.kind, f.kind);
-    quotable(node.parts.message, f.message);
+    quotable(node.parts.message, [f.message, f.advice].filter(Boolean).join(" "));
     showTasks(node.parts, f);
   });
 }
@@ -50,7 +71,7 @@ function showSettings(tbody, item) {
   rows(tbody, flat(item.settings).map(([path, value]) => {
     const { source, detail } = item.origins[path];
     const from = source === "actuator" ? `actuator, ${clock(detail)}` : detail?.replace(/^.*[/\\]/, "") ?? source;
-    const shown = value === NO_LIMIT[path] ? "no limit" : value === "" ? "none" : value;
+    const shown = value === NO_LIMIT[path] ? "no limit" : value === "" ? "none" : path === "rate" ? rateSetting(value) : value;
     return { cells: [words(path), shown, from], tone: source === "code" ? "" : "accent", hint: detail && `${source}: ${detail}` };
   }));
 }
@@ -64,6 +85,7 @@ function settingField({ name, type, words: choices }, label) {
   if (type === "number") field.min = choices?.includes("unbounded") ? UNBOUNDED : 0;
   field.name = name;
   field.dataset.type = type;
+  if (type === "rate") field.title = "Starts a second, as in 50, 50/s or 100/m";
   const node = element("label");
   node.append(`${label} `, name in NO_LIMIT ? `(${NO_LIMIT[name]}: no limit) ` : "", field);
   return node;
@@ -80,7 +102,11 @@ function newCard(kind) {
   return card;
 }
 
-const formValues = (kind, { settings }) => ({ ...Object.fromEntries(flat(settings)), ...kind.toForm?.(settings) });
+// formValues has the value of each field and, for the editor, the settings by path and the app's warnings about them.
+function formValues(kind, member) {
+  const settings = Object.fromEntries(flat(member.settings));
+  return { ...settings, ...kind.toForm?.(member.settings), settings, warnings: member.warnings ?? [] };
+}
 
 function newBody(kind, name) {
   const body = build("body", kind.noun);
@@ -91,8 +117,10 @@ function newBody(kind, name) {
   }
   more.hidden = !moreFields.firstChild;
   more.addEventListener("invalid", () => (more.open = true), true); // the browser cannot point at a folded field
-  body.editor = editor(body.parts, async (changes, shown) =>
-    formValues(kind, await post(kind.endpoint, name, kind.fromForm?.(changes, shown, body.member) ?? changes)));
+  form.hidden = kind.fields.length === 0;
+  body.editor = editor(body.parts, kind.standsFor ?? {}, async (changes, shown, expected) =>
+    formValues(kind, await post(kind.endpoint, name, kind.fromForm?.(changes, shown, body.member) ?? changes, expected)));
+  body.showButtons = buttonRow(kind, body);
   form.setAttribute("aria-label", `Settings of ${kind.noun} ${name}`);
   kind.prepareBody?.(body);
   return body;
@@ -109,7 +137,9 @@ function showCard(kind, card, member) {
   const body = (card.body ??= card.appendChild(newBody(kind, member.name)));
   showFindings(body.parts.findings, member.diagnosis);
   showSettings(body.parts.settings, member);
+  showErrors(body.parts, member);
   body.member = member;
+  body.showButtons();
   body.editor.show(formValues(kind, member), whyReadOnly(kind.endpoint), app.run);
   kind.showBody(body, member);
 }

@@ -7,6 +7,7 @@ const PROBLEMS_SHOWN = 8;
 let app = null; // the last data
 let receivedAt = 0;
 let offline = false;
+let allProblems = false; // the user has asked for more than PROBLEMS_SHOWN
 let health; // undefined until the first answer, and null if the last request for it failed
 
 function request(path, { accept = "application/json", patience = 4000, ...options } = {}) {
@@ -15,11 +16,18 @@ function request(path, { accept = "application/json", patience = 4000, ...option
   return fetch(`${base}/${path}`, { ...options, headers, signal: AbortSignal.timeout(patience) });
 }
 
-// post changes a member's settings, and returns the member as it then is.
-async function post(endpoint, name, body) {
+// post changes a member, and returns it as it then is. With expected, nothing changes unless those
+// settings still have those values. Its error may have:
+//
+//   needsToken  the token is missing or wrong
+//   clashes     a setting is not as expected, and the page now has its value
+//   phrase      the reason, as text that alternates with the names of settings
+async function post(endpoint, name, body, expected) {
   // Browsers, proxies and routers rewrite such a name in a path, however it is escaped.
-  const separator = /^\.+$|[/\\]/.test(name) ? "?name=" : "/";
-  const response = await request(endpoint + separator + encodeURIComponent(name), { method: "POST", body: JSON.stringify(body), patience: 30_000 }).catch(() => null);
+  const odd = /^\.+$|[/\\]/.test(name);
+  const query = new URLSearchParams({ ...(odd && { name }), ...(expected && { expect: JSON.stringify(expected) }) });
+  const path = `${endpoint}${odd ? "" : `/${encodeURIComponent(name)}`}?${query}`.replace(/\?$/, "");
+  const response = await request(path, { method: "POST", body: JSON.stringify(body), patience: 30_000 }).catch(() => null);
   const answer = await response?.json().catch(() => null);
   answered = ++asked; // a poll from before the change must not undo it on the page
   if (response?.ok && answer?.settings) {
@@ -30,8 +38,13 @@ async function post(endpoint, name, body) {
     await refresh(); // for tokenState
     throw Object.assign(new Error("no token"), { needsToken: true });
   }
+  const clashes = Boolean(expected) && response?.status === 409;
+  if (clashes) await refresh();
   // Anything but a refusal may be a proxy's answer, after the app has made the change.
-  if (response?.status >= 400 && response.status < 500) throw new Error(`Not applied: ${answer?.message ?? `HTTP ${response.status}`}`);
+  if (response?.status >= 400 && response.status < 500) {
+    throw Object.assign(new Error(`Not applied: ${answer?.message ?? `HTTP ${response.status}`}`), { clashes, phrase: answer?.phrase });
+  }
+  if (answer?.error && answer.status === response.status) throw new Error(`Perhaps not applied: ${answer.message}`);
   throw new Error("The app did not answer. Check the settings to see whether the change was made.");
 }
 
@@ -53,8 +66,8 @@ function problems() {
   if (file?.warnings) add("Configuration file", "warning", file.warnings.join("\n"));
   for (const kind of KINDS) {
     for (const member of worstFirst(app[kind.endpoint]).filter(severity)) {
-      const message = member.diagnosis.map((f) => f.message).join(" ") + (kind.remedy?.(member) ?? "");
-      add(member.name, member.diagnosis[0].kind, message, kind.list.parts.cards);
+      const worst = member.diagnosis.find((f) => toneOf(f.kind) === "bad") ?? member.diagnosis[0];
+      add(member.name, worst.kind, sentences(member.diagnosis) + (kind.remedy?.(member) ?? ""), kind.list.parts.cards);
     }
   }
   return found.sort((a, b) => (toneOf(b.kind) === "bad") - (toneOf(a.kind) === "bad"));
@@ -94,14 +107,15 @@ function showVerdict() {
     `${rate(total((p) => p.recent.rejectedPerSecond))} rejected/s`,
   ].map(unbroken).join(" · "));
 
-  const shown = found.slice(0, PROBLEMS_SHOWN);
-  if (found.length > shown.length) shown.push({ key: "more", name: `${found.length - shown.length} more`, message: "They are first in the lists below." });
+  const shown = allProblems ? found : found.slice(0, PROBLEMS_SHOWN);
+  byId("more-problems").hidden = found.length <= PROBLEMS_SHOWN;
+  text(byId("more-problems"), allProblems ? "Show fewer" : `Show the other ${whole(found.length - shown.length)}`);
   const list = byId("problems");
   sync(list, shown, (p) => p.key, () => build("problem"), ({ parts }, p) => {
     text(p.list ? parts.link : parts.subject, p.name);
     (p.list ? parts.subject : parts.link).hidden = true;
     parts.link.onclick = () => reveal(p.list, p.name);
-    text(parts.kind, p.kind ?? "");
+    text(parts.kind, p.kind);
     tone(parts.kind, toneOf(p.kind));
     quotable(parts.message, p.message);
   }, !inUse(list));
@@ -239,6 +253,10 @@ async function repeat(action, interval) {
 
 for (const kind of KINDS) kind.list = byId("lists").appendChild(newList(kind));
 byId("filter").oninput = byId("troubled").onchange = render;
+byId("more-problems").onclick = () => {
+  allProblems = !allProblems;
+  render();
+};
 byId("token").oninput = refreshSoon;
 byId("unlock").onsubmit = (event) => event.preventDefault();
 document.onvisibilitychange = refreshSoon;

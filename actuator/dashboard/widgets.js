@@ -109,3 +109,17 @@ function rows(tbody, items) {
     row.title = item.hint ?? "";
   });
 }
+
+// brief gives a time in the browser's zone, with its date unless that is today.
+function brief(time) {
+  const at = new Date(time);
+  if (at.toDateString() === new Date().toDateString()) return clock(at);
+  const year = at.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return at.toLocaleString("en-GB", { year, month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+}
+
+// rateSetting writes a rate as it was likely given: 100/m, not 1.6666666666666667.
+function rateSetting(perSecond) {
+  const [unit, seconds] = Object.entries({ s: 1, m: 60, h: 3600 }).find(([, n]) => Math.round(perSecond * n) / n === perSecond) ?? [];
+  return perSecond === 0 ? "0" : unit ? `${Math.round(perSecond * seconds)}/${unit}` : `${perSecond}/s`;
+}

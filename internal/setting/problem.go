@@ -34,10 +34,15 @@ func (p *Problem) StartsWith(key *Key) bool { return strings.HasPrefix(p.format,
 // InKeys returns the message for someone who edits the file: a field has the
 // name of its key, and a constant such as DiscardOldest is discard-oldest.
 func (p *Problem) InKeys(keys []*Key) string {
+	return p.Naming(keys, func(key *Key) string { return key.Name })
+}
+
+// Naming is InKeys with other names for the fields.
+func (p *Problem) Naming(keys []*Key, nameOf func(*Key) string) string {
 	return p.spell(func(name string) string {
 		for _, key := range keys {
 			if key.Field == name {
-				return key.Name
+				return nameOf(key)
 			}
 		}
 		return strings.ToLower(innerCapital.ReplaceAllString(name, "-$0"))

@@ -39,5 +39,4 @@ KINDS.push({
   title: "Batchers",
   stats: { itemRate: "Items/s", batchRate: "Batches/s", retries: "Retries", failed: "Failed" },
   mainFields: {},
-  prepareBody: ({ parts }) => (parts.form.hidden = true), // no setting can change
 });

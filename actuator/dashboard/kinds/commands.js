@@ -27,7 +27,21 @@ function showSummary(parts, command) {
   text(parts.latency, p99(recent.latencySeconds));
 }
 
-function showBody({ parts }, command) {
+function prepareBody(body) {
+  // Outcomes that share a colour share a line.
+  const lines = { good: "succeeded", bad: "failed", warn: "timed out or rejected", other: "short-circuited", quiet: "other" };
+  body.charts = [
+    chart("Outcomes", (n) => `${rate(n)}/s`, 2, Object.entries(lines).map(([toneName, label]) => ({
+      label, tone: toneName, filled: toneName === "good", optional: toneName !== "good",
+      read: (p) => sum(outcomes.filter((o) => o.tone === toneName).map((o) => p.perSecond[o.name] ?? 0)),
+    }))),
+    chart("Latency, p99", span, 1e-3, [{ label: "call", tone: "accent", read: (p) => p.latency }]),
+  ];
+  body.parts.charts.append(...body.charts);
+}
+
+function showBody({ parts, charts }, command) {
+  charts.forEach((figure) => figure.draw(command.chart, receivedAt));
   text(parts.window, `Last ${Math.round(command.recent.windowSeconds)} s`);
   const counted = (group) => (o) => ({
     cells: [o.words, whole(command.recent[group][o.name]), whole(command[group][o.name])],
@@ -37,13 +51,14 @@ function showBody({ parts }, command) {
 }
 
 KINDS.push({
-  ...described, labels, showSummary, showBody,
+  ...described, labels, showSummary, prepareBody, showBody,
   title: "Commands",
   stats: { calls: "Calls/s", errors: "Errors", active: "In flight", latency: "Call p99" },
   mainFields: { timeout: "Timeout" },
 
   // The template's one field stands for the two settings that force the breaker.
   fields: described.fields.filter((field) => !field.name.startsWith("breaker.force")),
+  standsFor: { breaker: ["breaker.forceOpen", "breaker.forceClosed"] },
   toForm: (settings) => ({ breaker: breakerMode(settings.breaker) }),
   fromForm: ({ breaker, ...others }) => ({
     ...others,

@@ -2,6 +2,7 @@
 
 const NO_MAXIMUM = 2 ** 31 - 1;
 const WORKERS_SHOWN = 8;
+const WITHOUT_SIZE = { "the pool sizes itself": "The pool sizes itself.", "not enough data": "No suggested size: not enough data." };
 
 const overloaded = (pool) => has(pool, "saturated", "backlog", "rejecting", "expiring", "ceiling");
 const heldUp = (pool) => has(pool, "hot-key", "retrying", "deferred");
@@ -9,7 +10,8 @@ const heldUp = (pool) => has(pool, "hot-key", "retrying", "deferred");
 function labels(pool) {
   const running = pool.state === "RUNNING";
   const found = pool.diagnosis.map((f) => [f.kind, toneOf(f.kind)]);
-  return running && found.length > 0 ? found : [[pool.state.toLowerCase(), running ? "good" : "quiet"], ...found];
+  const state = running && found.length > 0 ? [] : [[pool.state.toLowerCase(), running ? "good" : "quiet"]];
+  return [...state, ...found, ...(pool.settings.rate ? [[`at most ${rateSetting(pool.settings.rate)}`, "quiet"]] : [])];
 }
 
 function remedy(pool) {
@@ -90,8 +92,7 @@ function showBody(body, pool) {
 
   const size = sizing.suggestedPoolSize;
   const [, advice, reason] = sizing.message.match(/^(.*?): (.*)$/s);
-  const sizesItself = advice === "the pool sizes itself";
-  text(parts.advice, size ? `Suggested: ${advice}.` : sizesItself ? "The pool sizes itself." : "No suggested size: not enough data.");
+  text(parts.advice, size ? `Suggested: ${advice}.` : WITHOUT_SIZE[advice] ?? "No suggested size.");
   text(parts.reason, `${reason[0].toUpperCase()}${reason.slice(1)}.`);
   text(parts.adopt, `Use ${size}`);
   const shrinksInTrouble = (severity(pool) > 0 || counts.queued > counts.poolSize) && size < settings.corePoolSize;
@@ -128,6 +129,9 @@ KINDS.push({
   title: "Pools",
   stats: { done: "Done/s", rejected: "Rejected/s", wait: "Wait p99", run: "Run p99" },
   mainFields: {
-    corePoolSize: "Core size", maxPoolSize: "Max size", queueCapacity: "Queue", keepAlive: "Keep-alive", rejection: "When full",
+    corePoolSize: "Core size", maxPoolSize: "Max size", queueCapacity: "Queue", keepAlive: "Keep-alive", rejection: "When full", rate: "Rate",
   },
+  buttons: { pause: pauseSetting },
+  fields: described.fields.filter((field) => field.name !== "paused"), // it has a button
+  toForm: (settings) => ({ rate: rateSetting(settings.rate) }),
 });
