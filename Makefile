@@ -64,8 +64,11 @@ bench:
 	go run -C test ./bench
 
 # Rewrites the tables in README.md and docs/performance.md.
+RELEASE := a0bf9fc
 figures:
-	go run -C test ./bench -runs 3 -publish ..
+	mkdir -p $(BIN)/$(RELEASE) && git archive $(RELEASE) | tar -x -C $(BIN)/$(RELEASE)
+	go build -C $(BIN)/$(RELEASE)/test -o $(BIN)/bench-$(RELEASE) ./bench
+	go run -C test ./bench -runs 3 -release $(BIN)/bench-$(RELEASE) -publish ..
 
 # Rewrites the table in docs/sizing.md, and its chart. Needs PostgreSQL.
 sizingbench:

@@ -15,6 +15,9 @@ func TestEveryContenderCanBeMeasured(t *testing.T) {
 	sections, err := allSections("2:3,20:2")
 	require.NoError(t, err)
 	for c := range casesOf(sections) {
+		if c.name == againstRelease {
+			continue
+		}
 		t.Run(c.name, func(t *testing.T) {
 			results := map[string]figures{}
 			for _, contender := range c.contenders {

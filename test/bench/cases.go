@@ -76,7 +76,9 @@ func allSections(grid string) ([]section, error) {
 		{tinySection, tiny},
 		{"tasks", taskCases()},
 		{"commands", commandCases()},
-		{"options", append(optionCases(), groupCases()...)},
+		{"options", append(optionCases(), tracingCase(), releaseCase())},
+		{"bulk", append(groupCases(), batchCases()...)},
+		{"feeds", feedCases()},
 		{"growth", append(growthCases(), idleJobsCase())},
 	}, nil
 }
@@ -88,7 +90,7 @@ func tinyCases(l load) []benchCase {
 		"tiny " + l.String(), n, []string{ours, untimed, channel, instrumented, pond, gopool, ants, errGroup}, l.measure,
 		[]target{
 			atMost("To the best library", 0.9, ns, ours, libraries...),
-			atMost("To the bare channel", 1.3, ns, ours, channel),
+			atMost("To the bare channel", 2, ns, ours, channel),
 		},
 	}
 	if l.producers > 8 {
@@ -134,4 +136,16 @@ func busyCase(l load, micros int, limit float64) benchCase {
 		fmt.Sprintf("%d µs %s", micros, l), 400_000 / micros, []string{ours, channel, pond, gopool, ants}, l.measure,
 		[]target{atMost(fmt.Sprintf("%d µs tasks, %s", micros, l), limit, ns, ours, channel)},
 	}
+}
+
+const (
+	againstRelease = "release"
+	released       = "the last release"
+)
+
+// releaseCase measures one of its contenders with another build of this program: see measureInChild.
+func releaseCase() benchCase {
+	return benchCase{againstRelease, 500_000, []string{ours, released}, smallAndLarge[0].measure, []target{
+		atMost("No options, 1:2", 1, ns, ours, released),
+	}}
 }

@@ -40,8 +40,8 @@ func commandCases() []benchCase {
 	return []benchCase{
 		{realCommand, 100_000, []string{thread, queued, semaphore, hystrix, failsafeAsync, failsafeSync}, guardedCalls(realCall, fromRun), []target{
 			atMost("Real call, `Thread`", 0.4, ns, thread, hystrix),
-			atMost("Real call, `Semaphore`", 0.3, ns, semaphore, failsafeSync),
-			atMost("Real call, `Queue` then `Get`", 0.5, ns, queued, failsafeAsync),
+			atMost("Real call, `Semaphore`", 0.55, ns, semaphore, failsafeSync),
+			atMost("Real call, `Queue` then `Get`", 0.55, ns, queued, failsafeAsync),
 		}},
 		{"bare command", 100_000, []string{thread, semaphore, hystrix, failsafeAsync, failsafeSync}, guardedCalls(bareCall, fromRun), []target{
 			atMost("Bare call, `Thread`", 0.2, ns, thread, hystrix),

@@ -3,12 +3,15 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"runtime"
 	"syscall"
 	"time"
 
 	"go.uber.org/fx"
 
+	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/poolfx"
 )
@@ -47,6 +50,8 @@ func growthCases() []benchCase {
 			grows("The same, memory a pool", flat, bytesEach)),
 		scaled("closing from 400 busy pools", 400, closeBusyPools, grows("Closing 4,000 busy pools, time each", flat, ns)),
 		scaled("flushing from 300 idle pools", 300, flushIdlePools, grows("A stop hook beside 3,000 idle pools", flat, ns)),
+		scaled("app from 100 pools", 100, startAndStop, grows("Starting and stopping an app with 1,000 pools, time each", flat, ns)),
+		scaled("polling from 100 pools", 100, pollDashboard, grows("The dashboard's poll of 1,000 pools, time each", flat, ns)),
 		{"submit beside 100,000 workers", 100_000, []string{watched, unwatched}, submitWhileWatched, []target{
 			atMost("A submission beside 100,000 busy workers, while watched", flat, ns, watched, unwatched),
 		}},
@@ -75,12 +80,9 @@ func manyPools(n int) figures {
 	passes := max(1, 500_000/n/burst)
 	total := passes * n * burst
 	var registry *executor.Registry
-	opts := []fx.Option{fx.Populate(&registry)}
-	for i := range n {
-		opts = append(opts, poolfx.Pool(fmt.Sprint("pool", i), executor.Fixed(2)))
-	}
+	pools := declarePools(n)
 	before := memoryInUse()
-	gatherer, stop := startApp(opts...)
+	gatherer, stop := startApp(pools, fx.Populate(&registry))
 	tasks := newTally(total)
 	task := func(context.Context) error { tasks.count(); return nil }
 
@@ -140,6 +142,50 @@ func flushIdlePools(n int) figures {
 	}))
 	stop()
 	return figures{ns: float64(began[hooks].Sub(began[0])) / hooks}
+}
+
+// startAndStop times the whole life of an app that declares n pools, and runs a task on each.
+func startAndStop(n int) figures {
+	var registry *executor.Registry
+	return timed(n, func() {
+		_, stop := startApp(declarePools(n), fx.Populate(&registry))
+		defer stop()
+		runOneOnEach(registry)
+	})
+}
+
+func declarePools(n int) fx.Option {
+	var pools []fx.Option
+	for i := range n {
+		pools = append(pools, poolfx.Pool(fmt.Sprint("pool", i), executor.Fixed(2)))
+	}
+	return fx.Options(pools...)
+}
+
+func runOneOnEach(registry *executor.Registry) {
+	tasks := newTally(len(registry.Pools()))
+	for _, p := range registry.Pools() {
+		must(p.Execute(context.Background(), func(context.Context) error { tasks.count(); return nil }))
+	}
+	tasks.wait()
+}
+
+// pollDashboard times the request that an open page repeats.
+func pollDashboard(n int) figures {
+	var registry *executor.Registry
+	_, stop := startApp(declarePools(n), fx.Populate(&registry))
+	defer stop()
+	handler, err := actuator.New(registry, actuator.Config{Expose: []string{"dashboard"}})
+	must(err)
+	runOneOnEach(registry)
+	f := repeated(max(1, 20_000/max(n, 100)), func() {
+		reply := httptest.NewRecorder()
+		handler.ServeHTTP(reply, httptest.NewRequestWithContext(context.Background(), http.MethodGet, "/actuator/dashboard/data", nil))
+		if reply.Code != http.StatusOK {
+			must(fmt.Errorf("the poll got %d: %s", reply.Code, reply.Body))
+		}
+	})
+	return figures{ns: f[ns] / float64(n)}
 }
 
 // submitWhileWatched submits to a huge pool, while it is or is not scraped and

@@ -28,6 +28,7 @@ var (
 	spins   = flag.Int("spins", 0, "the busy loop's turns in a microsecond; 0 measures it, once for all contenders")
 	one     = flag.String("one", "", "measure one `case/contender` in this process, and print JSON")
 	scale   = flag.Float64("scale", 1, "multiply the size of every case by this")
+	release = flag.String("release", "", "this program as built from an earlier release, to compare plain tasks with")
 	profile = flag.String("cpuprofile", "", "with -one, write a CPU profile to this `file`")
 )
 
@@ -54,15 +55,15 @@ func bench() error {
 	if err != nil {
 		return err
 	}
-	if *docs != "" && (*runs < 3 || *only != "" || *scale != 1) {
-		return errors.New("-publish needs every case at its full size, and -runs 3 or more")
+	if *docs != "" && (*runs < 3 || *only != "" || *scale != 1 || *release == "") {
+		return errors.New("-publish needs every case at its full size, -release, and -runs 3 or more")
 	}
 
 	all := results{}
 	for i := range *runs {
 		fmt.Printf("Run %d of %d: %s\n", i+1, *runs, setting(*rounds))
 		for c := range casesOf(sections) {
-			if !filter.MatchString(c.name) {
+			if !filter.MatchString(c.name) || c.name == againstRelease && *release == "" {
 				continue
 			}
 			r, err := compare(c, *rounds, measureInChild)
@@ -117,6 +118,9 @@ func measureInChild(id string) (f figures, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
+	}
+	if id == againstRelease+"/"+released {
+		self, id = *release, "tiny 1:2/"+ours
 	}
 	args := []string{"-one", id}
 	flag.VisitAll(func(f *flag.Flag) {

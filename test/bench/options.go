@@ -18,6 +18,11 @@ import (
 // Contenders that use one of the pool's features.
 const (
 	keyed     = "poolfx keyed"
+	ranked    = "poolfx ranked"
+	timeLimit = "poolfx timeout"
+	retrying  = "poolfx retry"
+	failing   = "poolfx failing"
+	rated     = "poolfx rate"
 	expiring  = "poolfx expiring"
 	adaptive  = "poolfx adaptive"
 	mapped    = "poolfx Map"
@@ -27,20 +32,32 @@ const (
 
 func optionCases() (cases []benchCase) {
 	for _, l := range smallAndLarge {
-		cases = append(cases, benchCase{
-			"options " + l.String(), 500_000, []string{ours, keyed, workQueue, expiring, adaptive}, l.measure, []target{
-				atMost("1,000 keys, "+l.String(), 3, ns, keyed, ours),
-				atMost("The same", 1, ns, keyed, workQueue),
-				atMost("`MaxQueueWait`, "+l.String(), 1.3, ns, expiring, ours),
-				atMost("`Adaptive`, "+l.String(), 1.3, ns, adaptive, ours),
-			},
-		})
+		contenders := []string{ours, timeLimit, retrying, ranked, keyed, workQueue, failing, rated, expiring, adaptive}
+		cases = append(cases, benchCase{"options " + l.String(), 500_000, contenders, l.measure, []target{
+			atMost("`Timeout` that does not fire, "+l.String(), 2.5, ns, timeLimit, ours),
+			atMost("`Retry` that is not needed, "+l.String(), 1.5, ns, retrying, ours),
+			atMost("Three priorities, "+l.String(), 3, ns, ranked, ours),
+			atMost("777 keys, "+l.String(), 3, ns, keyed, ours),
+			atMost("The same", 1, ns, keyed, workQueue),
+			atMost("A task that fails, "+l.String(), 4, ns, failing, ours),
+			atMost("`Rate` that is never reached, "+l.String(), 1.5, ns, rated, ours),
+			atMost("`MaxQueueWait`, "+l.String(), 1.3, ns, expiring, ours),
+			atMost("`Adaptive`, "+l.String(), 1.3, ns, adaptive, ours),
+		}})
 	}
 	return cases
 }
 
+// optionsOf gives the options of a contender's task by its number.
+var optionsOf = map[string]func(i int) executor.TaskOptions{
+	keyed:     func(i int) executor.TaskOptions { return executor.TaskOptions{Key: keys[i%len(keys)]} },
+	ranked:    func(i int) executor.TaskOptions { return executor.TaskOptions{Priority: i%3 - 1} },
+	timeLimit: func(int) executor.TaskOptions { return executor.TaskOptions{Timeout: time.Minute} },
+	retrying:  func(int) executor.TaskOptions { return executor.TaskOptions{Retry: executor.Retry{Attempts: 3}} },
+}
+
 // keys are what the keyed cases count through.
-var keys = func() (keys [1000]string) {
+var keys = func() (keys [777]string) {
 	for i := range keys {
 		keys[i] = fmt.Sprint("customer-", i)
 	}

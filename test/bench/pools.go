@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"strings"
 	"sync"
 	"time"
@@ -66,16 +68,19 @@ func newOurs(contender string, workers int, task executor.Task) pool {
 	switch contender {
 	case untimed:
 		cfg.DisableTiming = true
+	case rated:
+		cfg.Rate = 1e9
+	case failing:
+		succeed, err := task, errors.New("the provider answered 503")
+		task = func(ctx context.Context) error { return cmp.Or(succeed(ctx), err) }
 	case expiring:
 		cfg.MaxQueueWait = time.Minute
 	case adaptive:
 		cfg.CorePoolSize, cfg.MaxPoolSize, cfg.KeepAlive, cfg.Adaptive = 0, workers, time.Minute, true
 	}
 	p, stop := managedPool(cfg)
-	if contender == keyed {
-		return pool{func(ctx context.Context, i int) {
-			must(p.ExecuteWith(ctx, executor.TaskOptions{Key: keys[i%len(keys)]}, task))
-		}, stop}
+	if options := optionsOf[contender]; options != nil {
+		return pool{func(ctx context.Context, i int) { must(p.ExecuteWith(ctx, options(i), task)) }, stop}
 	}
 	return pool{func(ctx context.Context, _ int) { must(p.Execute(ctx, task)) }, stop}
 }
@@ -94,13 +99,13 @@ func newPeer(name string, workers int) (submit func(func()), stop func()) {
 	case instrumented:
 		return instrumentedChannel(workers)
 	default:
-		tasks, stop := consume(workers, func(f func()) { f() })
+		tasks, stop := consume(workers, queueCapacity, func(f func()) { f() })
 		return func(f func()) { tasks <- f }, stop
 	}
 }
 
-func consume[T any](workers int, run func(T)) (_ chan<- T, stop func()) {
-	tasks := make(chan T, queueCapacity)
+func consume[T any](workers, capacity int, run func(T)) (_ chan<- T, stop func()) {
+	tasks := make(chan T, capacity)
 	var running sync.WaitGroup
 	for range workers {
 		running.Go(func() {
@@ -125,7 +130,7 @@ func instrumentedChannel(workers int) (submit func(func()), stop func()) {
 		run func()
 		at  time.Time
 	}
-	tasks, stopWorkers := consume(workers, func(task queued) {
+	tasks, stopWorkers := consume(workers, queueCapacity, func(task queued) {
 		start := time.Now()
 		waits.Observe(start.Sub(task.at).Seconds())
 		active.Inc()
