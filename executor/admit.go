@@ -60,7 +60,7 @@ func (p *Pool) placeForLocked(t *optionTask) (place placement, line *keyLine, wh
 	switch limit := p.cfg.KeyQueueCapacity; {
 	case behind && limit > 0 && line.length > limit:
 		return nowhere, nil, keyFull
-	case !behind && (t == nil || t.eligibleAt == 0):
+	case !behind && (t == nil || t.delay == 0):
 		place = p.placeForRunnableLocked()
 	case p.cfg.QueueCapacity != Unbounded && p.deferred.bounded() >= p.cfg.QueueCapacity:
 		return nowhere, nil, tooManyDeferred
@@ -206,7 +206,7 @@ func (p *Pool) notFullLocked() bool {
 // submitter waits. Either lock is enough.
 func (p *Pool) neverFitsLocked(e *entry) bool {
 	t := e.options()
-	return t != nil && t.eligibleAt > 0 && p.cfg.QueueCapacity == 0
+	return t != nil && t.delay > 0 && p.cfg.QueueCapacity == 0
 }
 
 // refusalLocked returns the error for a task that is not accepted. Either lock is enough.

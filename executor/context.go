@@ -23,7 +23,7 @@ type Info struct {
 }
 
 // TaskInfo describes the task that ctx was given to, or reports false if ctx
-// is no task's. Call it while the task runs: later, QueueWait may be 0.
+// is no task's. Call it while the task runs: later, QueueWait and Key may be empty.
 func TaskInfo(ctx context.Context) (Info, bool) {
 	if c, _ := taskOf(ctx); c != nil {
 		return c.info(), true
@@ -105,7 +105,9 @@ func firstAttemptInfo(c ownContext) Info {
 	defer a.tracker.mu.Unlock()
 	info := Info{Pool: a.tracker.name, Worker: a.name, Attempt: 1}
 	if c.isCurrentLocked() {
-		info.QueueWait = a.wait
+		if info.QueueWait = a.wait; a.options != nil {
+			info.Key = a.options.key
+		}
 	}
 	return info
 }
@@ -141,8 +143,10 @@ func (c *taskContext) isCurrentLocked() bool {
 }
 
 // Tell implements [linked.Task].
-func (c *taskContext) Tell(w linked.Watcher) bool {
-	a := c.activity
+func (c *taskContext) Tell(w linked.Watcher) bool { return tell(c, w) }
+
+func tell(c ownContext, w linked.Watcher) bool {
+	a := c.of()
 	a.tracker.mu.Lock()
 	defer a.tracker.mu.Unlock()
 	if !c.isCurrentLocked() || a.watcher != nil {
@@ -279,6 +283,9 @@ func (c *bareContext) of() *activity {
 func (c *bareContext) isCurrentLocked() bool { return c.of().bare == c }
 
 func (c *bareContext) info() Info { return firstAttemptInfo(c) }
+
+// Tell implements [linked.Task].
+func (c *bareContext) Tell(w linked.Watcher) bool { return tell(c, w) }
 
 func (c *bareContext) Deadline() (time.Time, bool) { return time.Time{}, false }
 func (c *bareContext) Done() <-chan struct{}       { return c.of().scope.Done() }

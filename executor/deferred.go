@@ -90,14 +90,7 @@ func (d *deferredTasks) room() int {
 
 // acceptLocked accepts t without checking for room. line is that of t's key, or nil if the key has no task.
 func (d *deferredTasks) acceptLocked(t *optionTask, line *keyLine, place placement) {
-	p := d.pool
-	p.countAcceptedLocked(&t.entry)
-	delay, now := t.eligibleAt, t.entry.queuedAt
-	if now == 0 {
-		now = p.now()
-	}
-	t.eligibleAt = after(now, delay)
-
+	p, now := d.pool, d.countAcceptedLocked(t)
 	t.hasTurn = line == nil && t.key == ""
 	if !t.hasTurn {
 		d.keys.join(t, line)
@@ -107,7 +100,7 @@ func (d *deferredTasks) acceptLocked(t *optionTask, line *keyLine, place placeme
 	switch {
 	case t.line != nil && t.line.firstDropped != 0 && t.canAbandon(), d.savesInsteadLocked(t):
 		d.dropForStopLocked(&t.entry)
-	case delay > 0:
+	case t.delay > 0:
 		if d.sleepLocked(t, t.eligibleAt); t.isBatch {
 			put(&d.filling, t, struct{}{})
 		}
@@ -119,6 +112,16 @@ func (d *deferredTasks) acceptLocked(t *optionTask, line *keyLine, place placeme
 		d.startMaxWaitLocked(t)
 		d.readyIfAbleLocked(t, now)
 	}
+}
+
+// countAcceptedLocked numbers t, starts its delay, and returns the time. putMu is enough.
+func (d *deferredTasks) countAcceptedLocked(t *optionTask) (now time.Duration) {
+	d.pool.countAcceptedLocked(&t.entry)
+	if now = t.entry.queuedAt; now == 0 {
+		now = d.pool.now()
+	}
+	t.eligibleAt = after(now, t.delay)
+	return now
 }
 
 // deferLocked and undeferLocked keep the counts.

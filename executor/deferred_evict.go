@@ -99,7 +99,7 @@ func (d *deferredTasks) findVictimLocked(newcomer *entry, why obstacle) (victim 
 			x.setAside.add(x.tasks.take(t))
 		}
 		t := newcomer.options()
-		if line := d.keys.find(t.key); line != nil && line.length == 1 && t.eligibleAt == 0 {
+		if line := d.keys.find(t.key); line != nil && line.length == 1 && t.delay == 0 {
 			consider(line.first.waitingEntry()) // without that one, the newcomer could start
 		}
 	default:

@@ -29,9 +29,8 @@ type optionTask struct {
 	priority int
 	extras   *extras // may be nil
 
-	// eligibleAt is when the delay ends and the maximum wait begins, on the pool's
-	// clock. Until the task is accepted, it is the delay.
-	eligibleAt time.Duration
+	delay      time.Duration
+	eligibleAt time.Duration // when that ends and the maximum wait begins, on the pool's clock
 
 	line       *keyLine // nil if it has no key
 	prev, next *optionTask
@@ -45,11 +44,11 @@ type optionTask struct {
 }
 
 type extras struct {
-	delay, maxWait, timeout time.Duration
-	retry                   Retry
-	onAbandon               func(context.Context, error) error
-	label                   string // of a batch's lane
-	parts                   uint32 // attempts of a batch that went on to another part, and so do not count
+	maxWait, timeout time.Duration
+	retry            Retry
+	onAbandon        func(context.Context, error) error
+	label            string // of a batch's lane
+	parts            uint32 // attempts of a batch that went on to another part, and so do not count
 
 	lastErr          error         // of the latest attempt
 	finishBy         time.Duration // when a stop wants its last backoff over, or 0
@@ -62,11 +61,15 @@ type extras struct {
 	saved     bool          // OnAbandon dealt with it, on its runner
 }
 
+// init is for a task that is new, or is being reused.
 func (t *optionTask) init(p *Pool, o *TaskOptions, work seam.Work) {
 	t.pool, t.work, t.options, t.entry.ticket = p, work, t, &t.ticket
-	t.key, t.priority, t.eligibleAt = o.Key, o.Priority, o.Delay
-	if o.Delay != 0 || o.MaxWait != 0 || o.Timeout != 0 || o.Retry.Attempts > 0 || o.OnAbandon != nil {
-		t.extras = &extras{delay: o.Delay, maxWait: o.MaxWait, timeout: o.Timeout, retry: o.Retry, onAbandon: o.OnAbandon}
+	t.key, t.priority, t.delay = o.Key, o.Priority, o.Delay
+	if t.extras == nil && (o.MaxWait != 0 || o.Timeout != 0 || o.Retry.Attempts > 0 || o.OnAbandon != nil) {
+		t.extras = new(extras)
+	}
+	if x := t.extras; x != nil {
+		x.maxWait, x.timeout, x.retry, x.onAbandon = o.MaxWait, o.Timeout, o.Retry, o.OnAbandon
 	}
 }
 
@@ -89,7 +92,7 @@ func (t *optionTask) waitingEntry() *entry {
 // submitterMayRun reports whether running the task inline would honour its options.
 // t may be nil, and has not been accepted.
 func (t *optionTask) submitterMayRun() bool {
-	return t == nil || t.key == "" && t.eligibleAt == 0 && (t.extras == nil || t.extras.retry.Attempts <= 1)
+	return t == nil || t.key == "" && t.delay == 0 && (t.extras == nil || t.extras.retry.Attempts <= 1)
 }
 
 // canAbandon reports whether the task has an OnAbandon. t may be nil.

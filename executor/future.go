@@ -25,12 +25,11 @@ func submitCall[T any](ctx context.Context, p *Pool, c *call[T], flags entryFlag
 	if p == nil || ctx == nil || c.fn == nil {
 		return nil, badSubmission(ctx, p)
 	}
-	c.ticket = ticket{pool: p, work: c}
 	c.future.promise().Init(c)
 	if flags&neverWaits != 0 {
 		c.errorRead().Store(true) // its group answers for it
 	}
-	e := entry{ticket: &c.ticket, flags: flags}
+	e := entry{ticket: c.ticket.init(p, c), flags: flags}
 	if err := p.prepare(ctx, &e); err != nil {
 		return nil, err
 	}
@@ -70,7 +69,7 @@ func (f *Future[T]) Cancel() { f.promise().Cancel() }
 // A call is all that Submit allocates.
 type call[T any] struct {
 	future Future[T]
-	ticket ticket
+	ticket workTicket
 	ctx    futureContext
 	fn     func(context.Context) (T, error)
 	value  T

@@ -124,7 +124,8 @@ func (g *group) submit(t *groupTask, work seam.Work) bool {
 	if g.ctx.Err() != nil {
 		return false
 	}
-	t.group, t.pool, t.work = g, g.pool, work
+	t.group = g
+	t.init(g.pool, work)
 	g.inFlight.Add(1)
 	g.remember(t)
 	e := entry{ticket: &t.ticket, flags: groupItem | neverWaits}
@@ -231,7 +232,7 @@ func (g *group) end() error {
 
 // A groupTask is the part of an item's task that does not depend on its type.
 type groupTask struct {
-	ticket
+	workTicket
 	group    *group
 	itemCtx  itemContext
 	finished atomic.Bool

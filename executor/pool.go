@@ -130,6 +130,7 @@ type Pool struct {
 	unpacedUntil         atomic.Int64  // on the pool's clock; see paceGrowth
 	terminatingGoroutine atomic.Uint64 // the goroutine that runs the Terminated hooks, or 0
 	outcomes             outcome.Log
+	spareTasks           spareTasks
 	removal              removal
 	gate                 gate
 	waitingGroups        list.List // of *group: those that have had to wait for their turn; putMu guards it
@@ -208,6 +209,9 @@ func (p *Pool) settleLocked() {
 
 // now reads the pool's clock, which starts with the pool and is never 0.
 func (p *Pool) now() time.Duration { return time.Since(p.born) + 1 }
+
+// timeAt converts a reading of that clock.
+func (p *Pool) timeAt(at time.Duration) time.Time { return p.born.Add(at - 1) }
 
 // stamp is now, or 0 if nothing needs to know how long tasks run.
 func (p *Pool) stamp() time.Duration {

@@ -13,7 +13,7 @@ import (
 
 // A followedTicket is that of [seam.FollowedWork].
 type followedTicket struct {
-	ticket
+	workTicket
 	own receipt
 }
 
@@ -21,10 +21,10 @@ type followedTicket struct {
 func (p *Pool) newTicket(work seam.Work) *ticket {
 	followed, ok := work.(seam.FollowedWork)
 	if !ok {
-		return &ticket{pool: p, work: work}
+		return new(workTicket).init(p, work)
 	}
-	t := &followedTicket{ticket{pool: p, work: work}, receipt{followed: followed}}
-	t.own.add(&t.ticket)
+	t := &followedTicket{own: receipt{followed: followed}}
+	t.own.add(t.init(p, work))
 	return &t.ticket
 }
 
@@ -51,7 +51,7 @@ func receiptOf(ctx context.Context) *receipt {
 // leadTo has the context of a task that is being submitted to p lead to r, which may be nil.
 func (e *entry) leadTo(r *receipt, p *Pool) {
 	switch t := e.options(); {
-	case r == nil, t != nil && t.eligibleAt > 0, e.ticket.isFollowed():
+	case r == nil, t != nil && t.delay > 0, e.ticket.isFollowed():
 	case e.ticket == nil:
 		e.ticket = &ticket{pool: p, receipt: r}
 	default:

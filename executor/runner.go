@@ -19,6 +19,8 @@ type runner struct {
 	task    entry
 	started time.Duration // 0 if the task is not timed
 
+	reusesTask bool // see optionTask.isReusable
+
 	// Only the runner's own goroutine uses these.
 	err        error           // the task's result
 	calling    context.Context // the task's, until it has returned
@@ -57,13 +59,17 @@ func (r *runner) startClockLocked(now time.Duration) {
 
 // newContext returns a context for the current task alone.
 func (r *runner) newContext() *taskContext {
+	t := r.task.ticket
+	if r.reusesTask {
+		t = nil
+	}
 	var c *taskContext
-	if r.task.ticket != nil && (r.options == nil || r.options.attempts == 1) {
-		c = &r.task.ticket.ctx
+	if t != nil && t.ctx != nil {
+		c = t.ctx
 	} else {
 		c = new(taskContext)
 	}
-	*c = r.contextWith(r.task.values, r.task.ticket)
+	*c = r.contextWith(r.task.values, t)
 	if r.pool.opts.tracer != nil {
 		r.startSpan(c)
 	}
@@ -153,7 +159,7 @@ func (r *runner) ticketToFinish() *ticket {
 }
 
 // endAttemptLocked does what the end of an attempt means for the drain, and for a task with options.
-// For a plain task takeMu is enough.
+// takeMu is enough, unless the task has options and has failed or is in a line.
 func (r *runner) endAttemptLocked(now time.Duration) {
 	kind := r.tellDrainLocked(now)
 	if kind != noLoss && !r.afterwards.saveLater {

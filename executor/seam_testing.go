@@ -27,7 +27,7 @@ func (a poolSeam) Waiting() (all []seam.WaitingTask) {
 		case t.attempts == 0 && !t.isBatch:
 			x := cmp.Or(t.extras, &extras{})
 			all = append(all, seam.WaitingTask{
-				Key: t.key, Priority: t.priority, Delay: x.delay, MaxWait: x.maxWait, Timeout: x.timeout,
+				Key: t.key, Priority: t.priority, Delay: t.delay, MaxWait: x.maxWait, Timeout: x.timeout,
 				Attempts: x.retry.Attempts, Backoff: x.retry.Backoff, MaxBackoff: x.retry.MaxBackoff, OnAbandon: x.onAbandon,
 			})
 		}

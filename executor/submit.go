@@ -80,14 +80,21 @@ func (p *Pool) submit(ctx context.Context, e *entry, usePolicy bool) error {
 	p.countAcceptedLocked(e)
 	p.queue.push(e)
 	p.putMu.Unlock()
-
-	// A worker sets needWake and then checks the queue, so one of us sees the other.
-	if p.needWake.Load() {
-		p.takeMu.Lock()
-		p.wakeWorkerLocked()
-		p.takeMu.Unlock()
-	}
+	p.wakeIfNeeded()
 	return nil
+}
+
+// wakeIfNeeded follows a push. A worker sets needWake and then checks the queue, so one of us sees the other.
+func (p *Pool) wakeIfNeeded() {
+	if p.needWake.Load() {
+		p.wakeWorker()
+	}
+}
+
+func (p *Pool) wakeWorker() {
+	p.takeMu.Lock()
+	p.wakeWorkerLocked()
+	p.takeMu.Unlock()
 }
 
 // submitSlowly decides under both locks, and applies the rejection policy. During an app's stop
@@ -177,7 +184,7 @@ func (p *Pool) ExecuteWith(ctx context.Context, opts TaskOptions, task Task) err
 	if err := opts.check(p); err != nil {
 		return poolError(p.name, err)
 	}
-	t := new(optionTask)
+	t := p.spareTasks.get()
 	t.init(p, &opts, nil)
 	t.entry.task = task
 	return p.submitWithOptions(ctx, t, true)
@@ -187,5 +194,28 @@ func (p *Pool) submitWithOptions(ctx context.Context, t *optionTask, usePolicy b
 	if err := p.takeValues(ctx, &t.entry); err != nil {
 		return err
 	}
+	if p.queueOnCredit(t) {
+		return nil
+	}
 	return p.submitSlowly(ctx, &t.entry, usePolicy)
+}
+
+// queueOnCredit is the fast path for a task whose options do not affect when it starts. It reports false,
+// and does nothing, for any other or if there is no credit.
+func (p *Pool) queueOnCredit(t *optionTask) bool {
+	if t.key != "" || t.priority != 0 || t.delay != 0 || t.extras != nil && t.extras.maxWait > 0 || t.entry.joinsReceipt() {
+		return false
+	}
+	p.putMu.Lock()
+	if p.credit == 0 || p.cfg.MaxQueueWait > 0 || p.cfg.Rejection == DiscardOldest {
+		p.putMu.Unlock()
+		return false
+	}
+	p.credit--
+	p.deferred.countAcceptedLocked(t)
+	t.state, t.hasTurn = ready, true
+	p.queue.push(&t.entry)
+	p.putMu.Unlock()
+	p.wakeIfNeeded()
+	return true
 }

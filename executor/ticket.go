@@ -11,11 +11,22 @@ import (
 // it ended. A task from Execute needs neither, and so allocates none.
 type ticket struct {
 	pool    *Pool
-	work    seam.Work   // nil for a task from ExecuteWith
-	options *optionTask // nil for a plain task
-	ctx     taskContext // set when the task starts; here to save an allocation
-	slot    *entry      // its place in the FIFO, or nil; set under putMu, then guarded by takeMu
-	receipt *receipt    // nil unless one waits for the task; set before the task starts
+	work    seam.Work    // nil for a task from ExecuteWith
+	options *optionTask  // nil for a plain task
+	ctx     *taskContext // room for its context; nil unless it is a workTicket
+	slot    *entry       // its place in the FIFO, or nil; set under putMu, then guarded by takeMu
+	receipt *receipt     // nil unless one waits for the task; set before the task starts
+}
+
+// A workTicket is the ticket of plain work. It has the task's context in it, to save an allocation.
+type workTicket struct {
+	ticket
+	context taskContext
+}
+
+func (t *workTicket) init(p *Pool, work seam.Work) *ticket {
+	t.pool, t.work, t.ctx = p, work, &t.context
+	return &t.ticket
 }
 
 // finish tells whoever waits for the task that its last attempt has ended. The caller holds no lock.

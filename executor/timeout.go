@@ -28,7 +28,11 @@ func (r *runner) chooseTimeLimitLocked() {
 
 // startTimeLimit takes the task's own context.
 func (r *runner) startTimeLimit(task context.Context) context.Context {
-	r.limit.ctx = &timeoutContext{task: task, deadline: time.Now().Add(r.limit.after), isDefault: r.limit.isDefault}
+	began := r.started
+	if began == 0 {
+		began = r.pool.now()
+	}
+	r.limit.ctx = &timeoutContext{task: task, pool: r.pool, expires: after(began, r.limit.after), isDefault: r.limit.isDefault}
 	return r.limit.ctx
 }
 
@@ -39,7 +43,7 @@ func (r *runner) stopTimeLimit() {
 	if r.err != nil && r.err != ErrTimeout && context.Cause(ctx) == ErrTimeout {
 		r.err = &bothErrors{ErrTimeout, r.err}
 	}
-	ctx.lift(true)
+	ctx.advance(returned)
 }
 
 // A timeoutContext adds a deadline to a task's context. Unlike that of context.WithDeadline, it can be
@@ -47,58 +51,76 @@ func (r *runner) stopTimeLimit() {
 // It has no channel and no timer until someone asks for Done.
 type timeoutContext struct {
 	task      context.Context
-	deadline  time.Time
+	pool      *Pool
+	expires   time.Duration // on the pool's clock
 	isDefault bool
 
-	lifted  atomic.Bool                    // set under mu
-	trigger atomic.Pointer[linked.Trigger] // likewise
+	// advance sets stage and then checks alarm; arm sets alarm and then checks stage. So one sees the other.
+	stage atomic.Uint32
+	alarm atomic.Pointer[alarm]
+}
 
-	mu       sync.Mutex
-	returned bool
-	timer    *time.Timer // nil unless there is a trigger
-	unwatch  func() bool // the task's context; may be nil
+// These flags make up a timeoutContext's stage, which is 0 while its deadline holds.
+const (
+	lifted   = 1
+	returned = 2 | lifted
+)
+
+// An alarm ends a timeoutContext without being asked.
+type alarm struct {
+	*linked.Trigger
+
+	mu      sync.Mutex
+	timer   *time.Timer // may be nil
+	unwatch func() bool // the task's context; may be nil
 }
 
 var timedOut = &linked.Ending{Err: context.DeadlineExceeded, Cause: ErrTimeout}
 
-// lift takes the deadline away. Once the task has returned, it also lets go of the task's context.
-func (c *timeoutContext) lift(returned bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.lifted.Store(true)
-	if c.timer != nil {
-		c.timer.Stop()
+func (c *timeoutContext) isLifted() bool { return c.stage.Load() != 0 }
+
+// advance takes the deadline away. Once the task has returned, it also lets go of the task's context.
+func (c *timeoutContext) advance(stage uint32) {
+	c.stage.Or(stage)
+	a := c.alarm.Load()
+	if a == nil {
+		return
 	}
-	if c.returned = c.returned || returned; returned && c.unwatch != nil {
-		c.unwatch()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.timer != nil {
+		a.timer.Stop()
+	}
+	if stage == returned && a.unwatch != nil {
+		a.unwatch()
 	}
 }
 
-// arm returns the trigger, which from then on fires by itself.
-func (c *timeoutContext) arm() *linked.Trigger {
-	if t := c.trigger.Load(); t != nil {
-		return t
+func (c *timeoutContext) arm() *alarm {
+	if a := c.alarm.Load(); a != nil {
+		return a
 	}
-	c.mu.Lock()
-	if c.trigger.Load() == nil {
-		c.trigger.Store(linked.NewTrigger())
-		if !c.lifted.Load() {
-			c.timer = time.AfterFunc(time.Until(c.deadline), c.expire)
-		}
-		if !c.returned {
-			c.unwatch = linked.Watch(c.task, c)
-		}
+	a := &alarm{Trigger: linked.NewTrigger()}
+	a.mu.Lock()
+	if !c.alarm.CompareAndSwap(nil, a) {
+		return c.alarm.Load()
 	}
-	c.mu.Unlock()
-	t := c.trigger.Load()
-	if e := c.ending(); e != nil {
-		t.Fire(e)
+	left := c.expires - c.pool.now()
+	if !c.isLifted() {
+		a.timer = time.AfterFunc(left, c.expire)
 	}
-	return t
+	if c.stage.Load() != returned {
+		a.unwatch = linked.Watch(c.task, c)
+	}
+	a.mu.Unlock()
+	if e := c.endingWith(left); e != nil {
+		a.Fire(e)
+	}
+	return a
 }
 
 func (c *timeoutContext) expire() {
-	if !c.lifted.Load() {
+	if !c.isLifted() {
 		c.arm().Fire(timedOut)
 	}
 }
@@ -106,20 +128,20 @@ func (c *timeoutContext) expire() {
 // ParentEnded implements [linked.Watcher].
 func (c *timeoutContext) ParentEnded() { c.arm().Fire(linked.EndingOf(c.task)) }
 
-// ending says why the context should have ended by now, or returns nil.
-func (c *timeoutContext) ending() *linked.Ending {
-	if !c.lifted.Load() && time.Until(c.deadline) <= 0 {
+// endingWith says why the context should have ended by now, given the time left, or returns nil.
+func (c *timeoutContext) endingWith(left time.Duration) *linked.Ending {
+	if left <= 0 && !c.isLifted() {
 		return timedOut
 	}
 	return linked.EndingOf(c.task)
 }
 
 func (c *timeoutContext) Err() error {
-	if e := c.ending(); e != nil { // the timer may be late, or there may be none
+	if e := c.endingWith(c.expires - c.pool.now()); e != nil { // the timer may be late, or there may be none
 		c.arm().Fire(e)
 	}
-	if t := c.trigger.Load(); t != nil {
-		return t.Context.Err()
+	if a := c.alarm.Load(); a != nil {
+		return a.Context.Err()
 	}
 	return nil
 }
@@ -131,11 +153,13 @@ func (c *timeoutContext) String() string        { return "executor task with a t
 func (c *timeoutContext) ValuesFrom() context.Context { return c.task }
 
 func (c *timeoutContext) Deadline() (time.Time, bool) {
-	if c.lifted.Load() {
+	if c.isLifted() {
 		return time.Time{}, false
 	}
-	return c.deadline, true
+	return c.deadline(), true
 }
+
+func (c *timeoutContext) deadline() time.Time { return c.pool.timeAt(c.expires) }
 
 // These keys find a timeoutContext: that of a task, and the one with a deadline.
 type (
@@ -144,11 +168,11 @@ type (
 )
 
 func (c *timeoutContext) Value(key any) any {
-	if key == (timeoutOf{c.task}) || key == (timeoutAt{c.deadline}) {
+	if at, ok := key.(timeoutAt); ok && at.deadline.Equal(c.deadline()) || key == (timeoutOf{c.task}) {
 		return c
 	}
-	if t := c.trigger.Load(); t != nil {
-		if v := t.Context.Value(key); v != nil {
+	if a := c.alarm.Load(); a != nil {
+		if v := a.Context.Value(key); v != nil {
 			return v
 		}
 	}
@@ -158,7 +182,7 @@ func (c *timeoutContext) Value(key any) any {
 // liftDefaultTimeout is for a task that has turned out to be a loop. ctx derives from the task's context.
 func liftDefaultTimeout(ctx context.Context, task ownContext) {
 	if c, ok := ctx.Value(timeoutOf{task}).(*timeoutContext); ok && c.isDefault {
-		c.lift(false)
+		c.advance(lifted)
 	}
 }
 

@@ -95,23 +95,27 @@ func (w *worker) next() bool {
 	p, ticket, err := w.pool, w.ticketToFinish(), w.err
 	now := p.stamp() // one task's end is the next one's start
 
-	hadOptions := w.options != nil // its retry, or the next task of its key, may join the queue
-	if hadOptions {
+	t := w.options
+	bothLocks := t != nil && (err != nil || t.line != nil) // its retry, or the next task of its key, may join the queue
+	if bothLocks {
 		p.putMu.Lock()
 	}
 	p.takeMu.Lock()
 	p.ended.record(&w.runner, now)
-	if hadOptions || p.tracker.stopping.Load() {
+	if t != nil || p.tracker.stopping.Load() {
 		w.endAttemptLocked(now)
 	}
 	if p.adaptive != nil {
 		p.adaptive.sampleTaskLocked(w, now)
 	}
-	w.endLocked()
+	if w.endLocked(); w.reusesTask && err == nil {
+		ticket = nil
+		p.spareTasks.putLocked(t)
+	}
 	p.busy--
 	p.wakeBlockedLocked()
 	found := w.claimLocked(now)
-	if hadOptions {
+	if bothLocks {
 		p.unlock()
 	} else {
 		p.tracker.publishLocked()
@@ -156,7 +160,8 @@ func (w *worker) startLocked(now time.Duration) {
 	if w.pool.adaptive != nil {
 		now = w.pool.adaptive.watchTaskLocked(w, now)
 	}
-	if w.task.values == nil && w.task.ticket == nil && w.pool.opts.tracer == nil {
+	w.reusesTask = w.task.options().isReusable()
+	if w.task.values == nil && (w.task.ticket == nil || w.reusesTask) && w.pool.opts.tracer == nil {
 		w.bare = w.contexts.next(&w.activity)
 	}
 	w.beginLocked(&w.task)

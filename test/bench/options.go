@@ -17,17 +17,18 @@ import (
 
 // Contenders that use one of the pool's features.
 const (
-	keyed     = "poolfx keyed"
-	ranked    = "poolfx ranked"
-	timeLimit = "poolfx timeout"
-	retrying  = "poolfx retry"
-	failing   = "poolfx failing"
-	rated     = "poolfx rate"
-	expiring  = "poolfx expiring"
-	adaptive  = "poolfx adaptive"
-	mapped    = "poolfx Map"
-	streamed  = "poolfx ForEach"
-	workQueue = "workqueue"
+	keyed      = "poolfx keyed"
+	ranked     = "poolfx ranked"
+	timeLimit  = "poolfx timeout"
+	retrying   = "poolfx retry"
+	failing    = "poolfx failing"
+	rated      = "poolfx rate"
+	expiring   = "poolfx expiring"
+	adaptive   = "poolfx adaptive"
+	mapped     = "poolfx Map"
+	streamed   = "poolfx ForEach"
+	ownTimeout = "context.WithTimeout"
+	workQueue  = "workqueue"
 )
 
 func optionCases() (cases []benchCase) {
@@ -45,7 +46,35 @@ func optionCases() (cases []benchCase) {
 			atMost("`Adaptive`, "+l.String(), 1.3, ns, adaptive, ours),
 		}})
 	}
-	return cases
+	return append(cases, benchCase{"real timeout", 300_000, []string{timeLimit, ownTimeout}, realTimeouts, []target{
+		atMost("`Timeout`, and the task selects on `Done`, 1:2", 1, ns, timeLimit, ownTimeout),
+	}})
+}
+
+// realTimeouts measures tasks that use their deadline, as any call over a network does.
+func realTimeouts(contender string, n int) figures {
+	tasks := newTally(n)
+	task := func(ctx context.Context) error {
+		if contender == ownTimeout {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, time.Minute)
+			defer cancel()
+		}
+		select {
+		case <-ctx.Done():
+		default:
+			tasks.count()
+		}
+		return nil
+	}
+	p := newOurs(contender, 2, task)
+	defer p.stop()
+	return timed(n, func() {
+		for i := range n {
+			p.submit(context.Background(), i)
+		}
+		tasks.wait()
+	})
 }
 
 // optionsOf gives the options of a contender's task by its number.
