@@ -61,6 +61,14 @@ type taskSpan struct {
 	tracer  tracing.Tracer
 }
 
+// tracerFor returns nil if the app traces nothing.
+func (d *drain) tracerFor(pool string) tracing.Tracer {
+	if d.app.Tracer == nil {
+		return nil
+	}
+	return d.app.Tracer.OnPool(pool)
+}
+
 // values returns the values as they are now, in a context that will not change.
 func (s *taskSpan) values() context.Context {
 	if cleared := s.cleared.Load(); cleared != nil {
@@ -71,9 +79,10 @@ func (s *taskSpan) values() context.Context {
 
 func (s *taskSpan) Value(key any) any { return s.values().Value(key) }
 
-// startSpan puts a span in c, which is the current task's context and not yet in use.
-func (r *runner) startSpan(c *taskContext) {
-	s, subject := &taskSpan{tracer: r.pool.opts.tracer}, tracing.Subject{Name: r.pool.name}
+// startSpan starts s, and puts it in c, which is the current task's context and not yet in use.
+func (r *runner) startSpan(c *taskContext, s *taskSpan) {
+	s.tracer = r.pool.opts.tracer
+	subject := tracing.Subject{Name: r.pool.name}
 	var work any
 	if r.task.hasWork() {
 		work = r.task.ticket.work
@@ -93,7 +102,6 @@ func (r *runner) startSpan(c *taskContext) {
 	if parent == nil {
 		parent = context.Background()
 	}
-	subject.Pool = r.pool.name
 	s.Context = s.tracer.Start(beneathSpans(parent), parent, subject)
 	s.Span.Running(r.name, r.wait, int(c.attempt))
 	r.span, c.values = s, s

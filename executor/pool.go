@@ -165,7 +165,7 @@ func newPool(d *drain, name string, cfg Config, opts []Option) (*Pool, error) {
 			opt(&p.opts)
 		}
 	}
-	p.opts.tracer = d.app.Tracer
+	p.opts.tracer = d.tracerFor(name)
 	p.tracker.init(d, name, poolMember{p}, &p.takeMu)
 	p.setSettingsLocked(s)
 	p.queue.init()

@@ -64,14 +64,21 @@ func (r *runner) newContext() *taskContext {
 		t = nil
 	}
 	var c *taskContext
+	var s *taskSpan
+	if r.pool.opts.tracer != nil {
+		both := new(struct {
+			taskContext
+			span taskSpan
+		})
+		c, s = &both.taskContext, &both.span
+	}
 	if t != nil && t.ctx != nil {
 		c = t.ctx
-	} else {
+	} else if c == nil {
 		c = new(taskContext)
 	}
-	*c = r.contextWith(r.task.values, t)
-	if r.pool.opts.tracer != nil {
-		r.startSpan(c)
+	if *c = r.contextWith(r.task.values, t); s != nil {
+		r.startSpan(c, s)
 	}
 	return c
 }

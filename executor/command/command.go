@@ -100,7 +100,9 @@ func New(pools *executor.Registry, name string, cfg Config, opts ...Option) (*Co
 		if err != nil {
 			return nil, commandError(name, err)
 		}
-		c.pool = pool.Seam()
+		if c.pool = pool.Seam(); c.tracer != nil {
+			c.tracer = c.tracer.OnPool(s.Pool)
+		}
 	}
 	c.settings.Store(s)
 	c.breaker.init(s.Breaker, c.prepareRefusalsLocked)

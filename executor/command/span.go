@@ -16,11 +16,7 @@ var outcomeLabels = [outcomeKinds]string{
 
 // startSpan returns the caller's context with the span of a call. c has a tracer.
 func (c *Command) startSpan(ctx context.Context) context.Context {
-	subject := tracing.Subject{Name: c.name}
-	if c.pool != nil {
-		subject.Pool = c.settings.Load().Pool
-	}
-	return c.tracer.Start(ctx, ctx, subject)
+	return c.tracer.Start(ctx, ctx, tracing.Subject{Name: c.name})
 }
 
 // endSpan takes what startSpan returned.

@@ -12,6 +12,9 @@ type Tracer interface {
 	// Start returns base with a new span, which is a child of the span in parent.
 	Start(base, parent context.Context, subject Subject) *Context
 
+	// OnPool returns a tracer whose spans say that they ran on the named pool.
+	OnPool(name string) Tracer
+
 	// Clear returns base with no span at all.
 	Clear(base context.Context) *Context
 
@@ -22,7 +25,6 @@ type Tracer interface {
 // A Subject is what a span stands for.
 type Subject struct {
 	Name string
-	Pool string // empty if it runs on none
 
 	// A message's span is a child of the one in its headers, and of no other.
 	Message *Message
@@ -66,15 +68,15 @@ const (
 	Failure = "failure"
 )
 
-// Named is an seam.Work whose span is not that of an ordinary task.
+// Named is a seam.Work whose span is not that of an ordinary task.
 type Named interface {
-	// Subject describes the span that the pool is to start. The pool fills in its own name.
+	// Subject describes the span that the pool is to start.
 	Subject() Subject
 
 	// Outcome labels the result of Run, on Run's goroutine.
 	Outcome(err error) string
 }
 
-// Started is an seam.Work that was offered with a *Context, whose span its submitter has
+// Started is a seam.Work that was offered with a *Context, whose span its submitter has
 // started and will end.
 type Started interface{ SpanIsStarted() }

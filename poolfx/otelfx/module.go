@@ -62,7 +62,7 @@ type provided = struct {
 }
 
 func newTracer(app appParams) provided {
-	t := &tracer{propagator: app.Propagator}
+	t := &tracer{propagator: app.Propagator, options: []trace.SpanStartOption{trace.WithSpanKind(trace.SpanKindInternal)}}
 	if app.Provider != nil {
 		t.tracer = app.Provider.Tracer(scope)
 	}

@@ -3,6 +3,7 @@ package otelfx
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -24,29 +25,36 @@ const (
 type tracer struct {
 	tracer     trace.Tracer
 	propagator propagation.TextMapPropagator
+
+	// What all its spans start with. Making them for each span would double its cost.
+	options []trace.SpanStartOption
+}
+
+func (t *tracer) OnPool(name string) tracing.Tracer {
+	return &tracer{t.tracer, t.propagator, t.with(trace.WithAttributes(attribute.String("poolfx.pool", name)))}
+}
+
+func (t *tracer) with(more ...trace.SpanStartOption) []trace.SpanStartOption {
+	return slices.Concat(t.options, more)
 }
 
 func (t *tracer) Start(base, parent context.Context, subject tracing.Subject) (started *tracing.Context) {
 	s := &span{Span: noop.Span{}}
-	started = &tracing.Context{Context: parent, Span: s, Base: base} // what a panic leaves
+	s.started = tracing.Context{Context: parent, Span: s, Base: base} // what a panic leaves
+	started = &s.started
 	defer reportPanic()
 
-	var ctx context.Context
-	var attributes []attribute.KeyValue
-	kind := trace.SpanKindInternal
-	if m := subject.Message; m != nil {
+	ctx, opts := base, t.options
+	switch m := subject.Message; {
+	case m != nil:
 		ctx = t.extract(withoutSpan(base), m.Header)
-		started.Base, kind, s.delivery = ctx, trace.SpanKindConsumer, m.Delivery // its tasks keep its baggage
-		attributes = messagingAttributes(m)
-	} else {
+		started.Base, s.delivery = ctx, m.Delivery // its tasks keep its baggage
+		opts = t.with(trace.WithSpanKind(trace.SpanKindConsumer), trace.WithAttributes(messagingAttributes(m)...))
+	case len(subject.Links) > 0:
+		opts = t.with(trace.WithLinks(spanLinks(subject.Links)...))
+		fallthrough
+	case parent != context.Background():
 		ctx = trace.ContextWithSpan(base, trace.SpanFromContext(parent))
-	}
-	if subject.Pool != "" {
-		attributes = append(attributes, attribute.String("poolfx.pool", subject.Pool))
-	}
-	opts := []trace.SpanStartOption{trace.WithSpanKind(kind), trace.WithAttributes(attributes...)}
-	if len(subject.Links) > 0 {
-		opts = append(opts, trace.WithLinks(spanLinks(subject.Links)...))
 	}
 	tracer := t.tracer
 	if tracer == nil {
@@ -74,7 +82,8 @@ func (t *tracer) extract(ctx context.Context, h header) context.Context {
 // A span implements [tracing.Span].
 type span struct {
 	trace.Span
-	delivery int // of a message, or 0
+	delivery int             // of a message, or 0
+	started  tracing.Context // here to save an allocation
 }
 
 func (s *span) Running(worker string, queueWait time.Duration, attempt int) {
