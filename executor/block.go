@@ -136,7 +136,7 @@ func (p *Pool) block(a *admission, e *entry) error {
 		key = t.key
 	}
 
-	var ownWorker, ownCallback, checked bool
+	var ownWorker, ownCallback, checked, tooDeep bool
 	for {
 		err := ctx.Err()
 		e.queuedAt = p.queueStamp()
@@ -164,6 +164,11 @@ func (p *Pool) block(a *admission, e *entry) error {
 		case !open:
 			err = refusal
 		case err != nil:
+		case ownWorker && tooDeep && !isGroupItem && e.options().submitterMayRun():
+			p.overfillLocked(e)
+			b.stopWaiting(w, key)
+			p.unlock()
+			return nil
 		case ownWorker && e.options().submitterMayRun() && p.gate.on && !p.needsHelpLocked():
 			gateChanged = p.gate.changed.next()
 		case ownWorker && isGroupItem:
@@ -198,6 +203,7 @@ func (p *Pool) block(a *admission, e *entry) error {
 			runtime.Gosched()
 			if checked = len(w.wake) == 0; checked {
 				waiting, own := p.tracker.drain.callersOf(ctx)
+				tooDeep = own.depth() >= mostNested
 				if ownWorker, ownCallback = own.isWorkerOf(p), waiting.includeCallbackOf(p); ownWorker || ownCallback {
 					continue
 				}
@@ -208,6 +214,19 @@ func (p *Pool) block(a *admission, e *entry) error {
 		case <-gateChanged:
 		case <-ctx.Done():
 		}
+	}
+}
+
+// mostNested is how many tasks a worker runs inside one another for want of room. A task that resubmits itself
+// would otherwise never let the queue move, and grow the stack until the process died.
+const mostNested = 64
+
+// overfillLocked queues a task that could start at once, though the pool is full.
+func (p *Pool) overfillLocked(e *entry) {
+	if t := e.options(); t != nil {
+		p.deferred.acceptLocked(t, nil, inQueue)
+	} else {
+		p.acceptPlainLocked(e)
 	}
 }
 

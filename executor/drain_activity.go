@@ -129,6 +129,14 @@ func (a *activity) worker() *activity {
 	return a
 }
 
+// depth counts the activities on a's goroutine, from the outermost to a, which may be nil.
+func (a *activity) depth() (n int) {
+	for ; a != nil; a = a.outer {
+		n++
+	}
+	return n
+}
+
 // isWorkerOf reports whether the activity's goroutine is one of p's workers. a may be nil.
 func (a *activity) isWorkerOf(p *Pool) bool {
 	w := a.worker()

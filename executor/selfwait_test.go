@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -160,6 +161,37 @@ func TestAnOnAbandonDoesNotWaitForTheRoomThatExpiredTasksHold(t *testing.T) {
 			require.NoError(t, p.Reconfigure(func(cfg *executor.Config) { cfg.QueueCapacity = 1 })) // the two now hold all of the room
 			time.Sleep(time.Hour)
 			assert.Equal(t, []string{"<nil>", "<nil>"}, j.read())
+		})
+	}
+}
+
+func TestATaskThatResubmitsItselfToAFullPoolDoesNotNestForEver(t *testing.T) {
+	for name, opts := range map[string]*executor.TaskOptions{"plain": nil, "with options": {Priority: -1}} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 1, Rejection: executor.Block})
+				var turns, depth, deepest, turnsBeforeTheOther int
+				var turn executor.Task
+				turn = func(ctx context.Context) error {
+					if turns++; turns == 1 {
+						assert.NoError(t, p.Execute(ctx, func(context.Context) error { turnsBeforeTheOther = turns; return nil }))
+					}
+					depth++
+					defer func() { depth-- }()
+					switch deepest = max(deepest, depth); {
+					case turns == 1000:
+						return nil
+					case opts == nil:
+						return p.Execute(ctx, turn)
+					}
+					return p.ExecuteWith(ctx, *opts, turn)
+				}
+				require.NoError(t, p.Execute(t.Context(), turn))
+				executortest.Wait(t, p)
+				assert.Equal(t, 1000, turns)
+				assert.Less(t, deepest, 100)
+				assert.Less(t, turnsBeforeTheOther, 100)
+			})
 		})
 	}
 }
