@@ -72,7 +72,7 @@ function showSettings(tbody, item) {
     const { source, detail } = item.origins[path];
     const from = source === "actuator" ? `actuator, ${clock(detail)}` : detail?.replace(/^.*[/\\]/, "") ?? source;
     const shown = value === NO_LIMIT[path] ? "no limit" : value === "" ? "none" : path === "rate" ? rateSetting(value) : value;
-    return { cells: [words(path), shown, from], tone: source === "code" ? "" : "accent", hint: detail && `${source}: ${detail}` };
+    return { cells: [words(path), shown, from], tone: ["code", "broker"].includes(source) ? "" : "accent", hint: detail && `${source}: ${detail}` };
   }));
 }
 

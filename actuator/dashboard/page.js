@@ -178,10 +178,10 @@ function render() {
 
 // unfoldFirst opens what someone who has just been paged should see.
 function unfoldFirst() {
-  const pools = worstFirst(app.executors);
-  const troubled = pools.filter(severity);
-  const busiest = [...pools].sort((a, b) => b.recent.completedPerSecond - a.recent.completedPerSecond);
-  for (const pool of (troubled.length ? troubled : busiest).slice(0, pools.length <= 2 ? 2 : 1)) byId("pools").byKey.get(pool.name).open = true;
+  const troubled = problems().filter((p) => p.list);
+  const busiest = [...app.executors].sort((a, b) => b.recent.completedPerSecond - a.recent.completedPerSecond);
+  const shown = troubled.length ? troubled : busiest.map(({ name }) => ({ name, list: byId("pools") }));
+  for (const { name, list } of shown.slice(0, app.executors.length <= 2 ? 2 : 1)) list.byKey.get(name).open = true;
 }
 
 function showLink(error) {

@@ -43,12 +43,14 @@ func TestABatcherHasACard(t *testing.T) {
 	}
 	add(1, 2, 3)
 	p.awaitText("#batchers summary", `(?s)<b>events</b>.*3 of 40.*no batches`)
-	p.click("#batchers summary")
+	p.unfold("#batchers")
 	p.awaitText("#batchers .settings", `(?s)writes.*1h0m0s`)
 	assert.Empty(t, p.text("#batchers form"), "no setting can change")
 
 	add(4, -1, 2, 3, 4, 5)
 	p.awaitText("#problems", `(?s)<b>events</b>.*1 of 2 batches failed for good`)
+	assert.Contains(t, p.text("#problems"), "Try the log, or what OnAbandon saved.")
+	assert.Contains(t, p.text("#batchers .finding"), "Try the log, or what OnAbandon saved.")
 	p.awaitText("#batchers summary", `(?s)failing.*1 of 40.*4 of 4`)
 	p.awaitText("#batchers [data-part=items]", `^flushed\s+\d\s+4\s+failed\s+\d\s+4\s`)
 	p.awaitText("#batchers [data-part=batches]", `were full\s+\d\s+2`)

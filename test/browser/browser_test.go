@@ -93,6 +93,14 @@ func (p *page) enter(selector, keys string) {
 	p.press(keys)
 }
 
+// unfold opens the first card of a list, unless the page has done so.
+func (p *page) unfold(list string) {
+	p.t.Helper()
+	if p.awaitText(list+" summary", "."); p.count(list+" > :first-child[open]") == 0 {
+		p.click(list + " summary")
+	}
+}
+
 func (p *page) unlock() {
 	p.t.Helper()
 	p.enter("#token", token)

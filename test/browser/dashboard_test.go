@@ -64,7 +64,7 @@ func watchAndResize(t *testing.T, open func(url string) *page) *page {
 	p.awaitText("#token-state", "Token accepted")
 
 	p.click("#pools .primary")
-	p.awaitText(".result", "Not applied: .*MaxPoolSize is 2, below CorePoolSize 5")
+	p.awaitText(".result", "Not applied: .*Max size is 2, below Core size 5")
 	assert.Equal(t, 2, orders.Config().CorePoolSize)
 
 	p.enter("[name=maxPoolSize]", "6")
@@ -135,9 +135,9 @@ func TestThePageDoesNotOfferToShrinkAPoolWithALongQueue(t *testing.T) {
 	for range 40 {
 		require.NoError(t, pool.Execute(t.Context(), func(context.Context) error { return nil }))
 	}
-	hold(t, pool, 150) // for its first seconds, that is no finding, which would hide the button too
+	hold(t, pool, 150)
 	p := openPage(t, a.dashboard)
-	p.awaitText(".advice", "Suggested: 1 worker")
+	p.awaitText(".advice", "Suggested: 50 workers")
 	assert.Empty(t, p.text(".advice button"))
 }
 

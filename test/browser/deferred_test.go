@@ -29,7 +29,7 @@ func untilCancelled(ctx context.Context) error { <-ctx.Done(); return nil }
 func TestDeferredTasksShowAndKeysNeedTheToken(t *testing.T) {
 	testproc.Slow(t)
 	const key = `<img src=x onerror="document.title='x'">`
-	a := startApp(t, withToken, poolfx.Pool("hooks", executor.Config{CorePoolSize: 4, QueueCapacity: 100}))
+	a := startApp(t, withToken, poolfx.Pool("hooks", executor.Config{CorePoolSize: 4, QueueCapacity: 100, KeyQueueCapacity: 90}))
 	hooks := a.pool("hooks")
 	submitWith(t, hooks, 3, executor.TaskOptions{Delay: time.Hour, OnAbandon: func(context.Context, error) error { return nil }}, untilCancelled)
 	submitWith(t, hooks, 2, executor.TaskOptions{Retry: executor.Retry{Attempts: 1000, MaxBackoff: 500 * time.Millisecond}},

@@ -34,7 +34,7 @@ func TestWhatTheFormShowsIsAppliedOrRefused(t *testing.T) {
 
 	p.enter(maxField, "5")
 	p.enter(coreField, "8"+kb.Enter)
-	p.awaitText(result, "^Not applied: .*MaxPoolSize is 5, below CorePoolSize 8")
+	p.awaitText(result, "^Not applied: .*Max size is 5, below Core size 8")
 	assert.Equal(t, [2]int{5, 5}, sizes(orders))
 
 	p.enter(maxField, "8"+kb.Enter)

@@ -59,18 +59,18 @@ func TestThePageWaitsForHealthBeforeItSaysAllClear(t *testing.T) {
 func TestTheFilesWarningsShow(t *testing.T) {
 	testproc.Slow(t)
 	file := filepath.Join(t.TempDir(), "pools.yaml")
-	write := func(topKey string) {
-		require.NoError(t, os.WriteFile(file, []byte(topKey+":\n  executors:\n    orders:\n      core-size: 2\n"), 0o600))
+	write := func(setting string) {
+		require.NoError(t, os.WriteFile(file, []byte("poolfx:\n  executors:\n    orders:\n      "+setting+"\n"), 0o600))
 	}
-	write("poolfx")
+	write("core-size: 1")
 	p := openPage(t, startApp(t, withToken, poolfx.ConfigFile(file), poolfx.Pool("orders", executor.Single())).dashboard)
 	p.awaitText("#headline", "All clear")
 	p.click("footer summary")
 
-	write("poolfz")
-	p.awaitText("#problems", `Configuration file\s+warning\s+.*pools\.yaml.*poolfx`)
-	assert.Regexp(t, `with 1 warning:\s+.*poolfx`, p.text("#file"))
-	write("poolfx")
+	write("keep-alive: 5s")
+	p.awaitText("#problems", `Configuration file\s+warning\s+.*pools\.yaml.*keep-alive has no effect`)
+	assert.Regexp(t, `with 1 warning:\s+.*keep-alive`, p.text("#file"))
+	write("core-size: 1")
 	p.awaitText("#headline", "All clear")
 }
 
@@ -119,4 +119,38 @@ func TestFixingAPoolDoesNotLoseTheFocus(t *testing.T) {
 	require.NoError(t, a.pool("pool-5").Reconfigure(func(c *executor.Config) { c.CorePoolSize, c.MaxPoolSize = 3, 3 }))
 	p.awaitText("#headline", "All clear")
 	assert.Equal(t, 1, p.count("#verdict:focus"), "the link has gone, and the focus is where it was")
+}
+
+func TestEveryProblemCanBeListed(t *testing.T) {
+	opts := []fx.Option{withToken}
+	for i := range 14 { // these are in no list below
+		opts = append(opts, poolfx.HealthIndicator(func() actuator.HealthIndicator {
+			return actuator.HealthIndicator{Name: fmt.Sprint("db-", i), Check: func(context.Context) error { return context.DeadlineExceeded }}
+		}))
+	}
+	p := openPage(t, startApp(t, opts...).dashboard)
+	p.awaitText("#headline", "^14 problems")
+	require.NotContains(t, p.text("#verdict"), "below")
+	assert.Equal(t, 8, p.count("#problems li"))
+	assert.Equal(t, "Show the other 6", p.text("#more-problems"))
+	p.click("#more-problems")
+	assert.Equal(t, 14, p.count("#problems li"))
+}
+
+func TestAPoolThatIsBeingRemovedIsNotToldToGrow(t *testing.T) {
+	testproc.Slow(t)
+	a := startApp(t, withToken)
+	tenant, err := a.pools.New("tenant", executor.Fixed(2))
+	require.NoError(t, err)
+	for range 3000 {
+		require.NoError(t, tenant.Execute(t.Context(), func(context.Context) error { time.Sleep(50 * time.Millisecond); return nil }))
+	}
+	p := openPage(t, a.dashboard)
+	p.awaitText("#problems", "This load needs about")
+
+	removed := make(chan error)
+	go func() { removed <- a.pools.Remove(context.Background(), "tenant") }()
+	defer func() { tenant.ShutdownNow(); <-removed }()
+	p.awaitText("#problems", `The pool is stopping, and has \d+ queued tasks to finish\.\s*$`)
+	assert.Regexp(t, `^No suggested size\.\s+The pool is stopping\.\s*$`, p.text(".advice"))
 }
