@@ -34,6 +34,7 @@ type attempt struct {
 
 	ticket   seam.Ticket                    // the pump's; nil until the pool has accepted it
 	handling atomic.Pointer[linked.Context] // the handler's context, while the handler runs
+	task     atomic.Value                   // the task's context, for the log; empty until it has started
 
 	// Whoever takes the claim ends the attempt: Run, Finish if the pool
 	// dropped it, or the pump if a stop ran out of time first.
@@ -81,6 +82,7 @@ func (a *attempt) Run(task context.Context) error {
 	if a.lease != nil {
 		defer context.AfterFunc(a.lease.ctx, func() { ctx.Cancel(errLapsed) })()
 	}
+	a.task.Store(task)
 	a.handling.Store(ctx)
 	defer a.handling.Store(nil)
 	defer func(began time.Time) { a.took = time.Since(began) }(time.Now())

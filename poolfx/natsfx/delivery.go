@@ -1,12 +1,15 @@
 package natsfx
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"go.uber.org/zap"
+
+	"github.com/threadpool/threadpool/internal/slogcore"
 )
 
 // A key tells a stream's messages apart, even from those of an earlier stream
@@ -47,8 +50,10 @@ type delivery struct {
 
 // fields name d in the log, with err unless that is nil.
 func (d *delivery) fields(err error) []zap.Field {
+	task, _ := d.attempt.task.Load().(context.Context)
 	return []zap.Field{
 		zap.String("subject", d.message.Subject), zap.Uint64("sequence", d.key.sequence), zap.Int("delivery", d.count), zap.Error(err),
+		slogcore.Context(task),
 	}
 }
 

@@ -1,13 +1,18 @@
 package broker_test
 
 import (
+	"context"
+	"log/slog"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/fx"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/poolfx"
+	"github.com/threadpool/threadpool/poolfx/natsfx"
 )
 
 func TestAFeedsErrorsOutlastTheSuccessThatEndsItsStreak(t *testing.T) {
@@ -71,4 +76,31 @@ func TestEveryFailureIsLoggedOrCountedAndEveryLossIsLogged(t *testing.T) {
 	require.NoError(t, a.stop())
 	assert.Equal(t, 100, accountedFor())
 	assert.Equal(t, 100, a.logs.FilterMessageSnippet("has no dead letter").Len())
+}
+
+// A contextLog passes on the context of each line about a failed message.
+type contextLog struct {
+	slog.Handler
+	contexts chan context.Context
+}
+
+func (l contextLog) Enabled(context.Context, slog.Level) bool { return true }
+func (l contextLog) WithAttrs([]slog.Attr) slog.Handler       { return l }
+
+func (l contextLog) Handle(ctx context.Context, line slog.Record) error {
+	if line.Message == "message failed and will be delivered again" {
+		l.contexts <- ctx
+	}
+	return nil
+}
+
+func TestAFailureGoesToSlogWithTheTasksContext(t *testing.T) {
+	r, cfg, log := newRig(t), config(), contextLog{slog.DiscardHandler, make(chan context.Context, 1)}
+	cfg.RetryDelay = time.Hour
+	r.publish(1)
+	a := fx.New(fx.NopLogger, poolfx.Module, poolfx.Slog, fx.Supply(slog.New(log)), poolfx.Pool("p", executor.Single()),
+		fx.Provide(r.connection), fx.Supply(handler(fail)), natsfx.Feed[handler](cfg))
+	require.NoError(t, a.Start(bg))
+	assert.NotEmpty(t, executor.WorkerName(<-log.contexts))
+	assert.NoError(t, a.Stop(bg))
 }
