@@ -25,7 +25,7 @@ const (
 func (c Config) checkPartitions() error {
 	switch s := c.Settings; {
 	case c.Partitions < 0 || c.Partitions > maxPartitions:
-		return fmt.Errorf("Partitions is %d: it must be from 0 to %d", c.Partitions, maxPartitions)
+		return fmt.Errorf("the number of Partitions is %d: it must be from 0 to %d", c.Partitions, maxPartitions)
 	case c.Partitions == 0 && c.Subject != "":
 		return errors.New("Subject is set without Partitions: to filter a feed that has none, use Settings.FilterSubject")
 	case c.Partitions == 0:
@@ -72,7 +72,7 @@ func (c Config) fits(n int, has jetstream.ConsumerConfig) error {
 	const remedy = "let the consumers finish their messages, and delete them"
 	switch count, name := has.Metadata[partitionsKey], c.consumerName(n); {
 	case count != "" && count != strconv.Itoa(c.Partitions):
-		return fmt.Errorf("Partitions is %d, but the consumer %q is one of %s: to change the count, %s", c.Partitions, name, count, remedy)
+		return fmt.Errorf("the number of Partitions is %d, but the consumer %q is one of %s: to change the count, %s", c.Partitions, name, count, remedy)
 	case c.Partitions > 0 && has.FilterSubject != c.filter(n):
 		return fmt.Errorf("Subject gives the filter %q, but the consumer %q has %q: to change it, %s", c.filter(n), name, has.FilterSubject, remedy)
 	case c.Partitions > 0 && has.MaxAckPending != 1:
@@ -91,11 +91,11 @@ func (f *feed) checkStreamForPartitions(ctx context.Context) error {
 	}
 	info := stream.CachedInfo()
 	if info.TimeStamp.IsZero() { // that came in the same release as consumers' metadata
-		return fmt.Errorf("Partitions need nats-server 2.10 or later, and the stream is on an older one: %w", errors.ErrUnsupported)
+		return fmt.Errorf("a feed with Partitions needs nats-server 2.10 or later, and the stream is on an older one: %w", errors.ErrUnsupported)
 	}
 	for _, transform := range transformsOf(info.Config) {
 		if match := partitionCall.FindStringSubmatch(transform.Destination); match != nil && match[1] != strconv.Itoa(f.cfg.Partitions) {
-			return fmt.Errorf("Partitions is %d, but the stream's transform to %q makes %s", f.cfg.Partitions, transform.Destination, match[1])
+			return fmt.Errorf("the number of Partitions is %d, but the stream's transform to %q makes %s", f.cfg.Partitions, transform.Destination, match[1])
 		}
 	}
 	plain, err := f.lookUp(ctx, f.cfg.Consumer)

@@ -33,7 +33,7 @@ func TestAnOldServerIsRefusedPartitions(t *testing.T) {
 	if !r.isBefore(10) {
 		t.Skip("the server is not old enough")
 	}
-	assert.ErrorContains(t, r.build(executor.Single(), partitioned(2), succeed).Start(bg), "Partitions need nats-server 2.10 or later")
+	assert.ErrorContains(t, r.build(executor.Single(), partitioned(2), succeed).Start(bg), "Partitions needs nats-server 2.10 or later")
 	assert.Zero(t, r.stream("S").CachedInfo().State.Consumers)
 }
 
