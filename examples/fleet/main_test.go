@@ -2,10 +2,14 @@ package main
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -46,4 +50,38 @@ func TestTwoCopiesKeepEachCustomersOrder(t *testing.T) {
 		}
 		latest[o.Customer] = o.ID
 	}
+}
+
+func TestTheDeclinedOrderIsReplayedFromTheDashboard(t *testing.T) {
+	t.Parallel()
+	audit := filepath.Join(t.TempDir(), "audit")
+	p := testproc.Start(t, ".", "-audit", audit)
+	link := p.Await(`dashboard: (\S+)/dashboard#token=(\w+)`)
+	ask := func(method, body string) string {
+		request, err := http.NewRequestWithContext(t.Context(), method, link[1]+"/feeds/FLEET_ORDERS.billing", strings.NewReader(body))
+		require.NoError(t, err)
+		request.Header.Set("Authorization", "Bearer "+link[2])
+		request.Header.Set("Content-Type", "application/json")
+		response, err := http.DefaultClient.Do(request)
+		require.NoError(t, err)
+		defer response.Body.Close()
+		text, err := io.ReadAll(response.Body)
+		require.NoError(t, err)
+		require.Less(t, response.StatusCode, 300, "%s", text)
+		return string(text)
+	}
+	awaitDeadLetters := func(n int) {
+		for deadline := time.Now().Add(30 * time.Second); !strings.Contains(ask(http.MethodGet, ""), fmt.Sprintf(`"deadLetters":%d`, n)); {
+			require.True(t, time.Now().Before(deadline), "there never were %d dead letters", n)
+			time.Sleep(50 * time.Millisecond)
+		}
+	}
+	isAudited := func() bool { return slices.Contains(auditRows(t, audit), order{13, "customer13"}) }
+
+	awaitDeadLetters(1)
+	assert.False(t, isAudited())
+	ask(http.MethodPost, `{"replay": true}`)
+	awaitDeadLetters(0)
+	assert.True(t, isAudited())
+	p.Terminate()
 }
