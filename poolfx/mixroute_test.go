@@ -111,7 +111,7 @@ func (m *mix) newParcel(r *rand.Rand, from int) *parcel {
 			h.takes = time.Duration(r.IntN(8)) * time.Second
 		}
 		if h.saves && h.way <= bySubmitWith && r.IntN(8) == 0 {
-			h.opts.Delay, h.opts.Key = time.Hour, ""
+			h.opts.Delay, h.opts.Key = time.Minute, "" // longer than a stop
 		}
 		if h.way == byCommand || h.way == byQueue {
 			from = len(m.pools) - 1

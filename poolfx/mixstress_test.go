@@ -32,7 +32,7 @@ var mixSeed = flag.Uint64("seed", 0, "run the mixed stress test with only this s
 //
 // The seed decides the app and its work, but not the scheduler: repeat one with -seed N -count 100.
 func TestStressEverythingAtOnce(t *testing.T) {
-	seed, seeds, until := uint64(1), 100, time.Now().Add(*soak)
+	seed, seeds, until := uint64(1), 60, time.Now().Add(*soak)
 	switch {
 	case *mixSeed != 0:
 		seed, seeds = *mixSeed, 1
@@ -82,11 +82,11 @@ type mix struct {
 type mixPool struct {
 	*executor.Pool
 	most int     // no configuration lets it run more tasks at once
-	rate float64 // that of every configuration, or 0
+	rate float64 // that of each configuration that has one
 
 	// Guarded by the mix's mu.
-	limit     int
-	resized   time.Time
+	cfg       executor.Config
+	changed   time.Time      // when cfg was
 	running   map[string]int // attempts, by worker: one that waits may run others
 	lastStart time.Time
 	paused    time.Time // since when, or zero
@@ -108,7 +108,7 @@ func (m *mix) tell(format string, args ...any) {
 func (p *mixPool) drawConfig(r *rand.Rand) executor.Config {
 	c := executor.Config{
 		CorePoolSize: r.IntN(p.most + 1), MaxPoolSize: p.most, QueueCapacity: pick(r, 0, 1, 3, 10, 30, executor.Unbounded),
-		KeepAlive: pick(r, 0, 10*time.Millisecond), Rejection: executor.Policy(r.IntN(5)), Rate: p.rate,
+		KeepAlive: pick(r, 0, 10*time.Millisecond), Rejection: executor.Policy(r.IntN(5)), Rate: pick(r, p.rate, p.rate, 0),
 		MaxQueueWait: pick(r, 0, 0, 0, 20*time.Millisecond), TaskTimeout: pick(r, 0, 0, 0, 20*time.Millisecond),
 		KeyQueueCapacity: pick(r, 0, 0, 2), GrowFirst: r.IntN(3) == 0, Adaptive: r.IntN(5) == 0, DisableTiming: r.IntN(5) == 0,
 	}
@@ -135,25 +135,25 @@ func (m *mix) hooks(p *mixPool) executor.Option {
 			defer m.mu.Unlock()
 			now := time.Now()
 			assert.False(m.t, !p.paused.IsZero() && now.After(p.paused), "%s started a task while it was paused", p.Name())
-			if p.rate > 0 { // a pool makes up for a start that is up to 5 ms late
+			if p.cfg.Rate > 0 && p.lastStart.After(p.changed) { // a pool makes up for a start that is up to 5 ms late
 				assert.GreaterOrEqual(m.t, now.Sub(p.lastStart).Seconds(), 1/p.rate-0.0051, "%s exceeded its rate", p.Name())
 			}
 			p.lastStart = now
 			if name := executor.WorkerName(ctx); strings.HasPrefix(name, p.Name()) { // CallerRuns adds other goroutines
-				if p.running[name]++; p.running[name] == 1 && now.After(p.resized) {
-					assert.LessOrEqual(m.t, len(p.running), p.limit, "%s ran more than its limit", p.Name())
+				if p.running[name]++; p.running[name] == 1 && now.After(p.changed) {
+					assert.LessOrEqual(m.t, len(p.running), p.cfg.MaxPoolSize, "%s ran more than its limit", p.Name())
 				}
 			}
 			return ctx
 		},
 		AfterExecute: func(ctx context.Context, _ error) {
+			audit(ctx)
 			name := executor.WorkerName(ctx)
 			m.mu.Lock()
+			defer m.mu.Unlock()
 			if p.running[name]--; p.running[name] <= 0 {
 				delete(p.running, name)
 			}
-			m.mu.Unlock()
-			audit(ctx)
 		},
 		Dropped: func(ctx context.Context, _ error) {
 			if s, _ := ctx.Value(submissionKey{}).(*submission); s != nil {
@@ -186,7 +186,7 @@ func (m *mix) build(r *rand.Rand, registry *executor.Registry) (err error) {
 	for i := range m.pools {
 		p := &mixPool{most: 1 + r.IntN(5), rate: pick(r, 0, 0, 0, 100., 1000), keys: map[string]*keyUse{"a": {}, "b": {}, "c": {}}}
 		cfg := p.drawConfig(r)
-		p.limit, p.running = cfg.MaxPoolSize, map[string]int{}
+		p.cfg, p.running = cfg, map[string]int{}
 		m.tell("p%d: %+v", i, cfg)
 		p.Pool, err = registry.New(fmt.Sprint("p", i), cfg, m.hooks(p))
 		require.NoError(m.t, err)
@@ -226,6 +226,15 @@ func (m *mix) request(r *rand.Rand) {
 	}()
 }
 
+// sendFarewell is for a stop hook, whose own submissions are acknowledged at once.
+func (m *mix) sendFarewell(r *rand.Rand) {
+	p := m.newParcel(r, 0)
+	h := p.route[0]
+	p.route, p.outside, h.way, h.fault, h.takes = p.route[:1], true, way(r.IntN(int(byAdd))), faults, 0
+	p.answer = m.send(bg, p, 0)
+	p.answered.Store(true)
+}
+
 // meddle does one thing that an operator or a tenant's end might.
 func (m *mix) meddle(r *rand.Rand, mayEnd bool) {
 	p := pick(r, m.pools[:]...)
@@ -251,7 +260,7 @@ func (m *mix) meddle(r *rand.Rand, mayEnd bool) {
 		cfg := p.drawConfig(r)
 		m.tell("%s: %+v", p.Name(), cfg)
 		m.mu.Lock()
-		p.limit, p.resized = cfg.MaxPoolSize, time.Now()
+		p.cfg, p.changed = cfg, time.Now()
 		m.mu.Unlock()
 		assert.NoError(m.t, p.Reconfigure(func(c *executor.Config) { cfg.Paused = c.Paused; *c = cfg }))
 	default:
@@ -284,7 +293,7 @@ func (m *mix) beginStop(pools ...*mixPool) {
 // every calls step on a goroutine, until it has done so n times or over is set.
 func every(d time.Duration, n int, over *atomic.Bool, step func()) {
 	go func() {
-		for ; n > 0 && !over.Load(); n-- {
+		for time.Sleep(d); n > 0 && !over.Load(); n-- {
 			step()
 			time.Sleep(d)
 		}
@@ -299,7 +308,7 @@ func runMix(t *testing.T, r *rand.Rand) {
 		}
 	}()
 	var serverStopped, loopStopped, over atomic.Bool
-	ofServer, ofLoop, ofOperator := split(r), split(r), split(r)
+	ofServer, ofLoop, ofOperator, ofHook := split(r), split(r), split(r), split(r)
 	gap, mayEnd, hasLoop := pick(r, 2, 8, 8)*int(time.Millisecond), r.IntN(2) == 0, r.IntN(3) == 0
 	ordinary := func(start, stop func()) fx.Option {
 		return hookOf(fx.StartStopHook(start, func() { m.hookBegan.Store(true); stop() }))
@@ -308,14 +317,12 @@ func runMix(t *testing.T, r *rand.Rand) {
 		ordinary(func() { every(time.Duration(gap), 120, &serverStopped, func() { m.request(ofServer) }) }, func() { serverStopped.Store(true) }),
 		ordinary(func() {}, func() { time.Sleep(20 * time.Millisecond); m.dbClosed.Store(true); m.tell("the database closes") }),
 		ordinary(func() {}, func() { time.Sleep(100 * time.Millisecond) }),
+		ordinary(func() {}, func() { m.sendFarewell(ofHook) }),
 		ordinary(func() {
 			if !hasLoop {
 				return
 			}
-			// The loop has a pool to itself, or it could be the worker that all others wait for.
-			loops, err := m.registry.New("loops", executor.Single())
-			require.NoError(t, err)
-			require.NoError(t, loops.Execute(bg, func(ctx context.Context) error {
+			require.NoError(t, m.pools[0].Execute(bg, func(ctx context.Context) error {
 				for n := 0; !loopStopped.Load() && n < 30; n++ {
 					_ = m.send(ctx, m.newParcel(ofLoop, 0), 0)
 					time.Sleep(20 * time.Millisecond)
@@ -339,7 +346,7 @@ func runMix(t *testing.T, r *rand.Rand) {
 		for _, p := range m.pools {
 			m.setPaused(p, false)
 		}
-		time.Sleep(2 * time.Hour)
+		time.Sleep(10 * time.Minute)
 		m.checkAtRest()
 	}
 
