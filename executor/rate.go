@@ -11,7 +11,8 @@
 //	due:      |    |    |    |    |    |
 //	started:  |           ||   |      ||        each burst is the timer firing late
 //
-// Time in which no task waited for the timer is never made up, so an idle pool saves up no burst.
+// They need not be queued yet: the next task of a key, or of a blocked submitter, comes only after the last has
+// started. But time in which no task waited is never made up, so an idle pool saves up no burst.
 
 package executor
 
@@ -31,7 +32,8 @@ type gate struct {
 	interval time.Duration // between two starts
 
 	lastStart  time.Duration // when that was due, on the pool's clock; 0 if there has been none
-	catchingUp bool          // a task has waited for the timer, and more are due already
+	lateness   time.Duration // how long after that it was made, if the next was due by then; or 0
+	catchingUp bool          // the next task to start has waited for the timer, or behind one that did
 	unused     time.Duration // how long it had been open before each start, in all; see isBottleneck
 
 	timer    *time.Timer
@@ -110,12 +112,17 @@ func (p *Pool) passGateLocked(now time.Duration) {
 		now = p.now()
 	}
 	due := now
-	if g.catchingUp {
+	switch {
+	case g.catchingUp:
 		due = max(g.opensAt(), now-mostLateness)
+	case now-g.opensAt() <= mostLateness:
+		due = max(g.opensAt(), now-g.lateness)
 	}
 	g.unused += due - g.opensAt()
-	g.lastStart = due
-	g.catchingUp = g.catchingUp && g.opensAt() <= now && p.queuedLocked() > 0
+	if g.lastStart, g.lateness = due, 0; g.opensAt() <= now {
+		g.lateness = now - due
+	}
+	g.catchingUp = g.lateness > 0 && p.queuedLocked() > 0
 	g.changed.wakeAll()
 	p.wakeBlockedLocked()
 }
