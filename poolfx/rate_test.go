@@ -94,3 +94,19 @@ func TestAWaitForTheRateIsNoStall(t *testing.T) {
 		assert.Equal(t, []any{nil, nil, 8 * time.Second}, []any{err, answer, took})
 	})
 }
+
+func TestABacklogThatOutlastsTheStopIsSavedBeforeTheDatabaseCloses(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var a poolA
+		var ran, saved atomic.Int32
+		app := startApp(t, poolfx.Module, fx.Populate(&a), poolfx.Pool("a", executor.Config{CorePoolSize: 4, QueueCapacity: 1000, Rate: 10}),
+			hookOf(fx.StopHook(func() { assert.EqualValues(t, 1000, ran.Load()+saved.Load()) })))
+		saving := executor.TaskOptions{OnAbandon: func(context.Context, error) error { time.Sleep(2 * time.Millisecond); saved.Add(1); return nil }}
+		for range 1000 {
+			require.NoError(t, a.ExecuteWith(bg, saving, func(context.Context) error { ran.Add(1); return nil }))
+		}
+		_, err := app.stop()
+		require.NoError(t, err)
+		assert.LessOrEqual(t, ran.Load(), int32(150))
+	})
+}
