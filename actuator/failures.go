@@ -3,6 +3,7 @@ package actuator
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/threadpool/threadpool/internal/outcome"
@@ -36,10 +37,10 @@ func (f failures) view() errorsView {
 	}}}
 }
 
-// quoted keeps a finding readable, and shows where an error's text ends.
+// quoted puts an error's text on one short line, and shows where it ends.
 func quoted(text string) string {
 	const runesKept = 300
-	return "“" + clipped(text, runesKept) + "”"
+	return "“" + clipped(strings.Join(strings.Fields(text), " "), runesKept) + "”"
 }
 
 // cause quotes the commonest error since the given time. It is empty if there has been none.
@@ -63,7 +64,7 @@ func (f failures) streak(one, many string) finding {
 	}
 	message := fmt.Sprintf("The last %d %s have failed, the first of them %s.", s.Failures, many, ago(s.Since))
 	if s.Lost {
-		message = fmt.Sprintf("Work was lost: %s failed, the first %s, and none has succeeded since.", count(s.Failures, one+" has", many+" have"), ago(s.Since))
+		message = fmt.Sprintf("Work was lost, and no %s has succeeded since. The first failure was %s.", one, ago(s.Since))
 	}
 	return finding{Kind: "failing", Message: message, occurrence: s}.because(f.cause(s.Since))
 }

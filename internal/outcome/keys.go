@@ -41,7 +41,7 @@ func (all *keyStreaks) add(key string, f Failure, text string, now time.Time) {
 		k = &KeyStreak{Key: strings.Clone(key)}
 		(*all)[k.Key] = k
 	}
-	k.Streak.add(f, text, now)
+	k.add(f, text, now)
 	k.last, k.manyTasks, k.ended = now, k.manyTasks || k.ended, !f.Retried
 }
 
