@@ -150,7 +150,7 @@ func TestAPoolThatIsBeingRemovedIsNotToldToGrow(t *testing.T) {
 
 	removed := make(chan error)
 	go func() { removed <- a.pools.Remove(context.Background(), "tenant") }()
-	defer func() { tenant.ShutdownNow(); _ = <-removed }()
+	defer func() { tenant.ShutdownNow(); assert.Error(t, <-removed, "its tasks were dropped") }()
 	p.awaitText("#problems", `The pool is stopping, and has \d+ queued tasks to finish\.\s*$`)
 	assert.Regexp(t, `^No suggested size\.\s+The pool is stopping\.\s*$`, p.text(".advice"))
 }
