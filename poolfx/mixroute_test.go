@@ -28,9 +28,10 @@ type parcel struct {
 	answered   atomic.Bool
 
 	written atomic.Bool
-	batched atomic.Bool  // a batcher has accepted it
-	flushed atomic.Int32 // how often a batch has written or saved it
-	tooLate atomic.Bool  // it found the database closed
+	tooLate atomic.Bool // it found the database closed
+
+	// How often the batcher has said yes to it, has not said no, and has written or saved it. A retry adds it again.
+	batched, notRefused, flushed atomic.Int32
 }
 
 // A hop is one step of a parcel's route.
@@ -42,6 +43,8 @@ type hop struct {
 	takes time.Duration
 	fault fault
 	loses bool // it does not pass its context on
+
+	patience time.Duration // its submitter's deadline, or 0
 }
 
 type way int
@@ -91,15 +94,19 @@ func (h *hop) String() string {
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 
-// newParcel draws a route. Pools whose workers all wait for each other deadlock, as the manual says, so a
-// route never goes back to an earlier pool. Nor does it wait for a key, once it may be holding another.
-func (m *mix) newParcel(r *rand.Rand, from int) *parcel {
+// newParcel draws a route. Pools whose workers all wait for each other deadlock, as the manual says. So unless
+// the mix is tangled, a route never goes back to an earlier pool, and has only one key.
+func (m *mix) newParcel(r *rand.Rand) *parcel {
 	p := &parcel{bad: r.IntN(20) == 0}
-	key := pick(r, "", "a", "b", "c")
+	from, key := 0, pick(r, "", "a", "b", "c")
 	for range 1 + r.IntN(3) {
 		from += r.IntN(len(m.pools)-from) * r.IntN(2)
+		if m.tangled {
+			from, key = r.IntN(len(m.pools)), pick(r, "", "a", "b", "c")
+		}
 		h := &hop{
-			way: way(r.IntN(int(ways))), pool: m.pools[from], saves: r.IntN(2) == 0, loses: r.IntN(3) == 0,
+			patience: pick(r, 0, 0, 0, 0, 5*time.Millisecond, 25*time.Millisecond),
+			way:      way(r.IntN(int(ways))), pool: m.pools[from], saves: r.IntN(2) == 0, loses: r.IntN(3) == 0,
 			takes: pick(r, 0, 5*time.Millisecond, 10*time.Millisecond), fault: fault(r.IntN(12 * int(faults))),
 			opts: executor.TaskOptions{
 				Key: pick(r, key, key, ""), Priority: r.IntN(2), Delay: pick(r, 0, 0, 0, 3*time.Millisecond),
@@ -146,16 +153,13 @@ func (m *mix) send(ctx context.Context, p *parcel, at int) error {
 		return m.write(p)
 	}
 	h := p.route[at]
+	if h.patience > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, h.patience)
+		defer cancel()
+	}
 	if ctx = context.WithValue(ctx, submissionKey{}, nil); h.way == byAdd || h.way == byDo {
-		add := m.rows.Add
-		if h.way == byDo {
-			add = m.rows.Do
-		}
-		err := add(ctx, p)
-		if err == nil {
-			p.batched.Store(true)
-		}
-		return err
+		return m.add(ctx, p, h.way == byDo)
 	}
 
 	var attempts atomic.Int32
@@ -214,7 +218,7 @@ func (m *mix) submit(caller context.Context, p *parcel, h *hop, task executor.Ta
 		opts.OnAbandon = func(ctx context.Context, _ error) error {
 			s.abandoned.Add(1)
 			if time.Sleep(time.Millisecond); h.opts.Priority == 1 {
-				return m.rows.Add(ctx, p)
+				return m.add(ctx, p, false)
 			}
 			return m.write(p)
 		}
@@ -262,6 +266,22 @@ func (m *mix) submit(caller context.Context, p *parcel, h *hop, task executor.Ta
 	return err
 }
 
+func (m *mix) add(ctx context.Context, p *parcel, waits bool) error {
+	add := m.rows.Add
+	if waits {
+		add = m.rows.Do
+	}
+	p.notRefused.Add(1)
+	err := add(ctx, p)
+	switch gaveUp := ctx.Err() != nil && errors.Is(err, ctx.Err()); {
+	case err == nil:
+		p.batched.Add(1)
+	case (gaveUp || !waits) && !errors.Is(err, executor.ErrUnconfirmed): // any other error of Do's is that of a batch, which is saved
+		p.notRefused.Add(-1)
+	}
+	return err
+}
+
 // keep has the futures checked at the end.
 func (m *mix) keep(futures ...*executor.Future[int]) {
 	m.mu.Lock()
@@ -293,8 +313,11 @@ func (m *mix) flush(_ context.Context, rows []*parcel) error {
 }
 
 func (m *mix) saveRows(_ context.Context, rows []*parcel, _ error) error {
+	err := m.write(rows...)
 	for _, p := range rows {
-		p.flushed.Add(1)
+		if err == nil {
+			p.flushed.Add(1)
+		}
 	}
-	return m.write(rows...)
+	return err
 }

@@ -61,6 +61,7 @@ func allStacks() string {
 type mix struct {
 	t        *testing.T
 	slow     bool // some tasks take seconds
+	tangled  bool // tasks may wait for each other in a circle, which only a stop can end
 	registry *executor.Registry
 	pools    [3]*mixPool
 	rows     *batch.Batcher[*parcel] // on the last pool
@@ -207,7 +208,7 @@ func (m *mix) build(r *rand.Rand, registry *executor.Registry) (err error) {
 	m.job, err = schedule.New(registry, "sweep", schedule.Config{FixedRate: 30 * time.Millisecond, Pool: pick(r, "", "p0")}, func(ctx context.Context) error {
 		assert.False(m.t, m.jobRuns.Swap(true), "a job's runs overlapped")
 		defer m.jobRuns.Store(false)
-		return m.send(ctx, m.newParcel(ofJob, 0), 0)
+		return m.send(ctx, m.newParcel(ofJob), 0)
 	})
 	return err
 }
@@ -217,7 +218,7 @@ func split(r *rand.Rand) *rand.Rand { return rand.New(rand.NewPCG(r.Uint64(), 0)
 
 // request sends a parcel from a goroutine of its own, as a server would.
 func (m *mix) request(r *rand.Rand) {
-	p := m.newParcel(r, 0)
+	p := m.newParcel(r)
 	p.outside, p.afterHooks, p.answer = true, m.hookBegan.Load(), errInjected
 	go func() {
 		defer p.answered.Store(true)
@@ -228,7 +229,7 @@ func (m *mix) request(r *rand.Rand) {
 
 // sendFarewell is for a stop hook, whose own submissions are acknowledged at once.
 func (m *mix) sendFarewell(r *rand.Rand) {
-	p := m.newParcel(r, 0)
+	p := m.newParcel(r)
 	h := p.route[0]
 	p.route, p.outside, h.way, h.fault, h.takes = p.route[:1], true, way(r.IntN(int(byAdd))), faults, 0
 	p.answer = m.send(bg, p, 0)
@@ -301,7 +302,7 @@ func every(d time.Duration, n int, over *atomic.Bool, step func()) {
 }
 
 func runMix(t *testing.T, r *rand.Rand) {
-	m := &mix{t: t, slow: r.IntN(5) == 0}
+	m := &mix{t: t, slow: r.IntN(5) == 0, tangled: r.IntN(3) == 0}
 	defer func() {
 		if t.Failed() {
 			t.Log(strings.Join(m.story, "\n"))
@@ -324,7 +325,7 @@ func runMix(t *testing.T, r *rand.Rand) {
 			}
 			require.NoError(t, m.pools[0].Execute(bg, func(ctx context.Context) error {
 				for n := 0; !loopStopped.Load() && n < 30; n++ {
-					_ = m.send(ctx, m.newParcel(ofLoop, 0), 0)
+					_ = m.send(ctx, m.newParcel(ofLoop), 0)
 					time.Sleep(20 * time.Millisecond)
 				}
 				return nil
@@ -337,7 +338,7 @@ func runMix(t *testing.T, r *rand.Rand) {
 	every(10*time.Millisecond, 40, &over, func() { m.meddle(ofOperator, mayEnd) })
 
 	time.Sleep(time.Duration(50+r.IntN(200)) * time.Millisecond)
-	if r.IntN(4) == 0 { // all must then end by itself, with no stop to cut a deadlock short
+	if !m.tangled && r.IntN(3) == 0 { // all must then end by itself, with no stop to cut a deadlock short
 		over.Store(true)
 		serverStopped.Store(true)
 		loopStopped.Store(true)
@@ -411,7 +412,8 @@ func (m *mix) checkEnds(stopErr error) {
 		}
 	}
 	for _, p := range m.parcels {
-		assert.True(t, !p.batched.Load() || p.flushed.Load() > 0, "an item was neither flushed nor saved: %v", p.route)
+		assert.True(t, p.flushed.Load() >= p.batched.Load() || p.tooLate.Load(), "an item was neither flushed nor saved: %v", p.route)
+		assert.LessOrEqual(t, p.flushed.Load(), p.notRefused.Load(), "an item was written twice, or after a refusal: %v", p.route)
 		if !p.outside || p.answer != nil || p.written.Load() {
 			continue
 		}
