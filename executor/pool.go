@@ -96,9 +96,9 @@ type Pool struct {
 
 	// Written under a lock, and read without one by every submission.
 	timed       atomic.Bool
-	stampsQueue atomic.Bool         // tasks are timed, or may expire
-	needWake    atomic.Bool         // a worker is parked and none is waking
-	_           [cacheLine + 8]byte // the extra starts a line at putMu
+	stampsQueue atomic.Bool          // tasks are timed, or may expire
+	needWake    atomic.Bool          // a worker is parked and none is waking
+	_           [cacheLine + 32]byte // the extra starts a line at putMu
 
 	putMu    sync.Mutex
 	credit   int
