@@ -266,7 +266,7 @@ func (b *blockedSubmitters) waitFor(w *blockedSubmitter, why obstacle, key strin
 	case w.deferredPlace == nil:
 		w.deferredPlace = b.forDeferred.PushBack(w)
 	}
-	if key != "" && line == nil { // w waits only because its task has a delay, and the next one's may not
+	if key != "" && (line == nil || line.isIdle) { // w waits only because its task has a delay, and the next one's may not
 		wakeAt(w.keyPlace.Next())
 	}
 }

@@ -90,7 +90,12 @@ func (d *deferredTasks) room() int {
 
 // acceptLocked accepts t without checking for room. line is that of t's key, or nil if the key has no task.
 func (d *deferredTasks) acceptLocked(t *optionTask, line *keyLine, place placement) {
-	p, now := d.pool, d.countAcceptedLocked(t)
+	p, now := d.pool, t.entry.queuedAt
+	if p.countAcceptedLocked(&t.entry); now == 0 {
+		now = p.now()
+	}
+	t.eligibleAt = after(now, t.delay)
+
 	t.hasTurn = line == nil && t.key == ""
 	if !t.hasTurn {
 		d.keys.join(t, line)
@@ -112,16 +117,6 @@ func (d *deferredTasks) acceptLocked(t *optionTask, line *keyLine, place placeme
 		d.startMaxWaitLocked(t)
 		d.readyIfAbleLocked(t, now)
 	}
-}
-
-// countAcceptedLocked numbers t, starts its delay, and returns the time. putMu is enough.
-func (d *deferredTasks) countAcceptedLocked(t *optionTask) (now time.Duration) {
-	d.pool.countAcceptedLocked(&t.entry)
-	if now = t.entry.queuedAt; now == 0 {
-		now = d.pool.now()
-	}
-	t.eligibleAt = after(now, t.delay)
-	return now
 }
 
 // deferLocked and undeferLocked keep the counts.
@@ -268,7 +263,7 @@ func (d *deferredTasks) allLocked() iter.Seq[*optionTask] {
 // order accepted.
 func (d *deferredTasks) allWaitingWithOptionsLocked() []*optionTask {
 	p := d.pool
-	tasks := slices.AppendSeq(slices.Collect(d.allLocked()), p.ranked.all())
+	tasks := slices.AppendSeq(slices.Collect(d.allLocked()), p.ranked.inOrder())
 	for e := range p.queue.all() {
 		if t := e.options(); t != nil {
 			tasks = append(tasks, t)

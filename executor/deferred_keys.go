@@ -6,6 +6,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/threadpool/threadpool/internal/seam"
 )
@@ -26,6 +27,8 @@ type keyLine struct {
 	// ones must be saved too, to keep the order.
 	firstDropped     uint64
 	backoffShortened bool // a stop has had to fit the backoffs of one of its tasks
+
+	isIdle bool // see keyTable
 }
 
 // roomNeeded is how much room the pool must have for the line to take another task.
@@ -41,9 +44,11 @@ func (l *keyLine) firstReady() *optionTask {
 	return nil
 }
 
-// A keyTable holds the lines that have tasks. takeMu guards it.
+// A keyTable holds the lines that have tasks, and some that are idle: a key usually comes again, and taking it
+// out of the map and putting it back would be a tenth of a task's cost. takeMu guards it.
 type keyTable struct {
 	byKey map[string]*keyLine
+	idle  int                   // how many of those are
 	peak  int                   // the most keys since byKey was made
 	long  map[*keyLine]struct{} // of byKey's, those with at least longLine tasks
 	lanes map[*keyLine]struct{} // batchers' lines, which have no key
@@ -53,8 +58,9 @@ type keyTable struct {
 }
 
 const (
-	longLine      = 16
-	maxSpareLines = 1024
+	longLine       = 16
+	maxSpareLines  = 1024 // idle ones included
+	longestIdleKey = 64
 )
 
 func (k *keyTable) find(key string) *keyLine {
@@ -69,8 +75,11 @@ func (k *keyTable) join(t *optionTask, line *keyLine) {
 	if line == nil {
 		line = k.newLine()
 		*line = keyLine{width: 1, evictable: taskHeap{kind: byRank}}
-		put(&k.byKey, t.key, line)
+		put(&k.byKey, strings.Clone(t.key), line) // t.key may be part of something large
 		k.peak = max(k.peak, len(k.byKey))
+	} else if line.isIdle {
+		line.isIdle, line.backoffShortened = false, false
+		k.idle--
 	}
 	if t.line, t.prev = line, line.last; t.prev != nil {
 		t.prev.next = t
@@ -143,15 +152,32 @@ func (k *keyTable) newLine() *keyLine {
 
 // forgetIfUnused is for the line that t has left.
 func (k *keyTable) forgetIfUnused(t *optionTask, line *keyLine) {
-	if line.length > 0 || t.isBatch || line.firstDropped != 0 || line.saveOrder != nil {
-		return
+	switch {
+	case line.length > 0 || t.isBatch || line.firstDropped != 0 || line.saveOrder != nil || line.isIdle:
+	case len(t.key) > longestIdleKey || len(k.byKey) > 2*maxSpareLines:
+		k.forget(t.key, line)
+	case k.idle < maxSpareLines:
+		line.isIdle, line.evictable.slots = true, nil
+		k.idle++
+		k.spare = slices.Delete(k.spare, min(len(k.spare), maxSpareLines-k.idle), len(k.spare))
+	default:
+		k.idle = 0
+		k.forget(t.key, line)
+		for key, line := range k.byKey {
+			if line.isIdle {
+				k.forget(key, line)
+			}
+		}
 	}
-	delete(k.byKey, t.key)
-	if len(k.spare) < maxSpareLines {
-		k.spare = append(k.spare, line)
-	}
-	if k.peak > 1024 && len(k.byKey) < k.peak/8 { // a map never shrinks by itself
+	if k.peak > 2*maxSpareLines && len(k.byKey)-k.idle < k.peak/8 { // a map never shrinks by itself
 		k.byKey, k.long, k.peak = maps.Collect(maps.All(k.byKey)), maps.Collect(maps.All(k.long)), len(k.byKey)
+	}
+}
+
+func (k *keyTable) forget(key string, line *keyLine) {
+	delete(k.byKey, key)
+	if len(k.spare)+k.idle < maxSpareLines {
+		k.spare = append(k.spare, line)
 	}
 }
 

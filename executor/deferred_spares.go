@@ -19,7 +19,7 @@ type spareTasks struct {
 	_     [cacheLine]byte
 }
 
-const mostSpentTasks = 1024
+const mostSpentTasks = 512
 
 // isReusable is for a task that is about to start. Its context must then not lead to it. t may be nil.
 func (t *optionTask) isReusable() bool {

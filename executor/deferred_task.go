@@ -34,6 +34,7 @@ type optionTask struct {
 
 	line       *keyLine // nil if it has no key
 	prev, next *optionTask
+	rank       rankLink
 	heapIndex  [heapKinds]int32 // its place in each heap, plus one
 	attempts   uint32           // begun so far
 	cancelled  atomic.Bool      // Future.Cancel was called

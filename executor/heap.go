@@ -76,6 +76,12 @@ func (h *taskHeap) take(t *optionTask) heapSlot {
 	return taken
 }
 
+// replace gives old's place in the heap, and its key, to t.
+func (h *taskHeap) replace(old, t *optionTask) {
+	t.heapIndex[h.kind], old.heapIndex[h.kind] = old.heapIndex[h.kind], 0
+	h.slots[t.heapIndex[h.kind]-1].task = t
+}
+
 // place stores s, which belongs above or below the empty slot i.
 func (h *taskHeap) place(i int, s heapSlot) {
 	for i > 0 && s.before(&h.slots[(i-1)/heapArity]) {

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -30,11 +31,14 @@ func TestAllocations(t *testing.T) {
 		want float64
 		op   func()
 	}{
-		"Execute":             {0, func() { _ = p.Execute(bg, signal); <-done }},
-		"Execute with values": {1, func() { _ = p.Execute(withValues, signal); <-done }},
-		"rejection":           {0, func() { _ = full.Execute(withValues, noop) }},
-		"future":              {1, func() { f, _ := executor.Submit(bg, p, one); _, _ = f.Get(bg) }},
-		"future with values":  {1, func() { f, _ := executor.Submit(withValues, p, one); _, _ = f.Get(withValues) }},
+		"Execute":              {0, func() { _ = p.Execute(bg, signal); <-done }},
+		"Execute with values":  {1, func() { _ = p.Execute(withValues, signal); <-done }},
+		"a key and a priority": {0, func() { _ = p.ExecuteWith(bg, opts{Key: "k", Priority: 1}, signal); <-done }},
+		"Retry":                {0, func() { _ = p.ExecuteWith(bg, opts{Retry: executor.Retry{Attempts: 3}}, signal); <-done }},
+		"Timeout":              {1, func() { _ = p.ExecuteWith(bg, opts{Timeout: time.Hour}, signal); <-done }},
+		"rejection":            {0, func() { _ = full.Execute(withValues, noop) }},
+		"future":               {1, func() { f, _ := executor.Submit(bg, p, one); _, _ = f.Get(bg) }},
+		"future with values":   {1, func() { f, _ := executor.Submit(withValues, p, one); _, _ = f.Get(withValues) }},
 	} {
 		assert.Equal(t, 100*c.want, testing.AllocsPerRun(50, func() {
 			for range 100 {

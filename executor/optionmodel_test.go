@@ -21,6 +21,7 @@ type modelTask struct {
 	opts   executor.TaskOptions
 	future *executor.Future[int]
 	giveUp context.CancelFunc
+	way    way
 
 	// By the rules.
 	phase                phase
@@ -38,6 +39,15 @@ type modelTask struct {
 	drops             []error
 	finish            chan error
 }
+
+// A way is how a task is submitted. The pool has a path for each, and the rules are the same for all.
+type way int
+
+const (
+	withFuture way = iota
+	withoutFuture
+	onlyRetry // and with no future or OnAbandon
+)
 
 type phase int
 
@@ -158,6 +168,9 @@ func (m *optionModel) submit(t *rapid.T) {
 		MaxWait:  seconds("maxWait", 3),
 		Retry:    executor.Retry{Attempts: rapid.IntRange(1, 3).Draw(t, "attempts")},
 	}}
+	if k.way = way(rapid.IntRange(0, int(onlyRetry)).Draw(t, "way")); k.way == onlyRetry {
+		k.opts = executor.TaskOptions{Retry: k.opts.Retry}
+	}
 	o := k.opts
 	if slices.ContainsFunc(m.all, func(b *modelTask) bool { return b.phase == blocked && o.Key != "" && b.opts.Key == o.Key }) {
 		t.Skip("two submitters of one key could be let in together, in an order that the test cannot see")
@@ -205,18 +218,27 @@ func (m *optionModel) start(k *modelTask) {
 		note()
 	}
 	opts := k.opts
-	opts.OnAbandon = func(context.Context, error) error { seen(func() { k.abandoned++ }); return nil }
+	if k.way != onlyRetry {
+		opts.OnAbandon = func(context.Context, error) error { seen(func() { k.abandoned++ }); return nil }
+	}
 	var ctx context.Context
 	ctx, k.giveUp = context.WithCancel(context.WithValue(bg, ctxKey{}, k))
+	task := func(ctx context.Context) error {
+		finish := make(chan error, 1)
+		seen(func() { k.starts, k.finish = k.starts+1, finish })
+		if executor.WorkerName(ctx) == "" {
+			return nil
+		}
+		return <-finish
+	}
 	go func() {
-		f, err := executor.SubmitWith(ctx, m.pool, opts, func(ctx context.Context) (int, error) {
-			finish := make(chan error, 1)
-			seen(func() { k.starts, k.finish = k.starts+1, finish })
-			if executor.WorkerName(ctx) == "" {
-				return 0, nil
-			}
-			return 0, <-finish
-		})
+		var f *executor.Future[int]
+		var err error
+		if k.way == withFuture {
+			f, err = executor.SubmitWith(ctx, m.pool, opts, func(ctx context.Context) (int, error) { return 0, task(ctx) })
+		} else {
+			err = m.pool.ExecuteWith(ctx, opts, task)
+		}
 		seen(func() { k.returned, k.future, k.submitErr = true, f, err })
 	}()
 }
@@ -297,7 +319,7 @@ func (m *optionModel) check(t *rapid.T) {
 	m.checkPool(t)
 	for i, k := range m.all {
 		require.Equal(t, k.attempts, k.starts, "attempts of %d", i)
-		require.Equal(t, k.wantAbandon && !m.saveMustWait(k), k.abandoned == 1, "OnAbandon of %d ran %d times", i, k.abandoned)
+		require.Equal(t, k.wantAbandon && k.way != onlyRetry && !m.saveMustWait(k), k.abandoned == 1, "OnAbandon of %d ran %d times", i, k.abandoned)
 		require.Equal(t, k.wantDrop != nil, len(k.drops) == 1, "drops of %d: %v", i, k.drops)
 		if k.wantDrop != nil {
 			require.ErrorIs(t, k.drops[0], k.wantDrop)
@@ -436,6 +458,9 @@ func matchOptionModel(t *rapid.T) {
 		"finish": m.finish, "finish 2": m.finish, "sleep": sleep, "sleep 2": sleep,
 		"cancel": func(t *rapid.T) {
 			k := m.pick(t, waiting, active)
+			if k.way != withFuture {
+				t.Skip("it has no future")
+			}
 			if k.cancelled = true; k.phase == waiting {
 				m.drop(k, context.Canceled)
 			}

@@ -130,6 +130,7 @@ type Pool struct {
 	unpacedUntil         atomic.Int64  // on the pool's clock; see paceGrowth
 	terminatingGoroutine atomic.Uint64 // the goroutine that runs the Terminated hooks, or 0
 	outcomes             outcome.Log
+	terms                termsTable
 	spareTasks           spareTasks
 	removal              removal
 	gate                 gate
@@ -158,7 +159,7 @@ func newPool(d *drain, name string, cfg Config, opts []Option) (*Pool, error) {
 		born:       time.Now(),
 		errShut:    poolError(name, ErrShutdown),
 		terminated: make(chan struct{}),
-		ranked:     rankedTasks{taskHeap: taskHeap{kind: byRank}},
+		ranked:     rankedTasks{firsts: taskHeap{kind: byRank}},
 	}
 	for _, opt := range opts {
 		if opt != nil {

@@ -21,6 +21,7 @@ type entry struct {
 	shortNumber uint32          // see Pool.numberLocked
 	owner       seam.HookID     // the lifecycle hook that submitted it as it started, or 0
 	flags       entryFlags
+	terms       termsNumber // its Timeout and Retry, if it has no optionTask
 }
 
 // This does not compile if an entry outgrows the size that chunkLen is chosen for.
@@ -260,15 +261,9 @@ func (q *queue) first() *entry {
 	return &q.head.chunk.entries[q.head.i]
 }
 
-// The queue has two parts. Tasks of priority 0 are in the FIFO, and all others in a
-// heap. Apart from the fast path, tasks enter and leave either only through the methods
+// The queue has two parts. Tasks of priority 0 are in the FIFO, and all others in
+// rankedTasks. Apart from the fast path, tasks enter and leave either only through the methods
 // here, which keep the drain's counts in step.
-
-// rankedTasks are the ready tasks whose priority is not 0. takeMu guards them.
-type rankedTasks struct {
-	taskHeap
-	added uint64 // orders those of equal priority
-}
 
 // queuedLocked counts the tasks in the queue. takeMu is enough.
 func (p *Pool) queuedLocked() int { return p.queue.len() + p.ranked.len() }
@@ -277,8 +272,7 @@ func (p *Pool) queuedLocked() int { return p.queue.len() + p.ranked.len() }
 func (p *Pool) enqueueLocked(e *entry) {
 	p.tracker.counts.countWaiting(e, +1)
 	if t := e.options(); t != nil && t.priority != 0 {
-		p.ranked.added++
-		p.ranked.add(heapSlot{^int64(t.priority), p.ranked.added, t}) // ^ reverses the order, and cannot overflow
+		p.ranked.add(t)
 	} else {
 		p.queue.push(e)
 	}
@@ -287,8 +281,8 @@ func (p *Pool) enqueueLocked(e *entry) {
 // dequeueLocked moves the task that starts next into e, if there is one. takeMu is enough.
 func (p *Pool) dequeueLocked(e *entry) bool {
 	switch {
-	case p.ranked.len() > 0 && (p.ranked.top().task.priority > 0 || p.queue.len() == 0):
-		t := p.ranked.top().task
+	case p.ranked.len() > 0 && (p.ranked.first().priority > 0 || p.queue.len() == 0):
+		t := p.ranked.first()
 		p.ranked.remove(t)
 		*e = t.entry
 	case !p.queue.pop(e):

@@ -42,7 +42,7 @@ func (r *runner) applyOptionsLocked() {
 		r.options = t
 		r.pool.deferred.beginAttemptLocked(t)
 	}
-	if r.options != nil || r.pool.cfg.TaskTimeout > 0 {
+	if r.options != nil || r.task.terms != 0 || r.pool.cfg.TaskTimeout > 0 {
 		r.chooseTimeLimitLocked()
 	}
 }
@@ -126,6 +126,9 @@ func (r *runner) endCall(ctx context.Context, panicked bool) {
 	isBatch := r.options != nil && r.options.isBatch
 	if isBatch {
 		defer r.endFlush(ctx, r.err, panicked) // last, even if a hook calls runtime.Goexit
+	}
+	if r.err != nil && r.task.terms != 0 {
+		r.giveOptions()
 	}
 	if r.err != nil && r.options != nil {
 		r.judgeFailure()

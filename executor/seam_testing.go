@@ -23,7 +23,8 @@ func (a poolSeam) Waiting() (all []seam.WaitingTask) {
 	for _, e := range waiting {
 		switch t := e.options(); {
 		case t == nil:
-			all = append(all, seam.WaitingTask{})
+			x := p.terms.at(e.terms)
+			all = append(all, seam.WaitingTask{Timeout: x.timeout, Attempts: x.attempts, Backoff: x.backoff, MaxBackoff: x.maxBackoff})
 		case t.attempts == 0 && !t.isBatch:
 			x := cmp.Or(t.extras, &extras{})
 			all = append(all, seam.WaitingTask{

@@ -27,7 +27,10 @@ func (p *Pool) Execute(ctx context.Context, task Task) error {
 	if err := p.prepare(ctx, &e); err != nil {
 		return err
 	}
-	return p.submit(ctx, &e, true)
+	if p.queueOnCredit(&e) { // as submit does, which is too large to inline
+		return nil
+	}
+	return p.submitSlowly(ctx, &e, true)
 }
 
 // badSubmission explains which of a submission's arguments is nil.
@@ -68,33 +71,34 @@ func (p *Pool) takeValues(ctx context.Context, e *entry) error {
 	return nil
 }
 
-// submit takes a prepared task that has no options. Its fast path queues e if there is
-// credit. Without usePolicy, a full pool gives ErrSaturated whatever its policy.
+// submit takes a prepared task that has no options. Without usePolicy, a full pool gives ErrSaturated
+// whatever its policy.
 func (p *Pool) submit(ctx context.Context, e *entry, usePolicy bool) error {
+	if p.queueOnCredit(e) {
+		return nil
+	}
+	return p.submitSlowly(ctx, e, usePolicy)
+}
+
+// queueOnCredit is the fast path. It reports false, and does nothing, if there is no credit.
+func (p *Pool) queueOnCredit(e *entry) bool {
 	p.putMu.Lock()
 	if p.credit == 0 || e.joinsReceipt() {
 		p.putMu.Unlock()
-		return p.submitSlowly(ctx, e, usePolicy)
+		return false
 	}
 	p.credit--
 	p.countAcceptedLocked(e)
 	p.queue.push(e)
 	p.putMu.Unlock()
-	p.wakeIfNeeded()
-	return nil
-}
 
-// wakeIfNeeded follows a push. A worker sets needWake and then checks the queue, so one of us sees the other.
-func (p *Pool) wakeIfNeeded() {
+	// A worker sets needWake and then checks the queue, so one of us sees the other.
 	if p.needWake.Load() {
-		p.wakeWorker()
+		p.takeMu.Lock()
+		p.wakeWorkerLocked()
+		p.takeMu.Unlock()
 	}
-}
-
-func (p *Pool) wakeWorker() {
-	p.takeMu.Lock()
-	p.wakeWorkerLocked()
-	p.takeMu.Unlock()
+	return true
 }
 
 // submitSlowly decides under both locks, and applies the rejection policy. During an app's stop
@@ -184,38 +188,28 @@ func (p *Pool) ExecuteWith(ctx context.Context, opts TaskOptions, task Task) err
 	if err := opts.check(p); err != nil {
 		return poolError(p.name, err)
 	}
+	e := entry{task: task}
+	if err := p.takeValues(ctx, &e); err != nil {
+		return err
+	}
+	if e.queuedAt == 0 { // MaxQueueWait may be set while it waits
+		e.queuedAt = p.now()
+	}
+	if e.terms = p.terms.numberFor(&opts); e.terms != 0 && p.queueOnCredit(&e) {
+		return nil
+	}
 	t := p.spareTasks.get()
 	t.init(p, &opts, nil)
-	t.entry.task = task
-	return p.submitWithOptions(ctx, t, true)
+	t.entry.task, t.entry.values, t.entry.queuedAt = task, e.values, e.queuedAt
+	if e.ticket != nil {
+		t.entry.leadTo(e.ticket.receipt, p)
+	}
+	return p.submitSlowly(ctx, &t.entry, true)
 }
 
 func (p *Pool) submitWithOptions(ctx context.Context, t *optionTask, usePolicy bool) error {
 	if err := p.takeValues(ctx, &t.entry); err != nil {
 		return err
 	}
-	if p.queueOnCredit(t) {
-		return nil
-	}
 	return p.submitSlowly(ctx, &t.entry, usePolicy)
-}
-
-// queueOnCredit is the fast path for a task whose options do not affect when it starts. It reports false,
-// and does nothing, for any other or if there is no credit.
-func (p *Pool) queueOnCredit(t *optionTask) bool {
-	if t.key != "" || t.priority != 0 || t.delay != 0 || t.extras != nil && t.extras.maxWait > 0 || t.entry.joinsReceipt() {
-		return false
-	}
-	p.putMu.Lock()
-	if p.credit == 0 || p.cfg.MaxQueueWait > 0 || p.cfg.Rejection == DiscardOldest {
-		p.putMu.Unlock()
-		return false
-	}
-	p.credit--
-	p.deferred.countAcceptedLocked(t)
-	t.state, t.hasTurn = ready, true
-	p.queue.push(&t.entry)
-	p.putMu.Unlock()
-	p.wakeIfNeeded()
-	return true
 }

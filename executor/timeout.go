@@ -18,9 +18,13 @@ type timeLimit struct {
 
 // chooseTimeLimitLocked is for the task that r is about to run. takeMu is enough.
 func (r *runner) chooseTimeLimitLocked() {
-	switch t := r.options; {
-	case t != nil && t.extras != nil && t.extras.timeout != 0:
-		r.limit = timeLimit{after: max(t.extras.timeout, 0)}
+	own := r.pool.terms.at(r.task.terms).timeout
+	if t := r.options; t != nil && t.extras != nil {
+		own = t.extras.timeout
+	}
+	switch {
+	case own != 0:
+		r.limit = timeLimit{after: max(own, 0)}
 	case r.task.flags&noDefaultTimeout == 0 && r.owner == 0:
 		r.limit = timeLimit{after: r.pool.cfg.TaskTimeout, isDefault: true}
 	}

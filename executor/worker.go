@@ -166,7 +166,7 @@ func (w *worker) startLocked(now time.Duration) {
 	}
 	w.beginLocked(&w.task)
 	// applyOptionsLocked checks this too, but is too large to inline. A plain task skips the call.
-	if w.task.ticket != nil || w.task.owner != 0 || w.pool.cfg.TaskTimeout > 0 {
+	if w.task.ticket != nil || w.task.owner != 0 || w.task.terms != 0 || w.pool.cfg.TaskTimeout > 0 {
 		w.applyOptionsLocked()
 	}
 	w.startClockLocked(now)
