@@ -58,7 +58,6 @@ type taskSpan struct {
 	*tracing.Context
 	named   tracing.Named                   // nil for an ordinary task
 	cleared atomic.Pointer[tracing.Context] // once the task has turned out to be a loop
-	tracer  tracing.Tracer
 }
 
 // tracerFor returns nil if the app traces nothing.
@@ -81,7 +80,6 @@ func (s *taskSpan) Value(key any) any { return s.values().Value(key) }
 
 // startSpan starts s, and puts it in c, which is the current task's context and not yet in use.
 func (r *runner) startSpan(c *taskContext, s *taskSpan) {
-	s.tracer = r.pool.opts.tracer
 	subject := tracing.Subject{Name: r.pool.name}
 	var work any
 	if r.task.hasWork() {
@@ -102,7 +100,7 @@ func (r *runner) startSpan(c *taskContext, s *taskSpan) {
 	if parent == nil {
 		parent = context.Background()
 	}
-	s.Context = s.tracer.Start(beneathSpans(parent), parent, subject)
+	s.Context = r.pool.opts.tracer.Start(beneathSpans(parent), parent, subject)
 	s.Span.Running(r.name, r.wait, int(c.attempt))
 	r.span, c.values = s, s
 }
@@ -137,7 +135,7 @@ func (r *runner) endSpan(panicked bool) {
 // it out of the task's context.
 func leaveSpan(task ownContext) {
 	if c, ok := task.(*taskContext); ok {
-		if s, ok := c.values.(*taskSpan); ok && s.named == nil && s.cleared.CompareAndSwap(nil, s.tracer.Clear(s.Base)) {
+		if s, ok := c.values.(*taskSpan); ok && s.named == nil && s.cleared.CompareAndSwap(nil, c.activity.tracker.drain.app.Tracer.Clear(s.Base)) {
 			s.Span.End(tracing.Success, nil)
 		}
 	}

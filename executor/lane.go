@@ -65,10 +65,11 @@ func (it *item) patience() context.Context {
 func (it *item) AwaitTurn(stepAside func()) error {
 	ctx := it.patience()
 	for aside := false; ; aside = true {
+		ended := ctx.Err() // user code, so not under the locks
 		err := it.lock(&it.entry)
 		outside := err == nil && it.waiter.staysOutsideLocked()
 		if outside {
-			err = ctx.Err()
+			err = ended
 		}
 		switch {
 		case !outside || err != nil:

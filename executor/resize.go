@@ -152,6 +152,7 @@ func (w *worker) tryLeave() bool {
 
 // removeWorkerLocked forgets a worker that has no task.
 func (p *Pool) removeWorkerLocked(w *worker) {
+	w.alarm.stop()
 	p.gate.changed.wakeAll() // a waiting worker may have left its task to this one
 	last := len(p.workers) - 1
 	p.workers[w.index] = p.workers[last]

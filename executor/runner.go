@@ -19,6 +19,7 @@ type runner struct {
 	task    entry
 	started time.Duration // 0 if the task is not timed
 
+	alarm      alarm
 	reusesTask bool // see optionTask.isReusable
 
 	// Only the runner's own goroutine uses these.
@@ -270,6 +271,7 @@ func (r *runner) endInline(accepted bool) {
 	}
 	r.endAttemptLocked(now)
 	r.task = entry{}
+	r.alarm.stop()
 	p.tracker.removeLocked(&r.activity)
 	p.unlock()
 	if ticket != nil {

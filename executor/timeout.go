@@ -2,7 +2,6 @@ package executor
 
 import (
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,7 +35,7 @@ func (r *runner) startTimeLimit(task context.Context) context.Context {
 	if began == 0 {
 		began = r.pool.now()
 	}
-	r.limit.ctx = &timeoutContext{task: task, pool: r.pool, expires: after(began, r.limit.after), isDefault: r.limit.isDefault}
+	r.limit.ctx = &timeoutContext{task: task.(ownContext), runner: r, expires: after(began, r.limit.after), isDefault: r.limit.isDefault}
 	return r.limit.ctx
 }
 
@@ -47,105 +46,95 @@ func (r *runner) stopTimeLimit() {
 	if r.err != nil && r.err != ErrTimeout && context.Cause(ctx) == ErrTimeout {
 		r.err = &bothErrors{ErrTimeout, r.err}
 	}
-	ctx.advance(returned)
+	ctx.lifted.Store(true)
 }
 
 // A timeoutContext adds a deadline to a task's context. Unlike that of context.WithDeadline, it can be
 // lifted: when the task turns out to be a loop, and when it returns, since its result may still use the context.
 // It has no channel and no timer until someone asks for Done.
 type timeoutContext struct {
-	task      context.Context
-	pool      *Pool
+	task      ownContext
+	runner    *runner
 	expires   time.Duration // on the pool's clock
+	trigger   atomic.Pointer[linked.Trigger]
+	lifted    atomic.Bool
 	isDefault bool
-
-	// advance sets stage and then checks alarm; arm sets alarm and then checks stage. So one sees the other.
-	stage atomic.Uint32
-	alarm atomic.Pointer[alarm]
-}
-
-// These flags make up a timeoutContext's stage, which is 0 while its deadline holds.
-const (
-	lifted   = 1
-	returned = 2 | lifted
-)
-
-// An alarm ends a timeoutContext without being asked.
-type alarm struct {
-	*linked.Trigger
-
-	mu      sync.Mutex
-	timer   *time.Timer // may be nil
-	unwatch func() bool // the task's context; may be nil
 }
 
 var timedOut = &linked.Ending{Err: context.DeadlineExceeded, Cause: ErrTimeout}
 
-func (c *timeoutContext) isLifted() bool { return c.stage.Load() != 0 }
-
-// advance takes the deadline away. Once the task has returned, it also lets go of the task's context.
-func (c *timeoutContext) advance(stage uint32) {
-	c.stage.Or(stage)
-	a := c.alarm.Load()
-	if a == nil {
-		return
+// arm returns the trigger, which from then on fires by itself for as long as the task runs.
+func (c *timeoutContext) arm() *linked.Trigger {
+	if t := c.trigger.Load(); t != nil {
+		return t
 	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	t, r := linked.NewTrigger(), c.runner
+	if !c.trigger.CompareAndSwap(nil, t) {
+		return c.trigger.Load()
+	}
+	r.pool.takeMu.Lock()
+	if c.task.isCurrentLocked() {
+		r.watcher = c
+		r.setAlarmLocked(c.expires)
+	}
+	r.pool.takeMu.Unlock()
+	c.catchUp()
+	return t
+}
+
+// An alarm is one timer for all the timeouts of a runner. It is not stopped when a task ends, so tasks
+// that end in time rarely touch it. takeMu guards it.
+type alarm struct {
+	timer *time.Timer
+	due   time.Duration // when that fires, or 0
+}
+
+func (a *alarm) stop() {
 	if a.timer != nil {
 		a.timer.Stop()
 	}
-	if stage == returned && a.unwatch != nil {
-		a.unwatch()
+}
+
+// setAlarmLocked makes the alarm fire no later than at. takeMu is enough.
+func (r *runner) setAlarmLocked(at time.Duration) {
+	switch a := &r.alarm; {
+	case a.timer == nil:
+		a.due, a.timer = at, time.AfterFunc(at-r.pool.now(), r.onAlarm)
+	case a.due == 0 || at < a.due:
+		a.due = at
+		a.timer.Reset(at - r.pool.now())
 	}
 }
 
-func (c *timeoutContext) arm() *alarm {
-	if a := c.alarm.Load(); a != nil {
-		return a
+func (r *runner) onAlarm() {
+	r.pool.takeMu.Lock()
+	r.alarm.due = 0
+	c, _ := r.watcher.(*timeoutContext)
+	if c != nil && r.pool.now() < c.expires { // the alarm was set for an earlier task
+		r.setAlarmLocked(c.expires)
 	}
-	a := &alarm{Trigger: linked.NewTrigger()}
-	a.mu.Lock()
-	if !c.alarm.CompareAndSwap(nil, a) {
-		return c.alarm.Load()
-	}
-	left := c.expires - c.pool.now()
-	if !c.isLifted() {
-		a.timer = time.AfterFunc(left, c.expire)
-	}
-	if c.stage.Load() != returned {
-		a.unwatch = linked.Watch(c.task, c)
-	}
-	a.mu.Unlock()
-	if e := c.endingWith(left); e != nil {
-		a.Fire(e)
-	}
-	return a
-}
-
-func (c *timeoutContext) expire() {
-	if !c.isLifted() {
-		c.arm().Fire(timedOut)
+	r.pool.takeMu.Unlock()
+	if c != nil {
+		c.catchUp()
 	}
 }
 
 // ParentEnded implements [linked.Watcher].
 func (c *timeoutContext) ParentEnded() { c.arm().Fire(linked.EndingOf(c.task)) }
 
-// endingWith says why the context should have ended by now, given the time left, or returns nil.
-func (c *timeoutContext) endingWith(left time.Duration) *linked.Ending {
-	if left <= 0 && !c.isLifted() {
-		return timedOut
+// catchUp ends the context if it should have ended by now.
+func (c *timeoutContext) catchUp() {
+	if !c.lifted.Load() && c.runner.pool.now() >= c.expires {
+		c.arm().Fire(timedOut)
+	} else if e := linked.EndingOf(c.task); e != nil {
+		c.arm().Fire(e)
 	}
-	return linked.EndingOf(c.task)
 }
 
 func (c *timeoutContext) Err() error {
-	if e := c.endingWith(c.expires - c.pool.now()); e != nil { // the timer may be late, or there may be none
-		c.arm().Fire(e)
-	}
-	if a := c.alarm.Load(); a != nil {
-		return a.Context.Err()
+	c.catchUp() // the alarm may be late, or there may be none
+	if t := c.trigger.Load(); t != nil {
+		return t.Context.Err()
 	}
 	return nil
 }
@@ -157,17 +146,17 @@ func (c *timeoutContext) String() string        { return "executor task with a t
 func (c *timeoutContext) ValuesFrom() context.Context { return c.task }
 
 func (c *timeoutContext) Deadline() (time.Time, bool) {
-	if c.isLifted() {
+	if c.lifted.Load() {
 		return time.Time{}, false
 	}
 	return c.deadline(), true
 }
 
-func (c *timeoutContext) deadline() time.Time { return c.pool.timeAt(c.expires) }
+func (c *timeoutContext) deadline() time.Time { return c.runner.pool.timeAt(c.expires) }
 
 // These keys find a timeoutContext: that of a task, and the one with a deadline.
 type (
-	timeoutOf struct{ task context.Context }
+	timeoutOf struct{ task ownContext }
 	timeoutAt struct{ deadline time.Time }
 )
 
@@ -175,8 +164,8 @@ func (c *timeoutContext) Value(key any) any {
 	if at, ok := key.(timeoutAt); ok && at.deadline.Equal(c.deadline()) || key == (timeoutOf{c.task}) {
 		return c
 	}
-	if a := c.alarm.Load(); a != nil {
-		if v := a.Context.Value(key); v != nil {
+	if t := c.trigger.Load(); t != nil {
+		if v := t.Context.Value(key); v != nil {
 			return v
 		}
 	}
@@ -186,7 +175,7 @@ func (c *timeoutContext) Value(key any) any {
 // liftDefaultTimeout is for a task that has turned out to be a loop. ctx derives from the task's context.
 func liftDefaultTimeout(ctx context.Context, task ownContext) {
 	if c, ok := ctx.Value(timeoutOf{task}).(*timeoutContext); ok && c.isDefault {
-		c.advance(lifted)
+		c.lifted.Store(true)
 	}
 }
 

@@ -128,3 +128,24 @@ func TestTimeouts(t *testing.T) {
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 	})
 }
+
+// One timer serves all of a worker's tasks.
+func TestEachTaskOfAWorkerTimesOutAtItsOwnDeadline(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := executortest.New(t, executor.Single())
+		for _, c := range []struct{ timeout, takes, want time.Duration }{
+			{10, 1, 1}, {20, 99, 20}, {50, 1, 1}, {5, 99, 5}, {3, 1, 1}, {-1, 99, 99}, {7, 99, 7},
+		} {
+			require.NoError(t, p.ExecuteWith(bg, opts{Timeout: c.timeout * time.Second}, func(ctx context.Context) error {
+				began := time.Now()
+				select {
+				case <-ctx.Done():
+				case <-time.After(c.takes * time.Second):
+				}
+				assert.Equal(t, c.want*time.Second, time.Since(began))
+				return nil
+			}))
+		}
+		executortest.Wait(t, p)
+	})
+}
