@@ -75,6 +75,7 @@ type Config struct {
 	// to MaxPoolSize. It looks for the number past which tasks only get slower or fail,
 	// and [Stats] shows its choice as Limit. That stands for MaxPoolSize in every bound: the
 	// pool is full at Limit + QueueCapacity tasks. Workers start as under GrowFirst.
+	// The settings themselves never change, and an idle pool runs no timer for this.
 	//
 	// A task that calls [UntilDrain] raises the limit by one while it runs. With
 	// DisableTiming the pool still reads the clock, though Stats shows no times.
@@ -87,7 +88,8 @@ type Config struct {
 	Rate float64
 
 	// Paused starts no task. Those that are running finish, and the queue takes up to QueueCapacity. A stop
-	// resumes the pool, except that the tasks that have an OnAbandon are saved instead.
+	// resumes the pool, except that the tasks that have an OnAbandon are saved instead. A task with a
+	// maximum wait still expires during a pause.
 	Paused bool
 }
 

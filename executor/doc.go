@@ -24,10 +24,13 @@
 // own pool, or that waits without a deadline for a future still in that pool's
 // queue, runs the work itself, ahead of the queue. This holds on the worker's
 // goroutine only: goroutines that the task starts, and a select on [Future.Done],
-// simply wait. Two full [Block] pools that submit to each other can still deadlock.
+// simply wait. Two pools whose workers all wait for each other, for room or for a
+// future, can still deadlock. A wait that nothing could end gets an error, even through a
+// group: that of a task which closes its own pool, or waits for a later task of its key.
 //
-// Work that a task runs itself nests on its stack, so a task that resubmits itself
-// for ever should not use a full Block or [CallerRuns] pool. If it or a hook wraps
+// Work that a task runs itself nests on its stack. Under [Block], once 64 tasks run inside
+// one another, the next is queued though the pool is full. Under [CallerRuns], a task that
+// resubmits itself nests for as long as the pool is full. If such a task or a hook wraps
 // the context on each turn, it should resubmit with [context.Background], or that
 // chain of contexts grows without end.
 //
@@ -45,6 +48,8 @@
 // # Failures
 //
 // Errors from tasks given to [Pool.Execute], and all panics, are logged to the
-// default [log/slog] logger, at most ten a second of each for a pool. A pool
-// with an AfterExecute hook leaves its tasks' errors to that hook.
+// default [log/slog] logger, at most ten a second of each for a pool, and then how
+// many were left out. A lost batch and an OnAbandon that fails are always logged. The handler
+// gets the task's context. Without fx, a pool with an AfterExecute hook leaves its
+// tasks' errors to that hook.
 package executor

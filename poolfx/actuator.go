@@ -21,7 +21,8 @@ import (
 //
 // Module also provides the *actuator.Handler, for other routers. To mount it,
 // Module asks for the mux, the health indicators and the endpoints, so fx builds
-// them and what they inject before it runs the app's own Invokes.
+// them and what they inject before it runs the app's own Invokes. If the mux's
+// constructor owns the server, that then stops later, and a warning at start says so.
 func Actuator(cfg actuator.Config) fx.Option {
 	return fx.Options(requireModule("poolfx.Actuator"), fx.Supply(declaredActuator(cfg)))
 }

@@ -37,6 +37,11 @@ import (
 // it is valid. Otherwise the last good settings stay, and the log and the
 // actuator say why. docs/configuration.md lists the keys.
 //
+// The file is in UTF-8, or in UTF-16 with a byte-order mark. Anchors, merge keys, several
+// documents and Windows line ends all work. An error lists up to 100 mistakes, and never shows
+// the token. The names in the actuator's expose are checked only at start, after all else is valid.
+// Neither the file nor a variable can configure what the app makes at run time.
+//
 // An edit is also refused if it seems to drop settings by accident: the file is empty or ends
 // within a line that it had, a setting has moved outside poolfx, or nothing is left under poolfx
 // and that is not written as {}. A document that has settings and one of Spring's conditions,
@@ -51,7 +56,22 @@ import (
 // pools already changed keep their new values meanwhile. An edit touches only the keys
 // whose value in the file changed, so reformatting the file undoes no POST.
 //
+// # Variables
+//
+// A variable's name may have dots, dashes and any case, as in poolfx.executors.orders.core-size.
+// One that is empty, or could mean two settings, is a mistake. A POOLFX_ variable that resembles no
+// setting gets a warning, apart from those that Kubernetes adds for a service, such as
+// POOLFX_SERVICE_HOST. A variable wins over an edit of the file, and the log says so.
+//
 // # Placeholders
+//
+// $NAME without braces is plain text. These forms are refused:
+//
+//   - $(NAME), which is what Kubernetes leaves when NAME is not defined.
+//   - ${app.pool.size}, since a placeholder cannot name another key.
+//   - ${NAME:-1}, whose default is 1 to a shell and -1 to Spring.
+//   - ${NAME:-} with NAME unset, where the empty value would erase the code's, or leave a job
+//     with the code's timing.
 //
 // A variable's value may have placeholders too. A default may be empty, or have placeholders
 // of its own. What a placeholder gives is not expanded again, and ${...} in it is a mistake.
@@ -80,6 +100,22 @@ import (
 //   - A key outside poolfx that looks like a setting which is not under it: one that has lost its
 //     indent, or is in the layout of Spring, Hystrix or resilience4j.
 //   - A file that sets nothing under poolfx.
+//
+// # Limits
+//
+// A file past one of these is refused like any other mistake:
+//
+//   - 256 KiB in all.
+//   - 16 MiB for the top-level keys and all under poolfx, with aliases and merges expanded. Each key and
+//     list item counts 64 bytes more than its text, and a key counts with those above it. That is over
+//     30,000 settings.
+//   - 32 levels of nesting under poolfx, and of placeholders; 10,000 in the app's own keys.
+//   - 1 KiB for a key, and 2 KiB with those above it.
+//   - 8 KiB for a value, before and after its placeholders are filled in.
+//   - 200 bytes for a duration that is not in Go's syntax.
+//
+// Aliases inside the app's own keys are never expanded, but those keys are parsed: a full file of
+// one-letter items allocates up to 300 MB while it is read, as BenchmarkCostlyFiles shows.
 func ConfigFile(path string) fx.Option {
 	if path == "" {
 		return fx.Error(errors.New("poolfx.ConfigFile got an empty path: name a file, or leave the option out"))

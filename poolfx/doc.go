@@ -63,5 +63,17 @@
 // gave up, for tasks that waited behind loops while a hook ran, and for acknowledged tasks that failed after an
 // ordinary hook had begun. An error that was read from a future is excused, and so is a loop that returns
 // context.Canceled or ErrShutdown. One warning names the hooks that tasks outlived, and another counts what a pool's own
-// policy dropped.
+// policy dropped. Tasks that ShutdownNow cuts off during the stop are an error.
+//
+// # What the drain does not see
+//
+// A task that fails and returns nil counts as done. What a task's own goroutines submit is follow-up
+// work only while the task runs, and only if they pass its context.
+//
+// These come from fx:
+//
+//   - A second Stop returns nil at once, even while the first is draining. A stopped app cannot start again.
+//   - If an fx.Invoke blocks, the app never starts, so nothing stops it. Serve from a start hook.
+//   - fx's log names poolfx as the caller of each hook. It lists an Intake hook in its usual place,
+//     though it ran earlier.
 package poolfx

@@ -14,6 +14,9 @@ import (
 // Pool declares a pool, and provides it as an *executor.Pool with the tag
 // `name:"<name>"`. It works inside nested modules too. Invalid settings and a
 // name that is empty or taken fail fx.New.
+//
+// If fx.Replace swaps the pool, the app drains the new one too. That one gets no
+// [Hooks], and commands do not use it.
 func Pool(name string, cfg executor.Config, opts ...executor.Option) fx.Option {
 	return fx.Options(declare("poolfx.Pool", name, cfg, poolBuilder(name, opts)), providePool(name))
 }

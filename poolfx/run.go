@@ -21,6 +21,9 @@ import (
 // pools after a start that fails, times out or gets a signal. It then stops the
 // hooks that had started, with the whole of fx.StopTimeout.
 //
+// Under app.Run, a start that times out exits at once, a signal during it kills the process, and
+// after a failure the drain gets only what is left of the start timeout.
+//
 // A signal during the start cancels the context of the running hook, which gets up
 // to a second to return. A Shutdowner lets the start finish.
 //

@@ -42,7 +42,9 @@ func (b *Batcher[T]) Add(ctx context.Context, item T) error {
 // flush may still be using it. So does the error of a flush that was cancelled or timed out.
 //
 // When every worker of a pool is waiting in Do, their batches are flushed without waiting for
-// [Config.Wait].
+// [Config.Wait]. A pool of one worker, with nothing queued, stops doing that while others fill the batches.
+//
+// A flush cannot wait for its own batcher: its Do, or its Add at capacity, returns an error.
 func (b *Batcher[T]) Do(ctx context.Context, item T) error {
 	switch {
 	case ctx == nil:

@@ -11,7 +11,8 @@ import (
 	"github.com/threadpool/threadpool/executor"
 )
 
-// Config says when a batch is flushed, and how many items may wait.
+// Config says when a batch is flushed, and how many items may wait. It is fixed for the life of a
+// batcher: the configuration file and the actuator can change only its pool's settings.
 type Config struct {
 	_ [0]func() // not comparable, so that it can gain any kind of field
 

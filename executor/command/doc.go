@@ -23,6 +23,9 @@
 // A rejected call, or one that its caller's deadline has ended, counts against the breaker only
 // if calls are not succeeding: see [BreakerConfig].
 //
+// A panic is also logged, with its stack, and so is each change of a declared command's breaker. The
+// timeout and the breaker have no off switch: use a long Timeout, or ForceClosed.
+//
 // In an fx application, declare commands with poolfx.Command.
 //
 // # Results that must be closed

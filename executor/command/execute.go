@@ -19,8 +19,9 @@ import (
 //
 // If run fails, panics or times out, or the call is refused, Execute calls
 // fallback, which may be nil, with ctx and the reason. If that fails too, the
-// error matches both. There is no fallback for a [BadRequest], nor if ctx ends
-// first. With an error, the value is the zero value.
+// error matches both, and the reason's marks decide whether a task tries again.
+// There is no fallback for a [BadRequest], nor if ctx ends first. With an error,
+// the value is the zero value.
 func Execute[T any](ctx context.Context, c *Command, run func(context.Context) (T, error),
 	fallback func(context.Context, error) (T, error),
 ) (value T, err error) {

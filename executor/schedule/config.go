@@ -23,6 +23,7 @@ type Config struct {
 	// Zone is Cron's time zone: an IANA name such as "Europe/Paris", or an offset such as
 	// "UTC+7", "GMT-03:30" or "+02:00", where plus is east. Empty means the local zone, and is
 	// an error if the variable TZ names one that does not load. Other kinds of timing do not use it.
+	// IANA's own "Etc/GMT+7" is seven hours west, which is "UTC-7".
 	Zone string
 
 	// FixedRate is the time from one run's due time to the next. It does not drift.

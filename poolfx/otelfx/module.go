@@ -13,7 +13,7 @@
 // A span encloses the pool's hooks, and an error sets its status to Error. Work on a pool
 // has the attributes poolfx.pool and, once it starts, poolfx.worker, poolfx.queue_wait in
 // seconds, and poolfx.attempt. A message's attempt is its delivery, and it has OpenTelemetry's
-// messaging attributes.
+// messaging attributes. Its outcome is from before any follow-up work has ended.
 //
 // An error also sets error.type. That is "panic", or the outcome of a call that a command refused
 // or cut short, or the result of the error's method ErrorType() string, or else its Go type, beneath
