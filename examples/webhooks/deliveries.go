@@ -68,7 +68,8 @@ func (d *deliveries) resume(ctx context.Context) (err error) {
 
 	// These got their 202 already, so they must fit whatever the limits are now.
 	limits := d.pool.Config()
-	if err := d.limitQueue(max(limits.QueueCapacity, len(saved)), 0); err != nil {
+	room := max(limits.QueueCapacity, len(saved))
+	if err := d.limitQueue(room, room); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, d.limitQueue(limits.QueueCapacity, limits.KeyQueueCapacity)) }()
