@@ -13,6 +13,7 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
+	"github.com/threadpool/threadpool/poolfx/internal/installed"
 	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
 )
 
@@ -24,7 +25,7 @@ import (
 // them and what they inject before it runs the app's own Invokes. If the mux's
 // constructor owns the server, that then stops later, and a warning at start says so.
 func Actuator(cfg actuator.Config) fx.Option {
-	return fx.Options(requireModule("poolfx.Actuator"), fx.Supply(declaredActuator(cfg)))
+	return fx.Options(installed.Require("poolfx.Actuator"), fx.Supply(declaredActuator(cfg)))
 }
 
 // declaredActuator is what [Actuator] was given, or the zero value.
@@ -50,7 +51,7 @@ func contribute[T any](option, group string, constructor any) fx.Option {
 	if t == nil || t.Kind() != reflect.Func || t.NumOut() == 0 || t.Out(0) != want {
 		return fx.Error(fmt.Errorf("%s got %T: pass a function that returns %v", option, constructor, want))
 	}
-	return fx.Options(requireModule(option), fx.Provide(fx.Annotated{Group: group, Target: constructor}))
+	return fx.Options(installed.Require(option), fx.Provide(fx.Annotated{Group: group, Target: constructor}))
 }
 
 // actuatorWiring is the part of Module that serves the actuator.

@@ -16,6 +16,7 @@ import (
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
+	"github.com/threadpool/threadpool/poolfx/internal/installed"
 )
 
 // ConfigFile overrides the settings that code declares with those under the key
@@ -121,7 +122,7 @@ func ConfigFile(path string) fx.Option {
 		return fx.Error(errors.New("poolfx.ConfigFile got an empty path: name a file, or leave the option out"))
 	}
 	return fx.Options(
-		requireModule("poolfx.ConfigFile"),
+		installed.Require("poolfx.ConfigFile"),
 		fx.Supply(fx.Annotated{Group: "poolfx.files", Target: configFile(path)}),
 	)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/threadpool/threadpool/executor"
 	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/setting"
+	"github.com/threadpool/threadpool/poolfx/internal/installed"
 )
 
 // AwaitTermination limits the whole drain to d, counted from the first stop
@@ -24,7 +25,7 @@ func AwaitTermination(d time.Duration) fx.Option {
 	if d <= 0 {
 		return fx.Error(fmt.Errorf("poolfx.AwaitTermination got %v: the drain's budget must be positive", d))
 	}
-	return fx.Options(requireModule("poolfx.AwaitTermination"), fx.Supply(budget(d)))
+	return fx.Options(installed.Require("poolfx.AwaitTermination"), fx.Supply(budget(d)))
 }
 
 // budget is the user's limit on the drain, or 0.

@@ -15,6 +15,7 @@ import (
 	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/setting"
 	"github.com/threadpool/threadpool/poolfx/internal/config"
+	"github.com/threadpool/threadpool/poolfx/internal/installed"
 )
 
 // A kind is a sort of thing that an app declares by name, such as pools or commands: see
@@ -55,12 +56,12 @@ func declare[M, C any](option, name string, cfg C, build func(buildParams, C) (M
 
 // withChecks adds to a declaration what explains the usual mistakes with it.
 func withChecks[M any](option, name string, declaration fx.Option) fx.Option {
-	return fx.Options(requireModule(fmt.Sprintf("%s(%q)", option, name)), declaration, fx.ErrorHook(nameHint[M](name)))
+	return fx.Options(installed.Require(fmt.Sprintf("%s(%q)", option, name)), declaration, fx.ErrorHook(nameHint[M](name)))
 }
 
 // provide provides a declared member, with the tag `name:"<name>"`.
 func provide[M any](name string) fx.Option {
-	return fx.Provide(fx.Annotated{Name: name, Target: func(_ needsModule, find finder[M]) M {
+	return fx.Provide(fx.Annotated{Name: name, Target: func(_ installed.Needed, find finder[M]) M {
 		m, _ := find(name)
 		return m
 	}})

@@ -34,7 +34,6 @@ func wiring() fx.Option {
 			newLogger,
 			newRegistry,
 			newIntake,
-			fx.Annotated{Name: "add poolfx.Module to fx.New", Target: func() *moduleToken { return new(moduleToken) }},
 		),
 		installed.Marker,
 		fx.Invoke(refuseNesting, adoptReplacedPools),
@@ -45,19 +44,6 @@ func wiring() fx.Option {
 		watchMux(actuatorWiring),
 	)
 }
-
-// moduleToken is in the graph if Module is. Its name is the remedy, because fx
-// prints the name of what is missing.
-type moduleToken struct{ _ byte }
-
-type needsModule struct {
-	fx.In
-	Installed *moduleToken `name:"add poolfx.Module to fx.New"`
-}
-
-// requireModule is not inside an fx.Module, where it would run sooner: each of those holds a
-// copy of the whole graph, which would make memory grow with the square of the pools.
-func requireModule(option string) fx.Option { return installed.Require(option) }
 
 type registryParams struct {
 	fx.In

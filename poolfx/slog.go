@@ -6,6 +6,7 @@ import (
 
 	"go.uber.org/fx"
 
+	"github.com/threadpool/threadpool/poolfx/internal/installed"
 	"github.com/threadpool/threadpool/poolfx/internal/telemetry"
 )
 
@@ -19,7 +20,7 @@ import (
 // Each line has the attribute "logger", which is "poolfx" or "natsfx". A field that has
 // the name of one of slog's own, such as "source", gets the prefix "poolfx.". Only the hint
 // at a misspelt name, when fx.New fails, still goes to standard error.
-var Slog = fx.Options(requireModule("poolfx.Slog"), fx.Provide(chooseSlog))
+var Slog = fx.Options(installed.Require("poolfx.Slog"), fx.Provide(chooseSlog))
 
 type slogParams struct {
 	fx.In
