@@ -2,11 +2,14 @@ package actuator_test
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"log"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"time"
 
 	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
@@ -52,4 +55,34 @@ func ExampleHandler_ServeHTTP() {
 	router.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/manage/health/readiness", nil))
 	fmt.Print(w.Body)
 	// Output: {"status":"UP"}
+}
+
+// A pool keeps its latest distinct errors, for callers that have the token.
+func Example_recentErrors() {
+	ctx := context.Background()
+	pools := executor.NewRegistry()
+	defer pools.Close(ctx)
+	h, err := actuator.New(pools, actuator.Config{Expose: []string{"executors"}, Token: "change-me"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	mail, _ := pools.New("mail", executor.Single())
+	opts := executor.TaskOptions{Key: "ada", Retry: executor.Retry{Attempts: 3, Backoff: time.Millisecond}}
+	sent, _ := executor.SubmitWith(ctx, mail, opts, func(context.Context) (bool, error) { return false, errors.New("mailbox is full") })
+	<-sent.Done()
+
+	r, w := httptest.NewRequest(http.MethodGet, "/actuator/executors/mail", nil), httptest.NewRecorder()
+	r.Header.Set("Authorization", "Bearer change-me")
+	h.ServeHTTP(w, r)
+	var pool struct {
+		RecentErrors []struct {
+			Message, Key string
+			Count        int
+		}
+	}
+	if err := json.NewDecoder(w.Body).Decode(&pool); err != nil {
+		log.Fatal(err)
+	}
+	fmt.Printf("%+v\n", pool.RecentErrors)
+	// Output: [{Message:mailbox is full Key:ada Count:3}]
 }

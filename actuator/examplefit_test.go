@@ -28,7 +28,7 @@ func ExampleWithSlog() {
 	// Output: {"configuredLevel":"WARN","effectiveLevel":"WARN"}
 }
 
-// A command that is made at run time shows for as long as the app keeps it.
+// A command that is made at run time shows until it is closed.
 func Example_runTimeCommand() {
 	pools := executor.NewRegistry()
 	h, err := actuator.New(pools, actuator.Config{Expose: []string{"commands"}})

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"sync"
 	"time"
 
 	"go.uber.org/fx"
@@ -151,4 +152,34 @@ func ExampleHooks() {
 	// Output:
 	// span applicationTaskExecutor
 	// span ended: <nil>
+}
+
+// A server that is not on Intake may get a request while it stops. Execute then waits for the
+// task, and reports its failure.
+func Example_unconfirmed() {
+	startAndStop(
+		poolfx.Module,
+		poolfx.Pool("orders", executor.Single()),
+		fx.Invoke(fx.Annotate(
+			func(lc fx.Lifecycle, pool *executor.Pool) {
+				request := func() {
+					err := pool.Execute(context.Background(), func(context.Context) error { return errors.New("connection reset") })
+					switch {
+					case errors.Is(err, executor.ErrUnconfirmed):
+						fmt.Println("it had started, so look before you try again")
+					case errors.Is(err, executor.ErrShutdown):
+						fmt.Println("it never ran, so try another replica")
+					}
+				}
+				stopping := make(chan struct{})
+				var server sync.WaitGroup
+				lc.Append(fx.StartStopHook(
+					func() { server.Go(func() { <-stopping; request() }) },
+					func() { close(stopping); server.Wait() }, // as a server's Shutdown waits for requests
+				))
+			},
+			fx.ParamTags("", `name:"orders"`),
+		)),
+	)
+	// Output: it had started, so look before you try again
 }

@@ -120,3 +120,22 @@ func ExampleCommand_Reconfigure() {
 	// GetOrder CLOSED -> OPEN
 	// command "GetOrder": circuit breaker is open: it is forced open
 }
+
+// A command that lasts only as long as a tenant.
+func ExampleCommand_Close() {
+	pools := executor.NewRegistry()
+	defer pools.Close(context.Background())
+	webhook, err := command.New(pools, "acme.webhook", command.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	again, _ := command.New(pools, "acme.webhook", command.Config{})
+	fmt.Println("the same command:", again == webhook)
+
+	webhook.Close() // frees the name, for other settings too
+	_, err = command.New(pools, "acme.webhook", command.Config{Timeout: time.Minute})
+	fmt.Println(err)
+	// Output:
+	// the same command: true
+	// <nil>
+}

@@ -2,6 +2,8 @@ package executortest_test
 
 import (
 	"context"
+	"fmt"
+	"log"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -12,7 +14,7 @@ import (
 	"github.com/threadpool/threadpool/executor/executortest"
 )
 
-// This file is the package's example. An Example function has no *testing.T.
+// New and Wait need a *testing.T, which an Example function lacks, so their examples are tests.
 
 func TestAnHourPassesAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -48,4 +50,21 @@ func TestSigningUpQueuesAMail(t *testing.T) {
 	require.NoError(t, pool.Reconfigure(func(cfg *executor.Config) { cfg.Paused = false }))
 	executortest.Wait(t, pool)
 	require.Equal(t, 1, sent)
+}
+
+func ExampleWaiting() {
+	pool, err := executor.New("mail", executor.Config{CorePoolSize: 1, QueueCapacity: 10, Paused: true})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pool.Close(context.Background())
+
+	mail := func(context.Context) error { return nil }
+	if err := signUp(context.Background(), pool, "ada", mail); err != nil {
+		log.Fatal(err)
+	}
+	for _, opts := range executortest.Waiting(pool) {
+		fmt.Println(opts.Key, opts.Retry.Attempts)
+	}
+	// Output: ada 3
 }

@@ -2,6 +2,7 @@ package schedule_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"time"
@@ -37,4 +38,21 @@ func ExampleConfig_Next() {
 	next, err := cfg.Next(time.Date(2027, time.March, 14, 0, 0, 0, 0, time.UTC))
 	fmt.Println(next, err) // that night has no 02:30
 	// Output: 2027-03-14 03:00:00 -0400 EDT <nil>
+}
+
+func ExampleJob_Stats() {
+	ctx := context.Background()
+	pools := executor.NewRegistry()
+	job, err := schedule.New(pools, "backup", schedule.Config{Cron: "@daily", Zone: "UTC"},
+		func(context.Context) error { return errors.New("disk is full") })
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := errors.Join(job.RunNow(ctx), pools.Close(ctx)); err != nil { // Close waits for the run
+		log.Fatal(err)
+	}
+
+	stats := job.Stats()
+	fmt.Println(stats.Failing, stats.LastError.Message)
+	// Output: true disk is full
 }

@@ -5,12 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/fx"
 
+	"github.com/threadpool/threadpool/actuator"
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/executor/batch"
 	"github.com/threadpool/threadpool/executor/schedule"
 	"github.com/threadpool/threadpool/poolfx"
 	"github.com/threadpool/threadpool/poolfx/natsfx"
@@ -77,6 +80,47 @@ func ExampleFeed_partitions() {
 			Stream: "ORDERS", Consumer: "billing", Pool: "billing",
 			Partitions: 16, Subject: "orders.%d.>",
 		}),
+	))
+}
+
+// A message that is poison, or fails five times, is kept in the stream ORDERS_DEAD. To handle those
+// again, POST {"replay": true} to /actuator/feeds/ORDERS.billing with the actuator's token.
+func ExampleFeed_deadLetters() {
+	poolfx.Run(fx.New(
+		poolfx.Module,
+		poolfx.Pool("billing", executor.Fixed(8)),
+		poolfx.Actuator(actuator.Config{Addr: "127.0.0.1:8081", Token: os.Getenv("ADMIN_TOKEN")}),
+		fx.Provide(Connect, NewBilling),
+		natsfx.Feed[*Billing](natsfx.Config{
+			Stream: "ORDERS", Consumer: "billing", Pool: "billing",
+			Settings: &jetstream.ConsumerConfig{MaxDeliver: 5},
+		}),
+	))
+}
+
+// Archiver writes messages to a database in batches.
+type Archiver struct{ rows *batch.Batcher[[]byte] }
+
+func NewArchiver(pool *executor.Pool) (*Archiver, error) {
+	rows, err := batch.New(pool, "rows", batch.Config{Size: 500, Wait: time.Second}, func(_ context.Context, rows [][]byte) error {
+		_, err := fmt.Println("inserted", len(rows))
+		return err
+	})
+	return &Archiver{rows}, err
+}
+
+func (a *Archiver) Handle(ctx context.Context, msg natsfx.Message) error {
+	return a.rows.Add(ctx, msg.Data) // the ack waits for the batch, since ctx is the handler's
+}
+
+// A message is acked once the work that its handler submitted has succeeded. It takes no worker
+// meanwhile, so two workers fill whole batches, and a crash loses no row.
+func ExampleFeed_followUpWork() {
+	poolfx.Run(fx.New(
+		poolfx.Module,
+		poolfx.Pool("archive", executor.Config{CorePoolSize: 2, QueueCapacity: 100}),
+		fx.Provide(Connect, fx.Annotate(NewArchiver, fx.ParamTags(`name:"archive"`))),
+		natsfx.Feed[*Archiver](natsfx.Config{Stream: "ORDERS", Consumer: "archive", Pool: "archive"}),
 	))
 }
 
