@@ -214,3 +214,55 @@ func TestAMessageIsDoneWhenAHardStopDropsItsWork(t *testing.T) {
 		require.ErrorIs(t, <-done, executor.ErrStopped)
 	})
 }
+
+func TestAFlushOrAnOnAbandonThatWatchesForTheDrainIsNoLoop(t *testing.T) {
+	broken := errors.New("broken")
+	watchful := func(ctx context.Context) error {
+		ctx, cancel := executor.UntilDrain(ctx)
+		defer cancel()
+		return afterASecond(broken)(ctx)
+	}
+	for name, handle := range map[string]func(context.Context, *executor.Pool) error{
+		"a flush": func(ctx context.Context, p *executor.Pool) error {
+			rows, err := batch.New(p, "rows", batch.Config{Size: 1, Wait: time.Second}, func(ctx context.Context, _ []int) error { return watchful(ctx) })
+			if err != nil {
+				return err
+			}
+			return rows.Add(ctx, 1)
+		},
+		"an OnAbandon": func(ctx context.Context, p *executor.Pool) error {
+			save := func(ctx context.Context, _ error) error { return watchful(ctx) }
+			return p.ExecuteWith(ctx, executor.TaskOptions{OnAbandon: save}, afterASecond(broken))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				p := executortest.New(t, executor.Single())
+				assert.ErrorIs(t, <-deliver(t, p, func(ctx context.Context) error { return handle(ctx, p) }), broken)
+			})
+		})
+	}
+}
+
+// This one fails only under the race detector.
+func TestACommandThatAFlushLeftBehindMayStartDuringAStop(t *testing.T) {
+	for range 100 {
+		synctest.Test(t, func(t *testing.T) {
+			s, p := newSite(t), executortest.New(t, executor.Single())
+			for range 4 {
+				require.NoError(t, s.pool.Execute(t.Context(), afterASecond(nil)))
+			}
+			late, err := command.New(s.registry, "late", command.Config{Pool: s.pool.Name(), Timeout: time.Minute})
+			require.NoError(t, err)
+			rows, err := batch.New(p, "rows", batch.Config{Size: 1, Wait: time.Second}, func(ctx context.Context, _ []int) error {
+				command.Queue(ctx, late, func(context.Context) (int, error) { return 0, nil }, nil)
+				return afterASecond(nil)(ctx)
+			})
+			require.NoError(t, err)
+			done := deliver(t, p, func(ctx context.Context) error { return rows.Add(ctx, 1) })
+			synctest.Wait()
+			require.NoError(t, s.registry.Close(t.Context()))
+			require.NoError(t, <-done)
+		})
+	}
+}

@@ -83,11 +83,14 @@ func (r *receipt) include(batch *receipt, item *seam.Claim) {
 	put(&batch.includedIn, r, append(batch.includedIn[r], item))
 }
 
-// begin records that an attempt of one of its tasks has started, or else an OnAbandon.
+// begin records that an attempt of one of its tasks has started, or else an OnAbandon. A task that
+// only leads to the receipt may start after that is complete, and must then leave it as it is.
 func (r *receipt) begin(isAttempt bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.started, r.movedAt = r.started || isAttempt, time.Now()
+	if !r.complete {
+		r.started, r.movedAt = r.started || isAttempt, time.Now()
+	}
 }
 
 // submitted wakes whoever may have to run a task that has just been accepted.

@@ -64,14 +64,22 @@ func (e *entry) joinsReceipt() bool {
 	return e.ticket != nil && e.ticket.receipt != nil && e.flags&neverWaits == 0
 }
 
-// leaveReceipt is for a task that has turned out to be a loop.
+// leaveReceipt has a receipt no longer wait for a task that has called UntilDrain, and so is a loop. A feed's
+// handler, a flush and an OnAbandon may call that too, but they are meant to end, and an ack depends on how.
 func leaveReceipt(task ownContext) {
 	c, ok := task.(*taskContext)
 	if !ok || c.ticket == nil || c.ticket.receipt == nil || c.ticket.isFollowed() {
 		return
 	}
-	// Once submitters wait, a loop ends as soon as it begins, and its submitter must hear that.
-	if c.activity.tracker.scrutiny() == askWhoAnswers {
+	t := c.activity.tracker
+	t.mu.Lock()
+	isSaving := c.isCurrentLocked() && c.activity.inAbandon
+	t.mu.Unlock()
+	if o := c.ticket.options; isSaving || o != nil && o.isBatch {
+		return
+	}
+	// Once submitters wait, the drain has begun, so the loop is about to end. Its submitter must hear how.
+	if t.scrutiny() == askWhoAnswers {
 		return
 	}
 	r := c.ticket.receipt
