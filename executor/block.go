@@ -28,6 +28,7 @@ type blockedSubmitters struct {
 	roomWanted  int                   // the least room that would let in one whose key has had its share, or 0
 
 	callbacks int // how many of them are the pool's own: see deferredTasks.room
+	deepRuns  int // tasks that workers run inline at a depth of mostNested or more
 
 	others broadcast // those that wait for room in a batcher, or outside the pool during a stop
 
@@ -164,7 +165,7 @@ func (p *Pool) block(a *admission, e *entry) error {
 		case !open:
 			err = refusal
 		case err != nil:
-		case ownWorker && tooDeep && !isGroupItem && e.options().submitterMayRun():
+		case tooDeep && !isGroupItem && e.options().submitterMayRun():
 			p.overfillLocked(e)
 			b.stopWaiting(w, key)
 			p.unlock()
@@ -203,7 +204,7 @@ func (p *Pool) block(a *admission, e *entry) error {
 			runtime.Gosched()
 			if checked = len(w.wake) == 0; checked {
 				waiting, own := p.tracker.drain.callersOf(ctx)
-				tooDeep = own.depth() >= mostNested
+				tooDeep = p.isTooDeep(own)
 				if ownWorker, ownCallback = own.isWorkerOf(p), waiting.includeCallbackOf(p); ownWorker || ownCallback {
 					continue
 				}
@@ -220,6 +221,15 @@ func (p *Pool) block(a *admission, e *entry) error {
 // mostNested is how many tasks a worker runs inside one another for want of room. A task that resubmits itself
 // would otherwise never let the queue move, and grow the stack until the process died.
 const mostNested = 64
+
+// callerIsTooDeepLocked reports whether the caller is one of the pool's workers, and has reached mostNested.
+// Finding out takes microseconds, so it does that only while some worker has. takeMu is enough.
+func (p *Pool) callerIsTooDeepLocked() bool {
+	return p.blocked.deepRuns > 0 && p.isTooDeep(p.tracker.drain.goroutines.current())
+}
+
+// isTooDeep is for the innermost activity of the calling goroutine, which may be nil.
+func (p *Pool) isTooDeep(own *activity) bool { return own.isWorkerOf(p) && own.depth() >= mostNested }
 
 // overfillLocked queues a task that could start at once, though the pool is full.
 func (p *Pool) overfillLocked(e *entry) {

@@ -236,7 +236,8 @@ const (
 
 	// CallerRuns runs the task on the submitting goroutine, which slows the
 	// submitter down. Hooks run as usual, and the drain waits for the task. A pool that
-	// has a Rate, or is paused, returns [ErrSaturated] instead.
+	// has a Rate, or is paused, returns [ErrSaturated] instead. Once one of the pool's workers runs
+	// 64 tasks inside one another, the next that it submits is queued even so.
 	CallerRuns
 
 	// Discard drops the new task with [ErrDiscarded]. Execute returns nil.

@@ -21,6 +21,7 @@ type runner struct {
 
 	alarm      alarm
 	reusesTask bool // see optionTask.isReusable
+	isDeep     bool // it is counted in blockedSubmitters.deepRuns
 
 	// Only the runner's own goroutine uses these.
 	err        error           // the task's result
@@ -250,6 +251,9 @@ func (p *Pool) runInlineAndUnlock(e *entry, accepted bool) {
 		if outer.tracker == r.tracker {
 			r.scope = outer.scope
 		}
+		if r.isDeep = p.isTooDeep(&r.activity); r.isDeep {
+			p.blocked.deepRuns++
+		}
 		p.takeMu.Unlock()
 	}
 
@@ -268,6 +272,9 @@ func (r *runner) endInline(accepted bool) {
 		p.ended.record(r, now)
 	} else {
 		p.ended.callerRan++
+	}
+	if r.isDeep {
+		p.blocked.deepRuns--
 	}
 	r.endAttemptLocked(now)
 	r.task = entry{}

@@ -166,10 +166,18 @@ func TestAnOnAbandonDoesNotWaitForTheRoomThatExpiredTasksHold(t *testing.T) {
 }
 
 func TestATaskThatResubmitsItselfToAFullPoolDoesNotNestForEver(t *testing.T) {
-	for name, opts := range map[string]*executor.TaskOptions{"plain": nil, "with options": {Priority: -1}} {
+	for name, c := range map[string]struct {
+		policy executor.Policy
+		opts   *executor.TaskOptions
+	}{
+		"Block":                   {executor.Block, nil},
+		"Block with options":      {executor.Block, &executor.TaskOptions{Priority: -1}},
+		"CallerRuns":              {executor.CallerRuns, nil},
+		"CallerRuns with options": {executor.CallerRuns, &executor.TaskOptions{Priority: -1}},
+	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 1, Rejection: executor.Block})
+				p := executortest.New(t, executor.Config{CorePoolSize: 1, QueueCapacity: 1, Rejection: c.policy})
 				var turns, depth, deepest, turnsBeforeTheOther int
 				var turn executor.Task
 				turn = func(ctx context.Context) error {
@@ -181,10 +189,10 @@ func TestATaskThatResubmitsItselfToAFullPoolDoesNotNestForEver(t *testing.T) {
 					switch deepest = max(deepest, depth); {
 					case turns == 1000:
 						return nil
-					case opts == nil:
+					case c.opts == nil:
 						return p.Execute(ctx, turn)
 					}
-					return p.ExecuteWith(ctx, *opts, turn)
+					return p.ExecuteWith(ctx, *c.opts, turn)
 				}
 				require.NoError(t, p.Execute(t.Context(), turn))
 				executortest.Wait(t, p)

@@ -163,6 +163,11 @@ func (p *Pool) admitAndUnlock(a *admission, e *entry, usePolicy bool) error {
 		p.unlock()
 		return p.block(a, e)
 	case CallerRuns:
+		if p.callerIsTooDeepLocked() {
+			p.overfillLocked(e)
+			p.unlock()
+			break
+		}
 		p.rejected++
 		p.runInlineAndUnlock(e, false)
 	case Discard:
