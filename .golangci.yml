@@ -134,7 +134,7 @@ linters:
             - github.com/threadpool/threadpool/poolfx/internal/installed
             - go.uber.org/fx
         nats:
-          files: ["$all", "!**/poolfx/natsfx/**", "!**/examples/fleet/**", "!**/test/broker/**", "!**/test/browser/feeds_test.go"]
+          files: ["$all", "!**/poolfx/natsfx/**", "!**/examples/fleet/**", "!**/test/broker/**", "!**/test/bench/feeds.go", "!**/test/browser/feeds_test.go"]
           deny:
             - pkg: github.com/nats-io
               desc: only natsfx links NATS
