@@ -17,7 +17,7 @@ import (
 //   - Past outboxBytes, the reply that has gone unread for longest is thrown away. Its clients
 //     get less than its Content-Length, which is an error to them.
 type outbox struct {
-	mu      sync.Mutex // also guards parts of each parcel
+	mu      sync.Mutex // also guards some fields of each parcel
 	unbuilt map[request]*parcel
 	held    map[*parcel]struct{}
 	clock   uint64 // counts builds and reads, to put them in order

@@ -28,7 +28,7 @@ type keyLine struct {
 	firstDropped     uint64
 	backoffShortened bool // a stop has had to fit the backoffs of one of its tasks
 
-	isIdle bool // see keyTable
+	isIdle bool // it has no task, and is kept in the table in case its key comes again
 }
 
 // roomNeeded is how much room the pool must have for the line to take another task.
@@ -48,7 +48,7 @@ func (l *keyLine) firstReady() *optionTask {
 // out of the map and putting it back would be a tenth of a task's cost. takeMu guards it.
 type keyTable struct {
 	byKey map[string]*keyLine
-	idle  int                   // how many of those are
+	idle  int                   // how many of those lines are idle
 	peak  int                   // the most keys since byKey was made
 	long  map[*keyLine]struct{} // of byKey's, those with at least longLine tasks
 	lanes map[*keyLine]struct{} // batchers' lines, which have no key
@@ -150,7 +150,8 @@ func (k *keyTable) newLine() *keyLine {
 	return line
 }
 
-// forgetIfUnused is for the line that t has left.
+// forgetIfUnused takes the line that t has left, and does nothing if that is still needed. Otherwise it keeps
+// the line as an idle one, if the key and the table are small. Once too many are idle, it forgets them all.
 func (k *keyTable) forgetIfUnused(t *optionTask, line *keyLine) {
 	switch {
 	case line.length > 0 || t.isBatch || line.firstDropped != 0 || line.saveOrder != nil || line.isIdle:

@@ -10,18 +10,19 @@ import (
 // to clear. Workers add to one list, and submitters take all of that when their own is empty, so the two sides
 // seldom touch the same memory.
 type spareTasks struct {
-	spent      atomic.Pointer[optionTask] // linked by next
-	spentCount int                        // takeMu guards it; out of date if spent is nil
+	spent      atomic.Pointer[optionTask] // the workers' list, linked by next
+	spentCount int                        // its length, unless a submitter has emptied it; takeMu guards it
 	_          [cacheLine]byte
 
 	mu    sync.Mutex
-	ready *optionTask
+	ready *optionTask // the submitters' list
 	_     [cacheLine]byte
 }
 
 const mostSpentTasks = 512
 
-// isReusable is for a task that is about to start. Its context must then not lead to it. t may be nil.
+// isReusable reports whether a task that is about to start may become a spare if it succeeds: no future or
+// receipt points to it. A task may keep its context, so that must not point to it either. t may be nil.
 func (t *optionTask) isReusable() bool {
 	return t != nil && t.work == nil && t.receipt == nil && t.attempts == 0
 }
@@ -42,7 +43,7 @@ func (s *spareTasks) get() *optionTask {
 	return t
 }
 
-// putLocked is for a reusable task that has succeeded. takeMu is enough.
+// putLocked makes a spare of a reusable task that has succeeded, unless the list is full. takeMu is enough.
 func (s *spareTasks) putLocked(t *optionTask) {
 	t.key, t.line, t.attempts, t.state, t.hasTurn = "", nil, 0, unaccepted, false
 	if t.extras != nil {

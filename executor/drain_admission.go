@@ -2,7 +2,7 @@ package executor
 
 import "context"
 
-// A scrutiny is how much a member must know of a submitter before it accepts work.
+// A scrutiny is how much a member (a pool, or a registry's holds) must know of a submitter before it accepts work.
 type scrutiny uint8
 
 const (
@@ -36,7 +36,7 @@ type admission struct {
 	ownTask  bool // of the same member
 	aborted  bool // the pool was full, and its policy is to say so
 
-	owed   *watch  // the app's, while that counts the submission as acknowledged work
+	owed   *watch  // the app's watch, while its flushes wait for this submission
 	joined *ticket // the task, if it is in a receipt
 	waiter *waiter // nil unless the submitter must wait until the task is done
 	item   *item   // nil unless it adds to a batch
@@ -132,7 +132,8 @@ func (a *admission) join(r *receipt, e *entry) {
 	}
 }
 
-// end is for when the member is unlocked again. refusal is nil if it has taken the task.
+// end settles the submission with the flush, its receipt and its waiter, once the member is unlocked again.
+// refusal is nil if the member has taken the task.
 func (a *admission) end(refusal error) {
 	a.unacknowledge()
 	switch t := a.joined; {

@@ -29,7 +29,7 @@ func newLane(p *Pool, terms seam.LaneTerms) (*lane, error) {
 
 func (l *lane) Tracer() tracing.Tracer { return l.pool.opts.tracer }
 
-// isStopping reports whether callers need an item. It takes no lock.
+// isStopping reports whether a stop has begun, in which case whoever adds to a batch needs an item. It takes no lock.
 func (l *lane) isStopping() bool {
 	return l.pool.tracker.stopping.Load() || l.pool.tracker.draining.Err() != nil
 }
@@ -54,7 +54,7 @@ func (l *lane) NewItem(ctx context.Context, claim *seam.Claim, withdraw func() b
 
 func (l *lane) NeedsItem(ctx context.Context) bool { return receiptOf(ctx) != nil }
 
-// patience returns what bounds the waits that a stop adds.
+// patience returns the context that bounds the waits that a stop adds. Do's caller may leave early, but not Add's.
 func (it *item) patience() context.Context {
 	if it.claim.ReadsResult {
 		return it.ctx
@@ -91,8 +91,8 @@ func (it *item) Confirm(refusal error) error {
 	return it.confirm(it.patience())
 }
 
-// lockFor takes both locks, and says why the lane is not open to the caller. it is nil if that has
-// seen no stop.
+// lockFor takes both locks, and says why the lane is not open to the caller. A caller that has no item
+// passes nil, and gets ErrStopBegan if it now needs one.
 func (l *lane) lockFor(it *item) error {
 	if it != nil {
 		return it.lock(&it.entry)

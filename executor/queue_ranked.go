@@ -2,7 +2,7 @@ package executor
 
 import "iter"
 
-// rankedTasks are the ready tasks whose priority is not 0. Those of one priority are a list, in the order added,
+// rankedTasks are the ready tasks whose priority is not 0. Those of one priority form a list, in the order added,
 // and a heap has the first of each list. Most apps use only a few priorities, so the heap is tiny. takeMu guards them.
 type rankedTasks struct {
 	firsts taskHeap

@@ -18,15 +18,15 @@ import (
 // is then in it, whatever the context. A feed has one for each message, and acks when it is complete. That one cannot
 // afford to ask which goroutine is submitting, so it follows only the task's context (receipt_follow.go).
 type receipt struct {
-	followed seam.FollowedWork // nil unless that is who waits; never changes
+	followed seam.FollowedWork // a feed's message, which is told of the end; nil in any other receipt; never changes
 
 	mu       sync.Mutex
 	tasks    map[*ticket]struct{}  // that have not ended
 	batches  map[*receipt]struct{} // likewise
-	loops    map[*ticket]struct{}  // that have left it
+	loops    map[*ticket]struct{}  // tasks that turned out to be loops, whose contexts no longer lead here
 	failures []failure
 	complete bool
-	started  bool      // a task has
+	started  bool      // an attempt of one of its tasks has started during a stop
 	movedAt  time.Time // when a task or an OnAbandon last started or ended
 	changed  broadcast // when a task has been submitted or has ended
 
@@ -36,18 +36,19 @@ type receipt struct {
 
 // A failure is the error of a task that was neither done nor saved.
 type failure struct {
-	err     error        // nil if there is nothing to tell
+	err     error        // nil if the task succeeded, or its error goes to a caller
 	read    *atomic.Bool // whether someone has had err from the task's future; nil if it has none
-	ofBatch bool
+	ofBatch bool         // err is a flush's, so an item may have a result of its own instead
 }
 
-// counts reports whether nobody has learned of the failure, who could have dealt with it.
+// counts reports whether the failure makes its receipt fail. One that was read from a future does not,
+// since the reader could deal with it.
 func (f failure) counts() bool { return f.err != nil && (f.read == nil || !f.read.Load()) }
 
 // A futureWork is work whose result goes to a future.
 type futureWork interface{ errorRead() *atomic.Bool }
 
-// failure returns what the task's ending with err amounts to. t may be nil.
+// failure returns what a receipt records of a task that has ended with err. t may be nil.
 func (t *ticket) failure(err error) failure {
 	if t == nil || t.work == nil {
 		return failure{err: err}
@@ -73,7 +74,8 @@ func (r *receipt) add(t *ticket) bool {
 	return true
 }
 
-// include is add for a batch that has not started. The receipt must still wait for a task.
+// include has the receipt wait for a batch that has not started. The caller must have a ticket in r, so
+// that r is not complete.
 func (r *receipt) include(batch *receipt, item *seam.Claim) {
 	r.mu.Lock()
 	put(&r.batches, batch, struct{}{})
@@ -123,7 +125,8 @@ func (r *receipt) endBatch(batch *receipt, started bool, err error) {
 	r.endPartAndUnlock(failure{err: err})
 }
 
-// endPartAndUnlock tells those who wait for the receipt, if that was its last part.
+// endPartAndUnlock records how a task or a batch has ended. If that was the last one, it tells those who
+// wait for the receipt.
 func (r *receipt) endPartAndUnlock(f failure) {
 	if f.counts() {
 		r.failures = append(r.failures, f)
@@ -146,8 +149,8 @@ func (r *receipt) endPartAndUnlock(f failure) {
 	}
 }
 
-// answerWritten is for a batch's receipt between two of its parts. Those whose items are all written
-// need not wait for the rest, unless there is follow-up work that has yet to succeed.
+// answerWritten is for the receipt of a batch that is being halved, between two flushes. It answers the
+// receipts whose items are all written, unless a flush has follow-up work that has yet to succeed.
 func (r *receipt) answerWritten() {
 	var answered []*receipt
 	r.mu.Lock()

@@ -11,7 +11,7 @@ import (
 // neither they nor what they submit are in it. A task of a group or a command answers to its caller, who may stop
 // waiting for it. It is not in the receipt either, but its context leads there, so what it submits is.
 
-// A followedTicket is that of [seam.FollowedWork].
+// A followedTicket is the ticket of [seam.FollowedWork], together with the receipt that the work waits for.
 type followedTicket struct {
 	workTicket
 	own receipt

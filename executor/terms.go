@@ -9,20 +9,22 @@ import (
 // fast path as a plain one, and becomes an optionTask only if it has to be retried. Its entry has no room for
 // the options themselves. But an app uses only a few combinations, so the pool numbers them.
 
-// terms are one combination.
+// terms are one combination of Timeout and Retry.
 type terms struct {
 	timeout             time.Duration
 	attempts            int
 	backoff, maxBackoff time.Duration
 }
 
-// A termsNumber is an index in a termsTable, plus one, or else 0.
+// A termsNumber is an index in a termsTable, plus one. 0 means that the task has no terms.
 type termsNumber uint8
 
-// A termsTable only grows. Once it is full, other combinations take the way of any task with options.
+// A termsTable holds the combinations that a pool has seen. None is ever removed, so once it is full
+// a task with a new one is an optionTask from the start.
 type termsTable [16]atomic.Pointer[terms]
 
-// numberFor returns 0 if o has other options too, or the table has no room for it.
+// numberFor returns the number of o's terms, and adds them if they are new. It returns 0 if o has
+// other options too, or the table is full.
 func (table *termsTable) numberFor(o *TaskOptions) termsNumber {
 	if o.Key != "" || o.Priority != 0 || o.Delay != 0 || o.MaxWait != 0 || o.OnAbandon != nil {
 		return 0
@@ -39,7 +41,7 @@ func (table *termsTable) numberFor(o *TaskOptions) termsNumber {
 	return 0
 }
 
-// at returns zero terms for 0.
+// at returns the terms that have the number n, or zero terms if that is 0.
 func (table *termsTable) at(n termsNumber) terms {
 	if n == 0 {
 		return terms{}

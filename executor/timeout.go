@@ -29,7 +29,7 @@ func (r *runner) chooseTimeLimitLocked() {
 	}
 }
 
-// startTimeLimit takes the task's own context.
+// startTimeLimit adds the deadline to task, which must be a context that the pool has made: an ownContext.
 func (r *runner) startTimeLimit(task context.Context) context.Context {
 	began := r.started
 	if began == 0 {
@@ -39,7 +39,7 @@ func (r *runner) startTimeLimit(task context.Context) context.Context {
 	return r.limit.ctx
 }
 
-// stopTimeLimit makes r.err match ErrTimeout if the attempt had timed out.
+// stopTimeLimit lifts the deadline, and makes r.err match ErrTimeout if the attempt had timed out.
 func (r *runner) stopTimeLimit() {
 	ctx := r.limit.ctx
 	r.limit = timeLimit{}
@@ -63,7 +63,8 @@ type timeoutContext struct {
 
 var timedOut = &linked.Ending{Err: context.DeadlineExceeded, Cause: ErrTimeout}
 
-// arm returns the trigger, which from then on fires by itself for as long as the task runs.
+// arm returns the trigger that ends the context, and makes it at the first call. From then until the task ends,
+// the runner's alarm fires it at the deadline, and a hard stop fires it at once.
 func (c *timeoutContext) arm() *linked.Trigger {
 	if t := c.trigger.Load(); t != nil {
 		return t
@@ -106,6 +107,7 @@ func (r *runner) setAlarmLocked(at time.Duration) {
 	}
 }
 
+// onAlarm looks at whichever task is running now, which need not be the one that set the alarm.
 func (r *runner) onAlarm() {
 	r.pool.takeMu.Lock()
 	r.alarm.due = 0
