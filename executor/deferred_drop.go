@@ -233,6 +233,9 @@ func (a *announcement) complete(e *entry) {
 	switch {
 	case a.completed:
 	case e.hasWork():
+		if t := e.options(); t != nil && t.isBatch && !t.canAbandon() {
+			a.pool.logDroppedBatch(e, reasonFor(e, a.reason))
+		}
 		e.ticket.work.Finish(reasonFor(e, a.reason))
 	case a.reason == ErrExpired && e.options().pendingSave() == nil:
 		a.pool.deferred.logExpiry(e)

@@ -145,6 +145,16 @@ func (p *Pool) reportLost(ctx context.Context, worker string, e *entry, err erro
 	p.tracker.failures.writeUnlimited(f)
 }
 
+// logDroppedBatch is for a batch that has no OnAbandon. A DrainError counts it as one task, whatever its size.
+func (p *Pool) logDroppedBatch(e *entry, reason error) {
+	defer func() { _ = recover() }() // reason may wrap a flush's error, whose methods are user code
+	if n := e.ticket.work.(seam.BatchWork).Unwritten(); n > 0 {
+		p.tracker.failures.writeUnlimited(seam.Failure{
+			Message: "a stop dropped a batch: " + e.describe(), Err: fmt.Errorf("items lost: %d: %w", n, reason),
+		})
+	}
+}
+
 // describe names a task with options in the message of a line that reports its loss. zap's sampler drops lines
 // whose message it has seen often, and these must all be kept.
 func (e *entry) describe() string {

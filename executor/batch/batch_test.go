@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -370,6 +371,19 @@ func TestStopping(t *testing.T) {
 		}
 		require.NoError(t, closeWithin(p, time.Minute))
 		assert.Equal(t, [][]int{{0}, {1}, {2}}, saved.read())
+	})
+	bubble(t, "a batch that is dropped and not saved is logged with the name and its size", func(t *testing.T) {
+		var out bytes.Buffer
+		defer slog.SetDefault(slog.Default())
+		slog.SetDefault(slog.New(slog.NewTextHandler(&out, nil)))
+		p := executortest.New(t, executor.Single())
+		require.NoError(t, p.Execute(bg, func(ctx context.Context) error { <-ctx.Done(); return nil }))
+		var s, saved sink
+		add(t, newBatcher(t, p, patient, &s), 1, 2)
+		add(t, newBatcher(t, p, patient, &s, batch.OnAbandon(saved.save)), 3)
+		require.Error(t, closeWithin(p, time.Second))
+		assert.Regexp(t, `a stop dropped a batch: .*from batcher \\"events\\".*items lost: 2`, out.String())
+		assert.Equal(t, 1, strings.Count(out.String(), "a stop dropped a batch"))
 	})
 	bubble(t, "an earlier failure is logged with the name, and is not Close's to report", func(t *testing.T) {
 		var out bytes.Buffer

@@ -18,6 +18,9 @@ func (t *batch[T]) Attempted(err error) {
 	}
 }
 
+// Unwritten implements [seam.BatchWork].
+func (t *batch[T]) Unwritten() int { return len(t.seal()) - t.halving.countWritten() }
+
 // noteLossLocked is for a batch that has ended. An item is not lost if OnAbandon or its own caller knows of its failure.
 func (t *batch[T]) noteLossLocked() {
 	if t.err != nil && !t.saved && t.losesAny(func(c *claim[T]) bool { return c.ReadsResult }) {

@@ -74,6 +74,9 @@ type BatchWork interface {
 	// Judge follows each attempt that is not to be retried, on its goroutine and under no lock.
 	// stopped says that the pool has been stopped hard.
 	Judge(err error, stopped bool) Verdict
+
+	// Unwritten counts the items that dropping the work has cost. It is called under no lock.
+	Unwritten() int
 }
 
 // A Verdict says what becomes of BatchWork.
