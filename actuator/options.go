@@ -41,7 +41,7 @@ func WithSlog(log *slog.Logger, level *slog.LevelVar) Option {
 	}
 }
 
-// WithPrometheus registers the collector of pools and commands on registerer,
+// WithPrometheus registers the actuator's metrics on registerer,
 // and serves what gatherer yields. A *prometheus.Registry is both. The default
 // is a new registry that also has the Go and process collectors.
 func WithPrometheus(registerer prometheus.Registerer, gatherer prometheus.Gatherer) Option {

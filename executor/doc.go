@@ -39,6 +39,11 @@
 // [Pool.ExecuteWith] and [SubmitWith] take [TaskOptions], so that the pool counts
 // and drains such work too.
 //
+// # Rate and pause
+//
+// [Config.Rate] spaces out the starts of a pool's tasks, and [Config.Paused] holds them in
+// the queue. [Pool.Reconfigure] changes either while the pool runs.
+//
 // # Stopping
 //
 // [Pool.Close] refuses outside work, finishes what was accepted along with its

@@ -9,7 +9,7 @@ import (
 )
 
 func ExampleConfig_rate() {
-	cfg := executor.Config{CorePoolSize: 8, QueueCapacity: 1000, Rate: 50}
+	cfg := executor.Config{CorePoolSize: 8, QueueCapacity: 500, Rate: 50}
 	pool, drain := examplePool(cfg)
 
 	began := time.Now()

@@ -142,8 +142,8 @@ func (o *TaskOptions) check(p *Pool) error {
 
 // Retry says how a task that fails is run again. Errors and panics are retried,
 // unless the error wraps a [Permanent], the future was cancelled, or the pool was
-// stopped hard. Nor is a loop that returns the error of its [UntilDrain] context. Hooks
-// run around each attempt, but only the last failure is logged and counted.
+// stopped hard. A loop that returns the error of its [UntilDrain] context is not retried either.
+// Hooks run around each attempt, but only the last failure is logged and counted.
 //
 // A stop that has a deadline shortens the backoffs, to no less than 10 ms, so that
 // the remaining attempts fit. See [RetryAfter] for the exception.

@@ -138,8 +138,8 @@ type Worker struct {
 	Busy        bool          // it has a task
 	RunningFor  time.Duration // since that task started; 0 if timing is off
 
-	// LongLived says that the task is meant to run until the app stops: it
-	// called [UntilDrain], or was submitted in the OnStart of an fx hook that
+	// LongLived says that the task is a loop, which is meant to run until the app stops: it
+	// called [UntilDrain], or was submitted without options in the OnStart of an fx hook that
 	// has an OnStop.
 	LongLived bool
 }

@@ -38,8 +38,8 @@
 // or when no task of the pool has started or ended for 4U, or for U if acknowledged tasks are queued,
 // and for twice the mean run. Delays and backoffs do not count. The pool then refuses outside work.
 //
-// Groups, commands, feeds and jobs gain no wait, though what they submit may. A stop hook's own
-// submissions and command.Queue are acknowledged at once.
+// Groups, commands, feeds and jobs gain no wait, though what they submit may. command.Queue is
+// acknowledged at once, and so is what a stop hook submits, or a goroutine that its OnStop starts.
 //
 // While a hook is stopping, its loops, and the goroutines that its OnStart or any constructor started,
 // stop waiting after one success, until a task fails. Once the hook has taken half of the time that was

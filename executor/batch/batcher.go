@@ -1,7 +1,8 @@
 // Package batch gathers items and flushes them together, as tasks of a pool, so that a
 // thousand inserts become ten.
 //
-// An item that Add has accepted will be flushed. The pool's drain flushes a part-filled batch as
+// An item that Add has accepted will be flushed, unless a stop runs out of time.
+// The pool's drain flushes a part-filled batch as
 // soon as no task is left that could add to it, and waits for it, so a [Batcher] needs no hook. A batch is never
 // refused, evicted or expired, and takes no room in the pool while it fills.
 //

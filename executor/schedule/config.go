@@ -37,7 +37,7 @@ type Config struct {
 	// that is not before then.
 	InitialDelay time.Duration
 
-	// Timeout cancels a run's context after this long, with the cause
+	// Timeout gives a run's context a deadline. It then ends with the cause
 	// [executor.ErrTimeout]. 0 means no limit: the pool's TaskTimeout does not apply.
 	Timeout time.Duration
 

@@ -23,8 +23,8 @@ type Stats struct {
 	Started, Stopped bool // Start has been called; the job has ended
 	Queued, Running  bool // a run waits for a worker or for the lock; the task has been called, and has not returned
 
-	// Failing says that the latest run failed, in whichever process if Fleet is set. Otherwise it
-	// ends when another process takes a time.
+	// Failing says that the latest run failed. If Fleet is set, that is the latest in any process.
+	// With another lock, Failing is cleared when another process wins a time.
 	Failing bool
 
 	// Overdue is how long the oldest due time that no run has served has waited, or 0. With a

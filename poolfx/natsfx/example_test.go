@@ -57,6 +57,7 @@ func ExampleFeed() {
 }
 
 // Each customer's orders are handled one at a time and in order, by whichever process is free.
+// This needs nats-server 2.10.
 func ExampleFeed_partitions() {
 	createStream := func(conn *nats.Conn) error {
 		js, err := jetstream.New(conn)
