@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"runtime"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -94,14 +95,33 @@ func TestHooks(t *testing.T) {
 	})
 }
 
+// A lockedBuffer takes a log that a timer writes to as well.
+type lockedBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (b *lockedBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+// take returns what has been written since the last call.
+func (b *lockedBuffer) take() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.text.Reset()
+	return b.text.String()
+}
+
 func TestFailuresThatNobodyElseSeesAreLogged(t *testing.T) {
-	var out bytes.Buffer
+	var out lockedBuffer
 	defer slog.SetDefault(slog.Default())
 	slog.SetDefault(slog.New(slog.NewTextHandler(&out, nil)))
 	logged := func() string {
 		synctest.Wait()
-		defer out.Reset()
-		return out.String()
+		return out.take()
 	}
 	fail := func(context.Context) error { return errors.New("no stock") }
 
