@@ -146,7 +146,9 @@ func (d *deferredTasks) readyIfAbleLocked(t *optionTask, now time.Duration) {
 		return
 	}
 	d.undeferLocked(t)
-	t.state, t.entry.queuedAt = ready, now
+	if t.state, t.entry.queuedAt = ready, now; d.goesFirstLocked(t) {
+		t.priority = batchPriorityAtStop
+	}
 	d.pool.enqueueLocked(&t.entry)
 	d.madeReady = true
 	d.wakeHelpersLocked(t)

@@ -22,13 +22,34 @@ const shortestBackoff = 10 * time.Millisecond
 
 // fitAllToStopLocked is fitToStopLocked for every task that is asleep.
 func (d *deferredTasks) fitAllToStopLocked() {
-	if d.saveInsteadOfResumingLocked(); d.count == 0 {
+	d.saveInsteadOfResumingLocked()
+	d.putQueuedBatchesFirstLocked()
+	if d.count == 0 {
 		return
 	}
 	now := d.pool.now()
 	for _, t := range slices.Collect(d.timer.tasks.all()) {
 		if t.asleep { // dropping one may have dropped those behind it
 			d.fitToStopLocked(t, now)
+		}
+	}
+}
+
+// A batch holds many items that were accepted, and costs one task's time. So during a stop it goes ahead
+// of the queue, in case not all of that fits.
+const batchPriorityAtStop = math.MaxInt
+
+func (d *deferredTasks) goesFirstLocked(t *optionTask) bool {
+	return t.isBatch && d.pool.isStoppingLocked() && t.waitingEntry().flags&unacknowledged == 0
+}
+
+func (d *deferredTasks) putQueuedBatchesFirstLocked() {
+	for line := range d.keys.lanes {
+		for t := line.first; t != nil && t.hasTurn; t = t.next {
+			if t.state == ready && t.priority == 0 && d.goesFirstLocked(t) {
+				t.entry, t.priority = d.takeOutLocked(t), batchPriorityAtStop
+				d.pool.enqueueLocked(&t.entry)
+			}
 		}
 	}
 }

@@ -125,3 +125,24 @@ func TestStats(t *testing.T) {
 		assert.Equal(t, []uint64{1, 2, 2}, []uint64{atMost[1], atMost[2], atMost[10000]})
 	})
 }
+
+func TestAStopFlushesBatchesAheadOfABacklogThatDoesNotFit(t *testing.T) {
+	for name, items := range map[string][]int{"queued": {1, 2}, "filling": {1}} {
+		bubble(t, name, func(t *testing.T) {
+			p, err := executor.New("shared", executor.Single())
+			require.NoError(t, err)
+			var s sink
+			b := newBatcher(t, p, batch.Config{Size: 2, Wait: time.Hour}, &s)
+			for range 100 {
+				require.NoError(t, p.Execute(bg, func(context.Context) error { time.Sleep(time.Second); return nil }))
+			}
+			add(t, b, items...)
+
+			ctx, cancel := context.WithTimeout(bg, 10*time.Second)
+			defer cancel()
+			require.ErrorIs(t, p.Close(ctx), context.DeadlineExceeded)
+			require.NoError(t, p.AwaitTermination(bg))
+			assert.Equal(t, [][]int{items}, s.read())
+		})
+	}
+}
