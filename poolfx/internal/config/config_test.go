@@ -127,6 +127,8 @@ func fieldWrittenBy[C any](row setting.Row[C]) string {
 			field.SetString("x")
 		case reflect.Slice:
 			field.Grow(1)
+		case reflect.Float64:
+			field.SetFloat(1)
 		default:
 			field.SetInt(1)
 		}
