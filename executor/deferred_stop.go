@@ -35,12 +35,16 @@ func (d *deferredTasks) fitAllToStopLocked() {
 	}
 }
 
-// A batch holds many items that were accepted, and costs one task's time. So during a stop it goes ahead
-// of the queue, in case not all of that fits.
+// A batch holds many items that were accepted, and costs one task's time. So during a stop that has a
+// deadline it goes ahead of the queue, in case not all of that fits.
 const batchPriorityAtStop = math.MaxInt
 
 func (d *deferredTasks) goesFirstLocked(t *optionTask) bool {
-	return t.isBatch && d.pool.isStoppingLocked() && t.waitingEntry().flags&unacknowledged == 0
+	if !t.isBatch || !d.pool.isStoppingLocked() {
+		return false
+	}
+	deadline, _ := d.pool.tracker.deadlineLocked()
+	return !deadline.IsZero() && t.waitingEntry().flags&unacknowledged == 0
 }
 
 func (d *deferredTasks) putQueuedBatchesFirstLocked() {

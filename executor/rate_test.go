@@ -18,7 +18,6 @@ import (
 	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/executor/executortest"
 	"github.com/threadpool/threadpool/executor/schedule"
-	"github.com/threadpool/threadpool/internal/testproc"
 )
 
 const tenth = 100 * time.Millisecond
@@ -372,46 +371,4 @@ func TestAnAdaptivePoolLearnsNothingFromItsGate(t *testing.T) {
 		offer(p, sleep(runTime), 100, time.Minute)
 		assert.InDelta(t, 8, limitOf(p), 1, "the task that has run for a minute may count as a loop")
 	})
-}
-
-// mostInASecond takes times that are in order.
-func mostInASecond(times []time.Duration) (most int) {
-	from := 0
-	for i, at := range times {
-		for at-times[from] >= time.Second {
-			from++
-		}
-		most = max(most, i-from+1)
-	}
-	return most
-}
-
-// A real timer is late by more than the time between two of these starts.
-func TestARateOf5000IsReachedOnTheRealClock(t *testing.T) {
-	testproc.Slow(t)
-	const rate, tasks = 5000, 10_000
-	for name, load := range map[string]struct {
-		queue  int
-		submit func(*executor.Pool) error
-	}{
-		"a backlog":           {tasks, func(p *executor.Pool) error { return p.Execute(bg, noop) }},
-		"one key":             {executor.Unbounded, func(p *executor.Pool) error { return p.ExecuteWith(bg, executor.TaskOptions{Key: "k"}, noop) }},
-		"no queue":            {0, func(p *executor.Pool) error { return p.Execute(bg, noop) }},
-		"a caller that waits": {1, func(p *executor.Pool) error { return get(executor.Submit(bg, p, one)) }},
-	} {
-		t.Run(name, func(t *testing.T) {
-			// A busy machine can hold up a start that has been counted, or cost time that is never made up.
-			for range 5 {
-				p, starts := loggedPool(t, executor.Config{CorePoolSize: 2, QueueCapacity: load.queue, Rejection: executor.Block, Rate: rate})
-				require.NoError(t, times(tasks, func() error { return load.submit(p) }))
-				require.NoError(t, p.Close(bg))
-				at := starts.read()
-				perSecond, most := (tasks-1)/(at[tasks-1]-at[0]).Seconds(), mostInASecond(at)
-				if t.Logf("%.0f a second, and at most %d in one", perSecond, most); perSecond >= 0.98*rate && most <= 1.01*rate+1 {
-					return
-				}
-			}
-			t.Error("the pool did not keep to its rate")
-		})
-	}
 }

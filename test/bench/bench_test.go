@@ -55,7 +55,8 @@ func TestABadGridIsRefused(t *testing.T) {
 }
 
 func TestATableHasTheMedianAndRangeAndMarksAnyMiss(t *testing.T) {
-	c := benchCase{name: "case", targets: []target{atMost("Met", 0.9, ns, "us", "peer"), atMost("Missed once", 0.5, ns, "us", "peer")}}
+	c := benchCase{name: "case", targets: []target{atMost("Met", 0.9, ns, "us", "peer"), atMost("Missed once", 0.5, ns, "us", "peer").minor()}}
+	c.targets = append(c.targets, atMost("Minor", 0.9, ns, "us", "peer").minor())
 	all := results{}
 	for _, us := range []float64{80, 20, 40} {
 		all["case"] = append(all["case"], run{"us": {ns: us}, "peer": {ns: 100}})
@@ -63,6 +64,7 @@ func TestATableHasTheMedianAndRangeAndMarksAnyMiss(t *testing.T) {
 	got := tables([]section{{"tasks", []benchCase{c}}}, all)["tasks"]
 	assert.Contains(t, got, "| Met | 40 ns | peer, 100 ns | 0.40 (0.20–0.80) | 0.9 |\n")
 	assert.Contains(t, got, "| Missed once | 40 ns | peer, 100 ns | **0.40 (0.20–0.80)** | 0.5 |\n")
+	assert.NotContains(t, got, "Minor")
 }
 
 func TestEveryTableHasItsPlaceInTheDocs(t *testing.T) {

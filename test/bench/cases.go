@@ -34,10 +34,16 @@ type target struct {
 	limit         float64
 	unit, subject string
 	peers         []string
+	isMinor       bool // it helps nobody to choose, so the docs have it only if it is missed
 }
 
 func atMost(label string, limit float64, unit, subject string, peers ...string) target {
-	return target{label, limit, unit, subject, peers}
+	return target{label: label, limit: limit, unit: unit, subject: subject, peers: peers}
+}
+
+func (t target) minor() target {
+	t.isMinor = true
+	return t
 }
 
 // A section is the cases that share a table in the docs.
@@ -58,7 +64,11 @@ func casesOf(sections []section) iter.Seq[benchCase] {
 	}
 }
 
-const tinySection = "tiny"
+// These sections have a column for each load, which ends the name of each of their cases.
+const (
+	tinySection    = "tiny"
+	optionsSection = "options"
+)
 
 // smallAndLarge are the loads of the cases that do not use the whole grid.
 var smallAndLarge = []load{{producers: 1, workers: 2}, {producers: 8, workers: 64}}
@@ -74,9 +84,9 @@ func allSections(grid string) ([]section, error) {
 	}
 	return []section{
 		{tinySection, tiny},
-		{"tasks", taskCases()},
+		{"tasks", append(taskCases(), rateCase())},
 		{"commands", commandCases()},
-		{"options", append(optionCases(), tracingCase(), releaseCase())},
+		{optionsSection, append(optionCases(), tracingCase(), releaseCase())},
 		{"bulk", append(groupCases(), batchCases()...)},
 		{"feeds", feedCases()},
 		{"growth", append(growthCases(), idleJobsCase())},
@@ -117,7 +127,7 @@ func taskCases() (cases []benchCase) {
 	return append(cases,
 		benchCase{"1 ms sleep", 300_000, []string{ours, ants}, sleepers, []target{
 			atMost("1 ms sleeps, hand-off, up to 10,000 workers", 1, ns, ours, ants),
-			atMost("The same, peak memory", 1, peakMB, ours, ants),
+			atMost("Their peak memory", 1, peakMB, ours, ants),
 		}},
 		benchCase{"real submit then get", 100_000, []string{ours, pond}, roundTrips(realCall), []target{
 			atMost("`Submit` then `Get`, real call", 0.55, p50, ours, pond),
@@ -139,13 +149,13 @@ func busyCase(l load, micros int, limit float64) benchCase {
 }
 
 const (
-	againstRelease = "release"
+	againstRelease = "release 1:2"
 	released       = "the last release"
 )
 
 // releaseCase measures one of its contenders with another build of this program: see measureInChild.
 func releaseCase() benchCase {
 	return benchCase{againstRelease, 500_000, []string{ours, released}, smallAndLarge[0].measure, []target{
-		atMost("No options, 1:2", 1, ns, ours, released),
+		atMost("No options, to the last release", 1, ns, ours, released),
 	}}
 }

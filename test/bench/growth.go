@@ -40,20 +40,20 @@ func growthCases() []benchCase {
 	}
 	return []benchCase{
 		scaled("growth from 10,000 workers", 10_000, func(n int) figures { return pileUp(executor.Cached(), n) },
-			grows("100,000 workers, time each", flat, ns), grows("The same, memory", flat, bytesEach)),
+			grows("100,000 workers, time each", flat, ns), grows("100,000 workers, memory each", flat, bytesEach).minor()),
 		scaled("growth from 1M queued", 1_000_000, func(n int) figures { return pileUp(executor.Fixed(2), n) },
-			grows("10 million queued tasks, time each", flat, ns), grows("The same, memory", flat, bytesEach)),
+			grows("10 million queued tasks, time each", flat, ns).minor(), grows("10 million queued tasks, memory each", flat, bytesEach)),
 		scaled("growth from 100,000 delayed", 100_000, delayed,
-			grows("A million delayed tasks, time each", flat, ns), atMost("The same, memory", 256, bytesEach, tenfold)),
+			grows("A million delayed tasks, time each", flat, ns).minor(), atMost("A million delayed tasks, memory each", 256, bytesEach, tenfold)),
 		scaled("growth from 100 pools", 100, manyPools,
-			grows("1,000 pools, time a task", 1.2, ns), grows("The same, time to scrape a pool", 1.2, scrapeNs),
-			grows("The same, memory a pool", flat, bytesEach)),
-		scaled("closing from 400 busy pools", 400, closeBusyPools, grows("Closing 4,000 busy pools, time each", flat, ns)),
-		scaled("flushing from 300 idle pools", 300, flushIdlePools, grows("A stop hook beside 3,000 idle pools", flat, ns)),
+			grows("1,000 pools, time a task", 1.2, ns).minor(), grows("1,000 pools, time to scrape each", 1.2, scrapeNs),
+			grows("1,000 pools, memory each", flat, bytesEach).minor()),
+		scaled("closing from 400 busy pools", 400, closeBusyPools, grows("Closing 4,000 busy pools, time each", flat, ns).minor()),
+		scaled("flushing from 300 idle pools", 300, flushIdlePools, grows("A stop hook beside 3,000 idle pools", flat, ns).minor()),
 		scaled("app from 100 pools", 100, startAndStop, grows("Starting and stopping an app with 1,000 pools, time each", flat, ns)),
 		scaled("polling from 100 pools", 100, pollDashboard, grows("The dashboard's poll of 1,000 pools, time each", flat, ns)),
 		{"submit beside 100,000 workers", 100_000, []string{watched, unwatched}, submitWhileWatched, []target{
-			atMost("A submission beside 100,000 busy workers, while watched", flat, ns, watched, unwatched),
+			atMost("A submission beside 100,000 busy workers, while watched", flat, ns, watched, unwatched).minor(),
 		}},
 		{"idle for a second", 1000, []string{ours}, idle, nil},
 	}

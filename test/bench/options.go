@@ -35,19 +35,19 @@ func optionCases() (cases []benchCase) {
 	for _, l := range smallAndLarge {
 		contenders := []string{ours, timeLimit, retrying, ranked, keyed, workQueue, failing, rated, expiring, adaptive}
 		cases = append(cases, benchCase{"options " + l.String(), 500_000, contenders, l.measure, []target{
-			atMost("`Timeout` that does not fire, "+l.String(), 2.5, ns, timeLimit, ours),
-			atMost("`Retry` that is not needed, "+l.String(), 1.5, ns, retrying, ours),
-			atMost("Three priorities, "+l.String(), 3, ns, ranked, ours),
-			atMost("777 keys, "+l.String(), 3, ns, keyed, ours),
-			atMost("The same", 1, ns, keyed, workQueue),
-			atMost("A task that fails, "+l.String(), 4, ns, failing, ours),
-			atMost("`Rate` that is never reached, "+l.String(), 1.5, ns, rated, ours),
-			atMost("`MaxQueueWait`, "+l.String(), 1.3, ns, expiring, ours),
-			atMost("`Adaptive`, "+l.String(), 1.3, ns, adaptive, ours),
+			atMost("`Timeout` that does not fire", 2.5, ns, timeLimit, ours),
+			atMost("`Retry` that is not needed", 1.5, ns, retrying, ours),
+			atMost("Three priorities", 3, ns, ranked, ours),
+			atMost("777 keys", 3, ns, keyed, ours),
+			atMost("777 keys, to `workqueue`", 1, ns, keyed, workQueue),
+			atMost("A task that fails, with its error kept", 4, ns, failing, ours),
+			atMost("`Rate` that is never reached", 1.5, ns, rated, ours),
+			atMost("`MaxQueueWait`", 1.3, ns, expiring, ours),
+			atMost("`Adaptive`", 1.3, ns, adaptive, ours),
 		}})
 	}
-	return append(cases, benchCase{"real timeout", 300_000, []string{timeLimit, ownTimeout}, realTimeouts, []target{
-		atMost("`Timeout`, and the task selects on `Done`, 1:2", 1, ns, timeLimit, ownTimeout),
+	return append(cases, benchCase{"real timeout 1:2", 300_000, []string{timeLimit, ownTimeout}, realTimeouts, []target{
+		atMost("`Timeout` and a `select` on `Done`, to a task that calls `context.WithTimeout`", 1, ns, timeLimit, ownTimeout),
 	}})
 }
 
@@ -144,7 +144,7 @@ func groupCases() (cases []benchCase) {
 		cases = append(cases, benchCase{
 			fmt.Sprint("group of ", l.workers), 300_000, []string{mapped, streamed, errGroup}, group(l.workers), []target{
 				atMost(fmt.Sprintf("`Map`, %d workers", l.workers), 0.6, ns, mapped, errGroup),
-				atMost(fmt.Sprintf("`ForEach`, %d workers", l.workers), 0.6, ns, streamed, errGroup),
+				atMost(fmt.Sprintf("`ForEach`, %d workers", l.workers), 0.6, ns, streamed, errGroup).minor(),
 			},
 		})
 	}

@@ -10,20 +10,29 @@ import (
 func tables(sections []section, all results) map[string]string {
 	pieces := map[string]string{}
 	for _, s := range sections {
-		if s.name == tinySection {
-			pieces["tiny times"], pieces["tiny ratios"] = tinyTimes(s, all), tinyRatios(s, all)
-			continue
+		switch s.name {
+		case tinySection:
+			pieces["tiny times"], pieces["tiny ratios"] = tinyTimes(s, all), ratiosByLoad(s, all)
+		case optionsSection:
+			pieces[s.name] = ratiosByLoad(s, all)
+		default:
+			pieces[s.name] = listOfTargets(s, all)
 		}
-		var t table
-		for _, c := range s.cases {
-			for _, target := range c.targets {
-				t.addTarget(target, all[c.name])
-			}
-		}
-		pieces[s.name] = t.markdown("Case", "poolfx", "Against", "Ratio", "Target")
 	}
 	pieces["headline"] = headline(sections, all)
 	return pieces
+}
+
+func listOfTargets(s section, all results) string {
+	var t table
+	for _, c := range s.cases {
+		for _, target := range c.targets {
+			if !target.isMinor || !target.metBy(all[c.name]...) {
+				t.addTarget(target, all[c.name])
+			}
+		}
+	}
+	return t.markdown("Case", "poolfx", "Against", "Ratio", "Target")
 }
 
 // headline is the README's table.
@@ -45,7 +54,7 @@ func headline(sections []section, all results) string {
 	return t.markdown("Case", "Time", "Ratio: median (range) of the runs")
 }
 
-// cellOf returns the producers:workers that end a tiny case's name.
+// cellOf returns the producers:workers that end a case's name.
 func cellOf(c benchCase) string { return c.name[strings.LastIndex(c.name, " ")+1:] }
 
 func tinyTimes(s section, all results) string {
@@ -62,7 +71,7 @@ func tinyTimes(s section, all results) string {
 	return t.markdown(header...)
 }
 
-func tinyRatios(s section, all results) string {
+func ratiosByLoad(s section, all results) string {
 	var t table
 	header := []string{"Ratio", "Target"}
 	for _, c := range s.cases {
@@ -71,7 +80,7 @@ func tinyRatios(s section, all results) string {
 		}
 		for _, target := range c.targets {
 			t.set(target.label, 1, fmt.Sprint(target.limit))
-			t.set(target.label, len(header)-1, target.verdict(all[c.name]))
+			t.set(target.label, slices.Index(header, cellOf(c)), target.verdict(all[c.name]))
 		}
 	}
 	return t.markdown(header...)

@@ -17,8 +17,8 @@ const (
 )
 
 func tracingCase() benchCase {
-	return benchCase{"tracing", 300_000, []string{traced, ownSpan}, tracedTasks, []target{
-		atMost("A traced task, 1% sampled, 1:2", 1.7, ns, traced, ownSpan),
+	return benchCase{"tracing 1:2", 300_000, []string{traced, ownSpan}, tracedTasks, []target{
+		atMost("Traced and 1% sampled, to a task that starts its own span", 1.7, ns, traced, ownSpan),
 	}}
 }
 
