@@ -62,10 +62,11 @@ func (p *Pool) takeValues(ctx context.Context, e *entry) error {
 	if e.queuedAt = p.queueStamp(); ctx == context.Background() {
 		return nil
 	}
-	if e.values = valuesOf(ctx); e.values != nil {
-		if err := ctxchain.RefuseReused(e.values); err != nil {
-			return poolError(p.name, err)
-		}
+	if e.values = valuesOf(ctx); ctxchain.IsStandard(ctx) {
+		return nil
+	}
+	if err := ctxchain.RefuseReused(e.values); err != nil {
+		return poolError(p.name, err)
 	}
 	e.leadTo(receiptOf(ctx), p)
 	return nil

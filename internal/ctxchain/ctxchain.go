@@ -27,12 +27,26 @@ func SkipCancellation(ctx context.Context) context.Context {
 	return ctx
 }
 
+// IsStandard reports whether the context package made ctx and all that it derives from. It is then neither a
+// task's nor one that is reused, which this finds out sooner than asking for each would.
+func IsStandard(ctx context.Context) bool {
+	for ctx != nil {
+		s := shapeOf(ctx)
+		if !s.isStandard {
+			return false
+		}
+		ctx = s.parentOf(ctx)
+	}
+	return true
+}
+
 // A shape is what is known of one type of context.
 type shape struct {
 	methods unsafe.Pointer // identifies the type
 
 	hasParent    bool
 	parentOffset uintptr
+	isStandard   bool
 	addsNoValues bool
 	mayBeReused  bool // see refusal
 }
@@ -72,7 +86,7 @@ func newShape(ctx context.Context) *shape {
 	standard := t.PkgPath() == "context"
 	s.parentOffset, s.hasParent = findContext(t)
 	s.addsNoValues = standard && slices.Contains([]string{"cancelCtx", "timerCtx", "withoutCancelCtx", "stopCtx"}, t.Name())
-	s.mayBeReused = !standard
+	s.isStandard, s.mayBeReused = standard, !standard
 	return s
 }
 
