@@ -100,6 +100,8 @@ func TestTheExamplesLinkShowsStacksWithNoSetUp(t *testing.T) {
 	p := openPage(t, "about:blank")
 	p.do(chromedp.Navigate(example.Await(`dashboard: (\S+)`)[1]))
 	p.awaitText("#token-state", "Token accepted")
-	p.click("a[href$=threaddump]")
+	// By the keyboard, since the link moves as the app starts and its cards fill.
+	eval[bool](p, `document.querySelector("a[href$=threaddump]").focus(), true`)
+	p.press(kb.Enter)
 	p.awaitText("#dump pre", "consumer-queue-thread-0")
 }
