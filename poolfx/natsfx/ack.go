@@ -21,15 +21,16 @@ const (
 func nakAfter(delay time.Duration) string { return fmt.Sprintf(`%s {"delay": %d}`, nak, delay) }
 
 const (
-	probeInterval = time.Second // between tests of whether answers get through again
+	burstTime     = time.Millisecond // for which answers are gathered; see burstGoesOn
+	probeInterval = time.Second      // between tests of whether answers get through again
 
 	// While answers are refused, pulls are this far apart. They do not cease,
 	// because a permission may cover a new message though not the one that is probed.
 	refusedPullInterval = 10 * time.Second
 )
 
-// answerState is the record of a consumer's answers. Each asks for a confirmation, and
-// counts only when that comes: the broker refuses a publication without telling
+// answerState is the record of a consumer's answers. Each counts only when a
+// confirmation comes: the broker refuses a publication without telling
 // the code that made it.
 type answerState struct {
 	awaited     int // final answers whose confirmations may still come
@@ -43,22 +44,32 @@ type answerState struct {
 
 // answerEnded tells the broker how deliveries ended, as far as checks allow.
 func (c *consumer) answerEnded() {
-	if len(c.ended) == 0 {
+	if len(c.ended) == 0 || c.burstGoesOn() {
 		return
 	}
 	// While reconnecting, the client would save answers up and send them unchecked.
 	connected, closed := c.link.conn.IsConnected(), c.link.conn.IsClosed()
 	n := 0
+	acks := make([]string, 0, len(c.ended))
 	for _, d := range c.ended {
 		if !closed && (!connected || !c.verified(d.endedAt)) {
 			break
 		}
-		if body := c.settle(d); body != "" {
-			c.sendFinal(d, body)
+		if body := c.settle(d); body == ack {
+			acks = append(acks, d.ackSubject)
+		} else if body != "" {
+			c.sendFinal(d.ackSubject, body, d.result)
 		}
 		n++
 	}
+	c.sendAcks(acks)
 	c.ended = slices.Delete(c.ended, 0, n)
+}
+
+// burstGoesOn reports whether answers should wait for those of the quick messages in the reserve, to share
+// one write and one confirmation. If those turn out to be slow, the next poll sends them.
+func (c *consumer) burstGoesOn() bool {
+	return c.cfg.Partitions == 0 && len(c.waiting) > 0 && c.reserve.size() > 0 && time.Since(c.ended[0].endedAt) < burstTime
 }
 
 // cannotAnswer reports whether further messages would be handled in vain.
@@ -146,18 +157,40 @@ func (p *pump) logGivenUp(d *delivery, cause error) {
 	p.log.Error(text, d.fields(cause)...)
 }
 
-func (c *consumer) sendFinal(d *delivery, body string) {
+func (c *consumer) sendFinal(subject, body string, result ending) {
 	c.answers.awaited++
-	result := d.result
-	c.send(d.ackSubject, body, func(err error) {
-		c.answers.awaited--
-		if err != nil {
-			c.answers.unconfirmed++
-			c.counts.ackErrors.Add(1)
-			return
+	c.send(subject, body, func(err error) { c.countAnswers(1, result, err == nil) })
+}
+
+// sendAcks asks for a confirmation of the last ack alone. The broker takes a consumer's answers in
+// order, so that stands for the others, unless they may have been lost or refused on the way.
+func (c *consumer) sendAcks(subjects []string) {
+	if len(subjects) == 0 {
+		return
+	}
+	c.answers.awaited += len(subjects)
+	others, sent := len(subjects)-1, true
+	before := c.link.mishaps()
+	for _, subject := range subjects[:others] {
+		sent = sent && c.link.conn.Publish(subject, []byte(ack)) == nil
+	}
+	c.send(subjects[others], ack, func(err error) {
+		c.countAnswers(1, acked, err == nil)
+		if others > 0 {
+			c.countAnswers(others, acked, err == nil && sent && !c.link.mayHaveLost(subjects[:others], before))
 		}
-		c.counts.outcomes[result].Add(1)
 	})
+}
+
+// countAnswers counts n final answers that are no longer awaited.
+func (c *consumer) countAnswers(n int, result ending, confirmed bool) {
+	c.answers.awaited -= n
+	if confirmed {
+		c.counts.outcomes[result].Add(uint64(n))
+		return
+	}
+	c.answers.unconfirmed += n
+	c.counts.ackErrors.Add(uint64(n))
 }
 
 // send sends an answer of any kind, and calls done with the lack of a confirmation, or nil.

@@ -29,12 +29,13 @@ type attempt struct {
 	isLast  bool            // the broker will not deliver the message again
 	earlier *earlierFailure // nil unless another failure may be the message's last
 
-	// Each is called once, on any goroutine, and must not block.
+	// Each is called once, on any goroutine, and must not block. onReturn may be nil.
 	onReturn, onDone func()
 
-	ticket   seam.Ticket                    // the pump's; nil until the pool has accepted it
-	handling atomic.Pointer[linked.Context] // the handler's context, while the handler runs
-	task     atomic.Value                   // the task's context, for the log; empty until it has started
+	enqueuedAt time.Time
+	ticket     seam.Ticket                    // the pump's; nil until the pool has accepted it
+	handling   atomic.Pointer[linked.Context] // the handler's context, while the handler runs
+	task       atomic.Value                   // the task's context, for the log; empty until it has started
 
 	// Whoever takes the claim ends the attempt: Run, Finish if the pool
 	// dropped it, or the pump if a stop ran out of time first.
@@ -167,8 +168,12 @@ func (a *attempt) returned() {
 	if a.started {
 		a.feed.running.Add(-1)
 	}
+	a.feed.reserve.note(a)
 	a.feed.unreturned.Add(-1)
-	a.onReturn()
+	a.feed.wakePeers()
+	if a.onReturn != nil {
+		a.onReturn()
+	}
 }
 
 func (a *attempt) done() {

@@ -97,7 +97,7 @@ func (c *consumer) receive(msg *nats.Msg, meta *nats.MsgMetadata) {
 func (p *pump) begin(d *delivery) {
 	d.attempt = &attempt{
 		feed: p.feed, message: d.message, lease: d.lease, isLast: d.isLast(), earlier: p.earlierFailureOf(d),
-		onReturn: p.wakePeers, onDone: func() { p.finish(d) },
+		onDone: func() { p.finish(d) },
 	}
 	p.working++
 	p.enqueue(d.attempt)

@@ -38,6 +38,12 @@
 // delivered again while this process still holds it is not started a second time,
 // unless its handler has outlived its context.
 //
+// A feed holds up to two messages for each worker, and a reserve of up to 256 more, all within the pool's
+// room. The reserve grows by one for each message whose handler succeeds within 10 ms of its arrival. It
+// goes back to none at any other message, at one on its last delivery, and when the backlog runs out. It
+// waits in the feed, and leaves the pool's queue to other tasks. If handlers turn slow, the feed keeps
+// the messages that it has, but a stop gives the reserve back once that has waited for a second.
+//
 // For a pool with a Rate, the feed asks for no more than can start in a second, or for one. A stop gives
 // back any more than that, such as the messages of many partitions, unless they are on their last delivery.
 //
@@ -57,6 +63,9 @@
 // that waits for those takes no room in its pool. Tasks with a Delay, loops, groups, commands and a batcher's
 // Do are not waited for. A failure does not count if it was read from a future, or if OnAbandon saved the
 // work. The message's span ends with the handler, and has the outcome that the handler's result alone would have.
+//
+// Acks that are sent together share one confirmation. If the consumer's leader changes in the midst of
+// them, some may be counted though their messages are delivered again.
 //
 // Progress is reported each quarter of
 // AckWait. An answer that the broker refuses or never gets counts as an ack error, and its
@@ -91,7 +100,8 @@
 //
 // Each partition is a consumer with a MaxAckPending of 1. While the pool has any room, the feed
 // has a pull open on each partition of which it holds no message, so it may come to hold one
-// for each beyond that room. If the broker has confirmed no progress on a message for AckWait,
+// for each beyond that room. While the feed has a reserve, one pull brings several messages, each after the
+// ack of the one before. If the broker has confirmed no progress on a message for AckWait,
 // its handler is cancelled or not started, and it gets no answer whatever the result. Follow-up
 // work that it has submitted goes on.
 //

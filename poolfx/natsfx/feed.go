@@ -50,6 +50,7 @@ type feed struct {
 	running    atomic.Int32  // those of them that have started
 	hung       atomic.Int32  // handlers that run on after their contexts have ended; see keepAlive
 	successes  atomic.Uint64 // attempts that have succeeded
+	reserve    reserve
 	counts     counts
 	outcomes   outcome.Log
 

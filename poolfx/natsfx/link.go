@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -132,7 +133,7 @@ func (l *link) poll() {
 	// The client keeps only its latest error, so this misses some refusals. An audit finds those.
 	before := l.refusal
 	if l.refusal = lastRefusal(l.conn); l.refusal != nil && l.refusal != before {
-		l.fail(l.refusal, func(r *request) bool { return strings.HasSuffix(l.refusal.Error(), strconv.Quote(r.subject)) })
+		l.fail(l.refusal, func(r *request) bool { return refuses(l.refusal, r.subject) })
 	}
 	audited := len(l.auditResult) > 0 // read first, so that drained covers all that preceded the pong
 	if !l.conn.IsConnected() || !l.drained() {
@@ -162,6 +163,26 @@ func lastRefusal(conn *nats.Conn) error {
 		return err
 	}
 	return nil
+}
+
+// refuses reports whether a refusal is that of a publication to subject.
+func refuses(refusal error, subject string) bool {
+	return strings.HasSuffix(refusal.Error(), strconv.Quote(subject))
+}
+
+// mishaps is what the connection has recorded of the two ways to lose a publication.
+type mishaps struct {
+	reconnects uint64
+	refusal    error
+}
+
+func (l *link) mishaps() mishaps { return mishaps{l.conn.Stats().Reconnects, lastRefusal(l.conn)} }
+
+// mayHaveLost reports whether a mishap since before may have cost a publication to one of the subjects.
+func (l *link) mayHaveLost(subjects []string, before mishaps) bool {
+	now := l.mishaps()
+	return now.reconnects != before.reconnects ||
+		now.refusal != nil && now.refusal != before.refusal && slices.ContainsFunc(subjects, func(s string) bool { return refuses(now.refusal, s) })
 }
 
 func (l *link) fail(err error, matches func(*request) bool) {

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/threadpool/threadpool/executor"
 )
 
 const (
@@ -81,16 +83,30 @@ func (p *pump) appetite() int {
 	if p.poolIsStuck() && p.backlog() < uint64(max(room, 0)) {
 		return 0 // the backlog would only sit in the queue: it is too short to make the pool grow
 	}
-	// One message in reserve for each worker hides the round trip; more would
-	// only be kept from other processes, as would more than a second's worth at the
-	// pool's rate. But a pool that grows when its queue is full must have that filled.
-	if cfg := p.pool.Config(); cfg.QueueCapacity <= 0 || cfg.GrowFirst || cfg.Adaptive || cfg.MaxPoolSize <= max(cfg.CorePoolSize, 1) {
-		workers := min(p.slots.Limit(), 1<<29) - p.hungInPool()
-		unfinished := int(p.unreturned.Load() - p.hung.Load())
-		room = min(room, 2*workers-unfinished, max(p.startsPerSecond(), 1)-p.unstarted())
+	if growsWhenFull(p.pool.Config()) {
+		return min(room, maxBatch)
+	}
+	if len(p.waiting) > 0 && p.waiting[0].isOverdue() {
+		p.reserve.end() // handlers that have become slow may not return for a long time
+	}
+	// A second message for each worker hides the round trip. More than that and the reserve would
+	// only be kept from other processes, as would more than a second's worth at the pool's rate.
+	workers, reserve := p.workers()-p.hungInPool(), p.reserve.size()
+	unfinished := int(p.unreturned.Load() - p.hung.Load())
+	room = min(room, 2*workers+reserve-unfinished, max(p.startsPerSecond(), 1)-p.unstarted())
+	if p.cfg.Partitions == 0 && unfinished >= 2*workers && room < unfinished {
+		return 0 // there is work enough to wait for a larger pull
 	}
 	return min(room, maxBatch)
 }
+
+// growsWhenFull reports whether a pool starts more workers only when its queue is full, so that a feed must fill it.
+func growsWhenFull(cfg executor.Config) bool {
+	return cfg.QueueCapacity > 0 && !cfg.GrowFirst && !cfg.Adaptive && cfg.MaxPoolSize > max(cfg.CorePoolSize, 1)
+}
+
+// workers returns how many the pool may have now, cut so that it can be doubled.
+func (p *pump) workers() int { return min(p.slots.Limit(), 1<<29) }
 
 func (c *consumer) mayPull() bool {
 	state := &c.pulls
@@ -107,8 +123,10 @@ func (c *consumer) mayPull() bool {
 func (c *consumer) pull(batch int) {
 	state, limits := &c.pulls, c.info.Config
 	next := &pull{Batch: batch, MaxBytes: state.limit, Expires: pullExpiry, oversize: state.oversize}
-	if c.cfg.Partitions > 0 { // a message's lease counts from when its pull was sent
-		next.Batch, next.Expires = 1, min(pullExpiry, ackWait(limits)/4)
+	if c.cfg.Partitions > 0 {
+		// The broker sends each message only when the one before has been acked.
+		next.Batch = max(c.reserve.size(), 1)
+		next.Expires = min(pullExpiry, ackWait(limits)/4) // a message's lease counts from when its pull was sent
 	}
 	next.Batch = atMost(next.Batch, limits.MaxRequestBatch)
 	next.MaxBytes = atMost(next.MaxBytes, limits.MaxRequestMaxBytes)
@@ -179,6 +197,9 @@ func (c *consumer) pullReplied(status *nats.Msg, err error) {
 	if code != "408" && !tooLarge && !strings.EqualFold(description, "Batch Completed") {
 		c.endPull(fmt.Errorf("the broker replied %s %s", code, description))
 		return
+	}
+	if code == "408" && c.cfg.Partitions == 0 {
+		c.reserve.end() // there is no backlog, and the next one may be of slower messages
 	}
 	// In a cluster the status can overtake messages that are being replicated.
 	// It says how many were not sent, and so how many to wait for.

@@ -3,7 +3,6 @@ package natsfx
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -146,6 +145,7 @@ func (p *pump) route(msg *nats.Msg) {
 }
 
 func (p *pump) enqueue(a *attempt) {
+	a.enqueuedAt = time.Now()
 	p.unreturned.Add(1)
 	p.waiting = append(p.waiting, a)
 }
@@ -153,6 +153,10 @@ func (p *pump) enqueue(a *attempt) {
 // dispatch offers the waiting attempts to the pool. One that finds it full
 // waits on, because a nak would use up one of its message's deliveries.
 func (p *pump) dispatch() {
+	if len(p.waiting) == 0 {
+		return
+	}
+	share := p.share()
 	for len(p.waiting) > 0 {
 		var err error
 		switch a := p.waiting[0]; {
@@ -160,6 +164,8 @@ func (p *pump) dispatch() {
 			err = executor.ErrStopped
 		case a.lease.lapsed():
 			err = errLapsed
+		case int(p.unreturned.Load())-len(p.waiting) >= share:
+			return
 		default:
 			if room, _ := p.slots.Room(); room == 0 && p.pool.Stats().State == executor.Running {
 				return // an offer would count as a rejection
@@ -171,6 +177,6 @@ func (p *pump) dispatch() {
 		if err != nil {
 			p.waiting[0].drop(err)
 		}
-		p.waiting = slices.Delete(p.waiting, 0, 1)
+		p.waiting[0], p.waiting = nil, p.waiting[1:]
 	}
 }

@@ -100,7 +100,7 @@ func (f *feed) replayUpTo(last uint64) error {
 		returned, done := make(chan struct{}), make(chan struct{})
 		a := &attempt{
 			feed: f, message: l.Message, isLast: true,
-			onReturn: func() { close(returned); f.wakePeers() }, onDone: func() { close(done) },
+			onReturn: func() { close(returned) }, onDone: func() { close(done) },
 		}
 		a.message.Delivery++
 		_, err = onPump(context.Background(), f, func(p *pump, reply func(struct{}, error)) {

@@ -5,9 +5,10 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"time"
 )
 
-var errSurplus = errors.New("the pool is paused, or its rate would hold up the stop")
+var errSurplus = errors.New("the pool is paused, or the message would hold up the stop")
 
 // startsPerSecond returns how many tasks the pool's rate lets start in a second, rounded down.
 func (p *pump) startsPerSecond() int {
@@ -21,14 +22,18 @@ func (p *pump) startsPerSecond() int {
 func (f *feed) unstarted() int { return int(f.unreturned.Load() - f.running.Load()) }
 
 // giveBackSurplus gives other processes the messages that the pool will not start soon: all if it is
-// paused, and in a stop those beyond a second of its rate.
+// paused, and in a stop those beyond a second of its rate, and a reserve that has waited for a second.
 //
 // The broker has no way to take a message back without counting the delivery. So one on its last
 // delivery is kept, and never becomes a dead letter for this.
 func (p *pump) giveBackSurplus() {
 	keep := 0
 	if paused, _ := p.slots.Paused(); !paused {
-		if keep = p.startsPerSecond(); !p.ceasing.taken() || p.unstarted() <= keep {
+		keep = p.startsPerSecond()
+		if len(p.waiting) > 0 && time.Since(p.waiting[0].enqueuedAt) > time.Second {
+			keep = min(keep, max(p.share()-int(p.running.Load()), 0))
+		}
+		if !p.ceasing.taken() || p.unstarted() <= keep {
 			return
 		}
 	}
