@@ -79,7 +79,8 @@ func (a *attempt) Run(task context.Context) error {
 	// Not cancelled on return, because work that the handler began may still use it.
 	ctx := linked.To(task)
 	defer ctx.Unlink()
-	defer context.AfterFunc(a.feed.cancelling, func() { ctx.Cancel(executor.ErrStopped) })()
+	a.feed.handlers.add(ctx)
+	defer a.feed.handlers.remove(ctx)
 	if a.lease != nil {
 		defer context.AfterFunc(a.lease.ctx, func() { ctx.Cancel(errLapsed) })()
 	}

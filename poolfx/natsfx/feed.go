@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/threadpool/threadpool/executor"
+	"github.com/threadpool/threadpool/internal/linked"
 	"github.com/threadpool/threadpool/internal/outcome"
 	"github.com/threadpool/threadpool/internal/seam"
 	"github.com/threadpool/threadpool/internal/throttle"
@@ -50,6 +51,7 @@ type feed struct {
 	running    atomic.Int32  // those of them that have started
 	hung       atomic.Int32  // handlers that run on after their contexts have ended; see keepAlive
 	successes  atomic.Uint64 // attempts that have succeeded
+	handlers   runningHandlers
 	reserve    reserve
 	counts     counts
 	outcomes   outcome.Log
@@ -81,6 +83,8 @@ func newFeed(cfg Config, pool *executor.Pool) *feed {
 		wake: make(chan struct{}, 1), errands: make(chan func(*pump)), done: make(chan struct{}),
 		ceasing: newStep(), cancelling: newStep(), abandoning: newStep(), exiting: newStep(),
 	}
+	f.handlers.contexts = make(map[*linked.Context]struct{})
+	context.AfterFunc(f.cancelling, f.handlers.cancel)
 	f.letters.init(f)
 	f.messageGate.LeftOut, f.faultGate.LeftOut = f.logLeftOut, f.logLeftOut
 	return f
