@@ -83,7 +83,7 @@ func (p *program) configure(opts *server.Options) string {
 	for _, u := range opts.Users {
 		user := object{"user": u.Username, "password": u.Password}
 		if may := u.Permissions; may != nil {
-			user["permissions"] = object{"publish": may.Publish.Allow, "subscribe": may.Subscribe.Allow}
+			user["permissions"] = object{"publish": may.Publish, "subscribe": may.Subscribe.Allow}
 		}
 		users = append(users, user)
 		config["authorization"], config["no_auth_user"] = object{"users": users}, opts.NoAuthUser
