@@ -84,11 +84,12 @@ func (b *blockedSubmitters) wakeFirst() {
 
 // wakeBlockedLocked is for a worker whose task has ended, and so has made room. takeMu is enough.
 func (p *Pool) wakeBlockedLocked() {
-	if p.blocked.count() > 0 {
-		p.blocked.wakeFirst()
-		p.wakeForSharesLocked()
-	}
+	p.blocked.wakeFirst()
+	p.wakeForSharesLocked()
 }
+
+// mayWake reports whether wakeBlockedLocked could have anything to do. Unlike that, it is inlined.
+func (b *blockedSubmitters) mayWake() bool { return b.waking == nil && b.line.Len() > 0 || b.roomWanted > 0 }
 
 // wakeForSharesLocked wakes the first submitter for each key, if the keys' shares have grown enough for one of
 // them. takeMu is enough.

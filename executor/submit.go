@@ -24,7 +24,9 @@ func (p *Pool) Execute(ctx context.Context, task Task) error {
 		return badSubmission(ctx, p)
 	}
 	e := entry{task: task}
-	if err := p.prepare(ctx, &e); err != nil {
+	if ctx == context.Background() && p.tracker.drain.hook.Load() == nil { // all that prepare would do
+		e.queuedAt = p.queueStamp()
+	} else if err := p.prepare(ctx, &e); err != nil {
 		return err
 	}
 	if p.queueOnCredit(&e) { // as submit does, which is too large to inline

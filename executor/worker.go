@@ -112,8 +112,9 @@ func (w *worker) next() bool {
 		ticket = nil
 		p.spareTasks.putLocked(t)
 	}
-	p.busy--
-	p.wakeBlockedLocked()
+	if p.busy--; p.blocked.mayWake() {
+		p.wakeBlockedLocked()
+	}
 	found := w.claimLocked(now)
 	if bothLocks {
 		p.unlock()
