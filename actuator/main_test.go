@@ -143,6 +143,9 @@ func hold(t *testing.T, p *executor.Pool, n int) {
 // sleeper is a task that takes d, or less if the test ends.
 func sleeper(t *testing.T, d time.Duration) executor.Task {
 	return func(context.Context) error {
+		if d == 0 { // in a bubble, many timers that are due at once can crash Go 1.26's race detector
+			return nil
+		}
 		select {
 		case <-time.After(d):
 		case <-t.Context().Done():
