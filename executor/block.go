@@ -89,7 +89,9 @@ func (p *Pool) wakeBlockedLocked() {
 }
 
 // mayWake reports whether wakeBlockedLocked could have anything to do. Unlike that, it is inlined.
-func (b *blockedSubmitters) mayWake() bool { return b.waking == nil && b.line.Len() > 0 || b.roomWanted > 0 }
+func (b *blockedSubmitters) mayWake() bool {
+	return b.waking == nil && b.line.Len() > 0 || b.roomWanted > 0
+}
 
 // wakeForSharesLocked wakes the first submitter for each key, if the keys' shares have grown enough for one of
 // them. takeMu is enough.
