@@ -28,6 +28,9 @@ const UNBOUNDED = -1;
 // The value with which each of these settings sets no limit.
 const NO_LIMIT = { queueCapacity: UNBOUNDED, maxQueueWait: "0s", taskTimeout: "0s", keyQueueCapacity: 0, rate: 0, maxAckPending: UNBOUNDED };
 
+// A key with no limit of its own still has only its share of the queue.
+const noLimit = (name) => (name === "keyQueueCapacity" ? "a share" : "no limit");
+
 const toneOf = (kind) => (["ceiling", "saturated", "backlog", "hot-key", "retrying", "deferred", "skipping", "forced", "paused", "waiting", "dead-letters", "unknown", "restart", "warning"].includes(kind) ? "warn" : "bad");
 const severity = (item) => Math.max(0, ...item.diagnosis.map((f) => (toneOf(f.kind) === "bad" ? 2 : 1)));
 const worstFirst = (items) => [...items].sort((a, b) => severity(b) - severity(a));
@@ -71,7 +74,7 @@ function showSettings(tbody, item) {
   rows(tbody, flat(item.settings).map(([path, value]) => {
     const { source, detail } = item.origins[path];
     const from = source === "actuator" ? `actuator, ${clock(detail)}` : detail?.replace(/^.*[/\\]/, "") ?? source;
-    const shown = value === NO_LIMIT[path] ? "no limit" : value === "" ? "none" : path === "rate" ? rateSetting(value) : value;
+    const shown = value === NO_LIMIT[path] ? noLimit(path) : value === "" ? "none" : path === "rate" ? rateSetting(value) : value;
     return { cells: [words(path), shown, from], tone: ["code", "broker"].includes(source) ? "" : "accent", hint: detail && `${source}: ${detail}` };
   }));
 }
@@ -87,7 +90,7 @@ function settingField({ name, type, words: choices }, label) {
   field.dataset.type = type;
   if (type === "rate") field.title = "Starts a second, as in 50, 50/s or 100/m";
   const node = element("label");
-  node.append(`${label} `, name in NO_LIMIT ? `(${NO_LIMIT[name]}: no limit) ` : "", field);
+  node.append(`${label} `, name in NO_LIMIT ? `(${NO_LIMIT[name]}: ${noLimit(name)}) ` : "", field);
   return node;
 }
 
