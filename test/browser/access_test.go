@@ -100,8 +100,7 @@ func TestTheExamplesLinkShowsStacksWithNoSetUp(t *testing.T) {
 	p := openPage(t, "about:blank")
 	p.do(chromedp.Navigate(example.Await(`dashboard: (\S+)`)[1]))
 	p.awaitText("#token-state", "Token accepted")
-	// By the keyboard, since the link moves as the app starts and its cards fill.
-	eval[bool](p, `document.querySelector("a[href$=threaddump]").focus(), true`)
-	p.press(kb.Enter)
+	// Not with the mouse, since the link moves as the app starts and its cards fill.
+	eval[bool](p, `document.querySelector("a[href$=threaddump]").click(), true`)
 	p.awaitText("#dump pre", "consumer-queue-thread-0")
 }
