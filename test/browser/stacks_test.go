@@ -68,7 +68,7 @@ func TestAStackIsReadOnlyWhenAskedFor(t *testing.T) {
 	assert.Equal(t, stack, eval[string](p, `String(getSelection())`))
 	p.click(second + "summary")
 	p.awaitText(second+"pre", "secondPlace")
-	p.click(first + "[data-part=again]")
+	eval[bool](p, `document.querySelector(%q).click(), true`, first+"[data-part=again]") // the page may still be moving
 	p.awaitText(first+"pre", "secondPlace")
 	p.awaitText(first+"[data-part=copy]", "^Copy the stack$")
 }

@@ -2,6 +2,7 @@ package fleet_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -37,15 +38,23 @@ func TestTheLocksBucketHasThreeReplicasOnACluster(t *testing.T) {
 	subjects := c.overhear()
 	startWith := func(existing *jetstream.KeyValueConfig) (replicas int, log string) {
 		if existing != nil {
-			require.NoError(t, c.js.DeleteKeyValue(t.Context(), "schedules"))
-			kv, err := c.js.CreateKeyValue(t.Context(), *existing)
-			require.NoError(t, err)
-			_, err = kv.PutString(t.Context(), "kept", "{}")
-			require.NoError(t, err)
-			defer func() {
-				_, err = kv.Get(t.Context(), "kept")
-				assert.NoError(t, err)
-			}()
+			// Each of these may meet an election, or a new replica that has yet to catch up.
+			until(t, "the bucket is deleted", func() bool {
+				err := c.js.DeleteKeyValue(t.Context(), "schedules")
+				return err == nil || errors.Is(err, jetstream.ErrBucketNotFound)
+			})
+			var kv jetstream.KeyValue
+			until(t, "the bucket is made", func() bool {
+				var err error
+				if kv, err = c.js.CreateKeyValue(t.Context(), *existing); err == nil {
+					_, err = kv.PutString(t.Context(), "kept", "{}")
+				}
+				return err == nil
+			})
+			defer until(t, "the bucket still has its value", func() bool {
+				_, err := kv.Get(t.Context(), "kept")
+				return err == nil
+			})
 		}
 		together := []*process{spawn(t, "scheduler", c.url), spawn(t, "scheduler", c.url), spawn(t, "scheduler", c.url)}
 		for _, p := range together {
