@@ -15,6 +15,7 @@ import (
 	"github.com/threadpool/threadpool/executor/batch"
 	"github.com/threadpool/threadpool/executor/command"
 	"github.com/threadpool/threadpool/executor/executortest"
+	"github.com/threadpool/threadpool/internal/seam"
 )
 
 // A message stands for a feed's: it wants to know how its handler's follow-up work ends.
@@ -30,7 +31,7 @@ func (m *message) Done(err error)                { m.done <- err }
 func deliver(t *testing.T, p *executor.Pool, handle executor.Task) <-chan error {
 	t.Helper()
 	m := &message{handle, make(chan error, 2)}
-	_, err := p.Seam().Offer(t.Context(), m, 0)
+	_, err := p.Seam().Offer(t.Context(), m, seam.PoolTimeout)
 	require.NoError(t, err)
 	return m.done
 }

@@ -24,13 +24,13 @@ var Kind = seam.Kind[*Pool, Config]{Settings: settingsTable, Declared: (*Pool).d
 // poolSeam implements [seam.Pool].
 type poolSeam struct{ p *Pool }
 
-func (a poolSeam) Offer(ctx context.Context, work seam.Work, timeout time.Duration) (seam.Ticket, error) {
+func (a poolSeam) Offer(ctx context.Context, work seam.Work, timeout seam.Timeout) (seam.Ticket, error) {
 	t := a.p.newTicket(work)
 	e := entry{ticket: t, flags: neverExpires | neverWaits}
 	if err := a.p.takeValues(ctx, &e); err != nil {
 		return nil, err
 	}
-	if timeout < 0 {
+	if timeout == seam.NoTimeout {
 		e.flags |= noDefaultTimeout
 	}
 	if err := a.p.submit(ctx, &e, false); err != nil {

@@ -24,13 +24,10 @@ type task[T any] struct {
 	failure error
 }
 
-// noTimeout exempts a call from the pool's TaskTimeout: it has the command's own.
-const noTimeout = -1
-
-// offer hands an admitted task to the pool.
+// offer hands an admitted task to the pool. It has the command's timeout, and so not the pool's.
 func (t *task[T]) offer(ctx context.Context) {
 	var err error
-	if t.ticket, err = t.ctx.cmd.pool.Offer(ctx, t, noTimeout); err != nil {
+	if t.ticket, err = t.ctx.cmd.pool.Offer(ctx, t, seam.NoTimeout); err != nil {
 		t.Finish(err)
 	}
 }

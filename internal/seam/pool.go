@@ -14,9 +14,8 @@ import (
 type Pool interface {
 	// Offer submits work without the pool's rejection policy: it never blocks,
 	// evicts or runs the work inline. A full pool gives ErrSaturated. After an
-	// error, no method of work is called. The work never expires. It has the pool's
-	// TaskTimeout, unless timeout is negative.
-	Offer(ctx context.Context, work Work, timeout time.Duration) (Ticket, error)
+	// error, no method of work is called. The work never expires.
+	Offer(ctx context.Context, work Work, timeout Timeout) (Ticket, error)
 
 	// OfferRun is Offer for one run of a job. It fails with ErrShutdown as soon as the pool has
 	// begun to stop, so the first flush waits for every run that was accepted. A timeout of 0 means none.
@@ -66,6 +65,15 @@ type Pool interface {
 
 	Testing
 }
+
+// A Timeout says whether offered work has the pool's TaskTimeout.
+type Timeout bool
+
+// The two choices.
+const (
+	PoolTimeout Timeout = true
+	NoTimeout   Timeout = false
+)
 
 // Testing is what executortest needs of a pool.
 type Testing interface {

@@ -170,7 +170,7 @@ func (p *pump) dispatch() {
 			if room, _ := p.slots.Room(); room == 0 && p.pool.Stats().State == executor.Running {
 				return // an offer would count as a rejection
 			}
-			if a.ticket, err = p.slots.Offer(p.ctx, a, 0); errors.Is(err, executor.ErrSaturated) {
+			if a.ticket, err = p.slots.Offer(p.ctx, a, seam.PoolTimeout); errors.Is(err, executor.ErrSaturated) {
 				return
 			}
 		}
